@@ -16,6 +16,9 @@ jobs:
     container: rust:1.95-bookworm
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The `released` step takes programs from earlier commits.
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup component add clippy rustfmt
       - run: git config --global --add safe.directory "$PWD"
