@@ -1,8 +1,6 @@
 // Reads 4x4 blocks of either operand, and writes blocks of results. Builds on matmul.wgsl.
-//
-// The prelude also gives the type Real; ACCUMULATE, to add to the output; and
-//   load_lhs, load_rhs, load_output(address, step from it, stride, last lane) -> vec4<Real>
-//   store_output(address, stride, last lane, vec4<Real>)
+// The prelude also gives THREADS_M x THREADS_N invocations in a workgroup, and QUADS_M x QUADS_N
+// blocks of results for each.
 
 // Indexed by k, then by the outer axis.
 alias Block = mat4x4<Real>;
@@ -41,24 +39,12 @@ fn read_block(is_lhs: bool, matrix: Matrix, base: u32, outer: u32, k: u32, ragge
     return block;
 }
 
-fn write_quad(base: u32, m: u32, n: u32, sum: vec4<Real>) {
-    if m < params.lhs.outer_len && n < params.rhs.outer_len {
-        let address = base + m * params.output.outer_stride + n;
-        let last_lane = params.rhs.outer_len - 1u - n;
-        if ACCUMULATE {
-            store_output(address, 1u, last_lane, sum + load_output(address, 0u, 1u, last_lane));
-        } else {
-            store_output(address, 1u, last_lane, sum);
-        }
-    }
-}
-
 // Writes an invocation's blocks, which start at `first` and lie `spacing` apart, as (m, n).
 fn write_sums(batch: u32, first: vec2<u32>, spacing: vec2<u32>, sums: Sums) {
-    let base = origin(params.output, batch);
+    let bases = output_origins(batch);
     for (var i = 0u; i < 4u * QUADS_M; i++) { // unroll
         for (var j = 0u; j < QUADS_N; j++) { // unroll
-            write_quad(base, first.x + i / 4u * spacing.x + i % 4u, first.y + j * spacing.y, sums[i * QUADS_N + j]);
+            write_quad(bases, first.x + i / 4u * spacing.x + i % 4u, first.y + j * spacing.y, sums[i * QUADS_N + j]);
         }
     }
 }

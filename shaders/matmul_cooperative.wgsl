@@ -1,45 +1,155 @@
-// A subgroup computes a tile of results on the matrix units, from f16 into f32. Builds on
-// matmul.wgsl. Here a block is SIZE x SIZE, and the prelude gives its types Lhs, Rhs and Sum, and the
-// buffers. There are no edges: the tile divides m and n, and SIZE divides k.
+// A workgroup computes a tile of results on the matrix units, from slabs of 16-bit operands in
+// workgroup memory. Builds on matmul.wgsl.
+//
+// The prelude also gives the SIZE x SIZE blocks Lhs, Rhs and Sum; THREADS_M x THREADS_N subgroups of
+// SUBGROUP invocations, each with QUADS_M x QUADS_N blocks of results; a slab's DEPTH, which is STEPS
+// blocks; and LHS_FETCHES, RHS_FETCHES and WRITES, an invocation's share of each copy. Here a pack is
+// the bits of eight values.
+//
+// There are two sets of slabs: while one is multiplied the next is on its way from memory. A slab
+// lies as its operand does, in lines that are padded by a pack to keep clear of each other's banks.
 
-fn read_lhs(base: u32, m: u32, k: u32) -> Lhs {
-    let at = base + m * params.lhs.outer_stride + k * params.lhs.inner_stride;
-    if LHS_ALONG_K { return coopLoadT<Lhs>(&lhs[at], params.lhs.outer_stride); }
-    return coopLoad<Lhs>(&lhs[at], params.lhs.inner_stride);
+const THREADS = THREADS_M * THREADS_N * SUBGROUP;
+const TILE = SIZE * vec2(THREADS_M * QUADS_M, THREADS_N * QUADS_N);
+
+// These pairs are for the left operand, then the right one.
+const ALONG_K = vec2(LHS_ALONG_K, RHS_ALONG_K);
+const PACKS = TILE * DEPTH / 8u;
+const LINE = select(TILE, vec2(DEPTH), ALONG_K) / 8u;
+// In quads, as all places in a slab are.
+const PITCH = 2u * LINE + 2u;
+const SLAB = PACKS / LINE * PITCH;
+const SET = SLAB.x + SLAB.y;
+
+var<workgroup> slabs: array<vec4<f16>, 2u * SET>;
+// A block for each subgroup, through which sums reach the invocations that write them.
+var<workgroup> results: array<f32, THREADS_M * THREADS_N * SIZE * SIZE>;
+
+fn of_side(pair: vec2<u32>, is_lhs: bool) -> u32 {
+    return select(pair.y, pair.x, is_lhs);
 }
 
-fn read_rhs(base: u32, n: u32, k: u32) -> Rhs {
-    let at = base + n * params.rhs.outer_stride + k * params.rhs.inner_stride;
-    if RHS_ALONG_K { return coopLoad<Rhs>(&rhs[at], params.rhs.outer_stride); }
-    return coopLoadT<Rhs>(&rhs[at], params.rhs.inner_stride);
+fn load(is_lhs: bool, address: u32, step: u32, stride: u32, last_lane: u32) -> vec4<u32> {
+    if is_lhs { return load_lhs(address, step, stride, last_lane); }
+    return load_rhs(address, step, stride, last_lane);
 }
 
-@compute @workgroup_size(THREADS_N)
-fn main(@builtin(workgroup_id) group: vec3<u32>) {
-    let m = group.y * SIZE * QUADS_M;
-    let n = group.x * SIZE * QUADS_N;
-    let lhs_base = origin(params.lhs, group.z);
-    let rhs_base = origin(params.rhs, group.z);
+// One pack of the slab at `k`. Past the outer edge it has arbitrary values, whose results are never
+// stored. Only a `ragged` slab may reach past the end of k, and it has zeros there.
+fn fetch(is_lhs: bool, matrix: Matrix, base: u32, corner: u32, number: u32, k: u32, ragged: bool) -> vec4<u32> {
+    let pack = min(number, of_side(PACKS, is_lhs) - 1u);
+    let line = pack / of_side(LINE, is_lhs);
+    let within = 8u * (pack % of_side(LINE, is_lhs));
+    let last_outer = matrix.outer_len - 1u;
+    let last_k = params.k - 1u;
+    var words: vec4<u32>;
+    var inner = vec4(k + line);
+    var paired = inner;
+    if select(RHS_ALONG_K, LHS_ALONG_K, is_lhs) {
+        let start = select(k + within, min(k + within, last_k & ~7u), ragged);
+        let address = base + min(corner + line, last_outer) * matrix.outer_stride;
+        words = load(is_lhs, address, start * matrix.inner_stride, matrix.inner_stride, select(7u, last_k - start, ragged));
+        inner = k + within + vec4(0u, 2u, 4u, 6u);
+        paired = inner + 1u;
+    } else {
+        let start = min(corner + within, last_outer & ~7u);
+        let step = select(k + line, min(k + line, last_k), ragged) * matrix.inner_stride;
+        words = load(is_lhs, base + start * matrix.outer_stride, step, matrix.outer_stride, last_outer - start);
+    }
+    let kept = select(vec4(0u), vec4(0xffffu), inner <= vec4(last_k)) | select(vec4(0u), vec4(0xffff0000u), paired <= vec4(last_k));
+    return select(words, words & kept, ragged);
+}
 
-    var sums: array<Sum, QUADS_M * QUADS_N>;
-    for (var k = 0u; k < params.k; k += SIZE) {
-        var right: array<Rhs, QUADS_N>;
-        for (var j = 0u; j < QUADS_N; j++) { // unroll
-            right[j] = read_rhs(rhs_base, n + SIZE * j, k);
-        }
-        for (var i = 0u; i < QUADS_M; i++) { // unroll
-            let left = read_lhs(lhs_base, m + SIZE * i, k);
-            for (var j = 0u; j < QUADS_N; j++) { // unroll
-                sums[i * QUADS_N + j] = coopMultiplyAdd(left, right[j], sums[i * QUADS_N + j]);
-            }
+fn publish(is_lhs: bool, number: u32, start: u32, words: vec4<u32>) {
+    if of_side(PACKS, is_lhs) % THREADS == 0u || number < of_side(PACKS, is_lhs) {
+        let at = start + 2u * (number + number / of_side(LINE, is_lhs));
+        slabs[at] = bitcast<vec4<f16>>(words.xy);
+        slabs[at + 1u] = bitcast<vec4<f16>>(words.zw);
+    }
+}
+
+fn read_lhs(start: u32, m: u32, k: u32) -> Lhs {
+    if LHS_ALONG_K { return coopLoadT<Lhs>(&slabs[start + m * PITCH.x + k / 4u], PITCH.x); }
+    return coopLoad<Lhs>(&slabs[start + k * PITCH.x + m / 4u], PITCH.x);
+}
+
+fn read_rhs(start: u32, n: u32, k: u32) -> Rhs {
+    if RHS_ALONG_K { return coopLoad<Rhs>(&slabs[start + n * PITCH.y + k / 4u], PITCH.y); }
+    return coopLoadT<Rhs>(&slabs[start + k * PITCH.y + n / 4u], PITCH.y);
+}
+
+// `corner` is the block's, as (m, n).
+fn write_block(bases: vec2<u32>, corner: vec2<u32>, sum: Sum, thread: u32) {
+    let start = thread / SUBGROUP * SIZE * SIZE;
+    let stride = SIZE;
+    workgroupBarrier();
+    coopStoreT(sum, &results[start], stride);
+    workgroupBarrier();
+    for (var i = 0u; i < WRITES; i++) { // unroll
+        let first = 4u * (thread % SUBGROUP + i * SUBGROUP);
+        if first < SIZE * SIZE {
+            let at = start + first;
+            let quad = vec4(results[at], results[at + 1u], results[at + 2u], results[at + 3u]);
+            write_quad(bases, corner.x + first / SIZE, corner.y + first % SIZE, quad);
         }
     }
+}
 
-    let stride = params.output.outer_stride;
-    let corner = origin(params.output, group.z) + m * stride + n;
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let corner = tile_corner(group.xy, TILE);
+    let bases = vec2(origin(params.lhs, group.z), origin(params.rhs, group.z));
+    let subgroup = thread / SUBGROUP;
+    let first = SIZE * vec2(subgroup / THREADS_N * QUADS_M, subgroup % THREADS_N * QUADS_N);
+
+    // The last slab is the only one that can be ragged, so it goes first, outside the loop.
+    let last = (params.k - 1u) / DEPTH * DEPTH;
+    var next_lhs: array<vec4<u32>, LHS_FETCHES>;
+    var next_rhs: array<vec4<u32>, RHS_FETCHES>;
+    for (var i = 0u; i < LHS_FETCHES; i++) { // unroll
+        next_lhs[i] = fetch(true, params.lhs, bases.x, corner.x, thread + i * THREADS, last, true);
+    }
+    for (var i = 0u; i < RHS_FETCHES; i++) { // unroll
+        next_rhs[i] = fetch(false, params.rhs, bases.y, corner.y, thread + i * THREADS, last, true);
+    }
+
+    var sums: array<Sum, QUADS_M * QUADS_N>;
+    var start = 0u;
+    for (var k = 0u; k <= last; k += DEPTH) {
+        for (var i = 0u; i < LHS_FETCHES; i++) { // unroll
+            publish(true, thread + i * THREADS, start, next_lhs[i]);
+        }
+        for (var i = 0u; i < RHS_FETCHES; i++) { // unroll
+            publish(false, thread + i * THREADS, start + SLAB.x, next_rhs[i]);
+        }
+        workgroupBarrier();
+        if k < last {
+            for (var i = 0u; i < LHS_FETCHES; i++) { // unroll
+                next_lhs[i] = fetch(true, params.lhs, bases.x, corner.x, thread + i * THREADS, k, false);
+            }
+            for (var i = 0u; i < RHS_FETCHES; i++) { // unroll
+                next_rhs[i] = fetch(false, params.rhs, bases.y, corner.y, thread + i * THREADS, k, false);
+            }
+        }
+        for (var step = 0u; step < STEPS; step++) { // unroll
+            var right: array<Rhs, QUADS_N>;
+            for (var j = 0u; j < QUADS_N; j++) { // unroll
+                right[j] = read_rhs(start + SLAB.x, first.y + SIZE * j, SIZE * step);
+            }
+            for (var i = 0u; i < QUADS_M; i++) { // unroll
+                let left = read_lhs(start, first.x + SIZE * i, SIZE * step);
+                for (var j = 0u; j < QUADS_N; j++) { // unroll
+                    sums[i * QUADS_N + j] = coopMultiplyAdd(left, right[j], sums[i * QUADS_N + j]);
+                }
+            }
+        }
+        start = SET - start;
+    }
+
+    let origins = output_origins(group.z);
     for (var i = 0u; i < QUADS_M; i++) { // unroll
         for (var j = 0u; j < QUADS_N; j++) { // unroll
-            coopStoreT(sums[i * QUADS_N + j], &output[corner + SIZE * (i * stride + j)], stride);
+            write_block(origins, corner + first + SIZE * vec2(i, j), sums[i * QUADS_N + j], thread);
         }
     }
 }

@@ -50,7 +50,7 @@ fn publish(number: u32, start: u32, block: Block) {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let corner = 4u * group.yx * vec2(LHS_QUADS, RHS_QUADS);
+    let corner = tile_corner(group.xy, 4u * vec2(LHS_QUADS, RHS_QUADS));
     let bases = vec2(origin(params.lhs, group.z), origin(params.rhs, group.z));
     const WARPS_N = THREADS_N / WARP_N;
     let warp = vec2(thread / 32u / WARPS_N, thread / 32u % WARPS_N);

@@ -1,53 +1,71 @@
-// One level of a reduction's tree. Builds on walk.wgsl.
+// Combines a chain's values along one axis. Builds on walk.wgsl and across.wgsl.
 //
-// Each of `parts` invocations combines every `parts`-th term, so that neighbours read neighbouring
-// memory and none waits for another. The terms are the columns if ALONG_COLUMNS, and otherwise the
-// row's x, which has `axis_len` values. The prelude also gives identity(), combine(a, b), and the
-// output as `partials`.
+// If ALONG_COLUMNS, the terms are the columns, and a team has a row. Otherwise they are the row's x,
+// and a team has a pack of columns. The lanes of all the parts take the terms in turn, IN_FLIGHT
+// packs at a time. The prelude also gives RESULTS, which a team has 1 or WIDTH of; identity() and
+// combine(a, b); and ACCUMULATE, to combine with what another launch left, which load_output reads.
 
-// A launch that does not start the axis adds to what earlier ones left.
-fn keep(at: u32, value: Value) {
-    if params.axis_start == 0u {
-        partials[at] = value;
+alias Partial = Value;
+
+fn combine_packs(a: Pack, b: Pack) -> Pack {
+    var both: Pack;
+    for (var lane = 0u; lane < WIDTH; lane++) { // unroll
+        both[lane] = combine(a[lane], b[lane]);
+    }
+    return both;
+}
+
+fn identities() -> Pack {
+    var pack: Pack;
+    for (var lane = 0u; lane < WIDTH; lane++) { // unroll
+        pack[lane] = identity();
+    }
+    return pack;
+}
+
+// A pack of terms, with the identity past the axis's end.
+fn terms(row: vec4<u32>, column: u32, step: u32) -> Pack {
+    var pack: Pack;
+    if ALONG_COLUMNS {
+        pack = evaluate_nearest(row, WIDTH * step);
     } else {
-        partials[at] = combine(partials[at], value);
+        pack = evaluate(vec4(min(step, params.axis_len - 1u), row.yzw), column);
     }
-}
-
-fn along_columns(row: vec4<u32>, part: u32) {
-    var results = Quad(identity(), identity(), identity(), identity());
-    for (var column = 4u * part; column < params.columns; column += 4u * params.parts) {
-        let terms = evaluate(row, column);
-        for (var lane = 0u; lane < 4u; lane++) { // unroll
-            results[lane] = combine(results[lane], select(identity(), terms[lane], lane <= last_lane(column)));
-        }
+    for (var lane = 0u; lane < WIDTH; lane++) { // unroll
+        pack[lane] = select(identity(), pack[lane], select(step, WIDTH * step + lane, ALONG_COLUMNS) < params.axis_len);
     }
-    let result = combine(combine(results[0], results[1]), combine(results[2], results[3]));
-    keep(address(params.views[0], row, 0u) + part * params.part_stride, result);
-}
-
-fn across_rows(first: vec4<u32>, column: u32, part: u32) {
-    var results = Quad(identity(), identity(), identity(), identity());
-    for (var term = part; term < params.axis_len; term += params.parts) {
-        let terms = evaluate(vec4(term, first.yzw), column);
-        for (var lane = 0u; lane < 4u; lane++) { // unroll
-            results[lane] = combine(results[lane], terms[lane]);
-        }
-    }
-    for (var lane = 0u; lane < 4u; lane++) { // unroll
-        if lane <= last_lane(column) {
-            keep(address(params.views[0], first, column + lane) + part * params.part_stride, results[lane]);
-        }
-    }
+    return pack;
 }
 
 @compute @workgroup_size(WORKGROUP)
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    if id.x >= params.invocations { return; }
-    if ALONG_COLUMNS {
-        along_columns(unravel(id.x / params.parts), id.x % params.parts);
-    } else {
-        let group = id.x / quads_per_row();
-        across_rows(unravel(group / params.parts), 4u * (id.x % quads_per_row()), group % params.parts);
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let seat = take_seat(group.x, thread);
+    let item = min(seat.team, params.items - 1u);
+    let row = unravel(select(item / packs_per_row(), item, ALONG_COLUMNS));
+    let column = select(WIDTH * (item % packs_per_row()), 0u, ALONG_COLUMNS);
+    let steps = select(params.axis_len, packs_per_row(), ALONG_COLUMNS);
+    let stride = params.teams.parts * team_size();
+
+    var results = identities();
+    for (var step = group.y * team_size() + seat.lane; step < steps; step += IN_FLIGHT * stride) {
+        var together = terms(row, column, step);
+        for (var i = 0u; i < IN_FLIGHT; i++) { // unroll
+            if i > 0u { together = combine_packs(together, terms(row, column, step + i * stride)); }
+        }
+        results = combine_packs(results, together);
+    }
+
+    for (var lane = 0u; lane < WIDTH; lane++) { // unroll
+        if ALONG_COLUMNS && lane > 0u { results[0] = combine(results[0], results[lane]); }
+    }
+    for (var lane = 0u; lane < RESULTS; lane++) { // unroll
+        results[lane] = across(results[lane], seat);
+    }
+    if seat.lane == 0u && seat.team < params.items {
+        let view = params.views[0];
+        let at = address(view, row, column) + group.y * params.teams.part_stride;
+        let last = select(last_lane(column), 0u, ALONG_COLUMNS);
+        if ACCUMULATE { results = combine_packs(load_output(at, 0u, view.column_stride, last), results); }
+        store_output(at, view.column_stride, last, finish(row, column, results));
     }
 }

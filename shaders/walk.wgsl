@@ -1,9 +1,10 @@
-// How the elementwise, reduce and gather kernels cross a tensor: as rows, on up to four axes, of
-// columns that are taken four at a time (a quad).
+// How the kernels that take in a chain cross a tensor: as rows, on up to four axes, of columns that
+// are taken WIDTH at a time (a pack). Builds on teams.wgsl.
 //
-// The prelude gives WORKGROUP, ROW_AXES and VIEWS; the types Value, Quad and Scalars; and
-//   evaluate(row, column) -> Quad    the chain's values, repeating or arbitrary past the row's end
-//   store(row, column, Quad)         writes those that are within the row
+// The prelude gives ROW_AXES and VIEWS; the types Value, Pack and Scalars; and
+//   evaluate(row, column) -> Pack   the chain's values, repeating or arbitrary past the row's end
+//   finish(row, column, Pack)       the steps that follow a reduction or a normalisation
+//   store_output(address, stride, last lane, what `finish` gives)
 
 struct View {
     row_strides: vec4<u32>,
@@ -13,14 +14,15 @@ struct View {
 
 struct Params {
     rows: vec4<u32>,
+    teams: Teams,
     columns: u32,
-    invocations: u32,
-    // The rest of the header is for the axis that a reduction or a gather treats apart.
+    // How many teams have work.
+    items: u32,
+    // The part that this launch sees of the kernel's own axis: the one that it reduces, say.
     axis_start: u32,
     axis_len: u32,
-    parts: u32,
-    part_stride: u32,
     zero: u32,
+    epsilon: f32,
     // The output, then the inputs.
     views: array<View, VIEWS>,
     @align(16) scalars: Scalars,
@@ -28,8 +30,8 @@ struct Params {
 
 @group(0) @binding(0) var<uniform> params: Params;
 
-fn quads_per_row() -> u32 {
-    return (params.columns + 3u) / 4u;
+fn packs_per_row() -> u32 {
+    return (params.columns + WIDTH - 1u) / WIDTH;
 }
 
 // The coordinates of a row, where x varies fastest.
@@ -47,9 +49,20 @@ fn address(view: View, row: vec4<u32>, column: u32) -> u32 {
     return view.offset + dot(row, view.row_strides) + column * view.column_stride;
 }
 
-// The last lane of a quad that is within the row; 3 or more if all are.
+// The last lane of a pack that is within the row; WIDTH - 1 or more if all are.
 fn last_lane(column: u32) -> u32 {
     return params.columns - 1u - column;
+}
+
+// Past the row's end this is its last pack. With no branch, a load can start before the one before it ends.
+fn evaluate_nearest(row: vec4<u32>, column: u32) -> Pack {
+    return evaluate(row, min(column, (params.columns - 1u) & ~(WIDTH - 1u)));
+}
+
+// Finishes values, and writes those that are within the row.
+fn store(row: vec4<u32>, column: u32, values: Pack) {
+    let view = params.views[0];
+    store_output(address(view, row, column), view.column_stride, last_lane(column), finish(row, column, values));
 }
 
 // The same value, though no compiler can tell. Otherwise it might make `x - x` zero for any x, or

@@ -199,6 +199,8 @@ impl Limits {
 }
 
 /// Counts of what a device has done since it was opened, over all threads.
+///
+/// They leave out the checks that anygpu makes of a GPU's features, once, at their first use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -214,6 +216,31 @@ pub struct Stats {
     pub downloads: u64,
     /// Copies within the device, such as the one before a kernel writes to shared storage.
     pub copies: u64,
+    /// Times that the host waited for a GPU's queue: each read or sync, and each stall for room.
+    pub waits: u64,
+    /// Buffers that a GPU's driver had to allocate, since the pool had none to reuse.
+    pub allocations: u64,
+    /// Bytes that launches read and wrote, counting each pass over an operand. One of up to 1 MiB
+    /// that is only repeated by broadcasting or by tiles stays in the cache, and counts once.
+    pub bytes_moved: u64,
     /// Bytes that live tensors hold now.
     pub live_bytes: u64,
+    /// Bytes that a GPU's driver has given out now, to live tensors and to the pool.
+    pub reserved_bytes: u64,
+}
+
+/// The search for one of NVIDIA's libraries.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CudaLibrary {
+    /// `CUDA driver`, `NVRTC` or `cuBLAS`.
+    pub name: String,
+    /// The file in use, if one was found.
+    pub path: Option<String>,
+    /// Its version.
+    pub version: Option<String>,
+    /// Each file that was found but will not do, with the reason.
+    pub rejected: Vec<String>,
+    /// The places that the search covers.
+    pub searched: Vec<String>,
 }

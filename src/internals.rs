@@ -17,7 +17,22 @@ pub const APIS: [Api; Api::ALL.len()] = Api::ALL;
 
 /// Opens every route of every API.
 pub fn routes() -> impl Iterator<Item = Result<Device>> {
-    APIS.into_iter().flat_map(|api| &survey(api).routes).map(Device::on_route)
+    APIS.into_iter().flat_map(routes_of)
+}
+
+pub fn routes_of(api: Api) -> impl Iterator<Item = Result<Device>> {
+    survey(api).routes.iter().map(Device::on_route)
+}
+
+pub fn has_vendor_library(device: &Device) -> bool {
+    device.engine().backend.has_vendor_library()
+}
+
+/// A separate device on the same route, whose products use anygpu's own kernels and never cuBLAS.
+pub fn without_vendor_library(device: &Device) -> Result<Device> {
+    let own = device.with_limits(device.info().limits)?;
+    own.engine().backend.tuning().into_iter().for_each(|tuning| tuning.avoid_vendor());
+    Ok(own)
 }
 
 pub fn is_uniform(kernel: &Kernel, name: &str) -> bool {

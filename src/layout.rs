@@ -72,6 +72,11 @@ impl Layout {
         self.long_axes().any(|(_, stride)| stride == 0)
     }
 
+    /// How many elements there are, counting those that broadcasting repeats once.
+    pub fn distinct(&self) -> usize {
+        self.long_axes().filter(|&(_, stride)| stride != 0).map(|(size, _)| size).product()
+    }
+
     /// The distance from the first element to just past the last. The layout is not empty.
     pub fn span(&self) -> usize {
         1 + self.long_axes().map(|(size, stride)| (size - 1) * stride).sum::<usize>()
@@ -204,6 +209,19 @@ pub(crate) fn coalesce(layouts: &mut [&mut Layout]) {
     for layout in layouts.iter_mut().filter(|layout| layout.rank() == 0) {
         layout.shape.push(1);
         layout.strides.push(1);
+    }
+}
+
+/// As [`coalesce`], for all but the last `kept` axes, on which the shapes may differ.
+pub(crate) fn coalesce_leading(layouts: &mut [&mut Layout], kept: usize) {
+    let leading = layouts[0].rank() - kept;
+    let mut heads: SmallVec<[Layout; 4]> =
+        layouts.iter().map(|layout| layout.select_axes(0..leading)).collect();
+    coalesce(&mut heads.iter_mut().collect::<SmallVec<[_; 4]>>());
+    for (layout, mut head) in layouts.iter_mut().zip(heads) {
+        head.shape.extend_from_slice(&layout.shape[leading..]);
+        head.strides.extend_from_slice(&layout.strides[leading..]);
+        **layout = head;
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod backend;
 mod device;
+mod diagnosis;
 mod disk_cache;
 mod doctor;
 mod dtype;
@@ -16,6 +17,7 @@ mod kernel;
 mod layout;
 mod op;
 mod shader;
+mod storage;
 mod tensor;
 mod trial;
 mod tune;
@@ -27,13 +29,13 @@ pub use wgpu;
 
 pub use crate::{
     device::{Device, Fallback, Selection, Selector, devices, has_gpu},
+    diagnosis::{Finding, FindingKind, Severity, Vendor},
     doctor::{
-        AutoChoice, Card, CudaLibrary, DeviceReport, Finding, FindingKind, Report, RouteReport,
-        SelfTest, Severity, Unavailable, Vendor, diagnose,
+        AutoChoice, Card, DeviceReport, Report, RouteReport, SelfTest, Unavailable, diagnose,
     },
     dtype::{DType, Element},
     error::{Error, Result},
-    info::{Api, DeviceInfo, DeviceKind, Limits, Stats},
+    info::{Api, CudaLibrary, DeviceInfo, DeviceKind, Limits, Stats},
     io::{load, save},
     kernel::{Kernel, Launch},
     tensor::{Operand, Tensor},

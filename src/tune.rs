@@ -7,10 +7,7 @@ use std::{
 };
 
 use crate::{
-    DType, Device, Result,
-    backend::gpu::{Gpu, Winners},
-    shader::builtin::Tiles,
-    trial::Trial,
+    DType, Device, Result, backend::tuning::Winners, shader::builtin::Tiles, trial::Trial,
 };
 
 /// What a search tried, and what it kept.
@@ -51,7 +48,7 @@ pub fn tune(
     budget: Duration,
     mut progress: impl FnMut(&TuneReport),
 ) -> Result<TuneReport> {
-    let Some(gpu) = device.engine().backend::<Gpu>() else { return Ok(TuneReport::default()) };
+    let Some(tuning) = device.engine().backend.tuning() else { return Ok(TuneReport::default()) };
     let start = Instant::now();
     // A device of its own, so that a bad candidate never computes anyone's results.
     let bench = device.with_limits(device.info().limits)?;
@@ -64,7 +61,7 @@ pub fn tune(
         .then(|| Trial::new(single.size(), DType::F16, &bench))
         .transpose()?;
     // The last search's winners go first, so that a shorter one loses nothing.
-    let kept = gpu.tuning.winners();
+    let kept = tuning.winners();
     candidates.sort_by_key(|candidate| {
         (candidate.dtype == DType::F16, kept.of(candidate.dtype) != Some(candidate.tiles))
     });
@@ -109,7 +106,7 @@ pub fn tune(
     };
     let winners = Winners { single: winner(DType::F32), half: winner(DType::F16) };
     report.saved =
-        Some(gpu.tuning.adopt(winners).map(PathBuf::from).map_err(|error| error.to_string()));
+        Some(tuning.adopt(winners).map(PathBuf::from).map_err(|error| error.to_string()));
     Ok(report)
 }
 
@@ -123,10 +120,9 @@ pub struct Configuration {
 impl Configuration {
     /// Those that fit a device. The first is its default.
     pub fn all(device: &Device) -> Vec<Self> {
-        let Some(gpu) = device.engine().backend::<Gpu>() else { return Vec::new() };
-        let of = |dtype| {
-            gpu.tuning.candidates(dtype).into_iter().map(move |tiles| Self { tiles, dtype })
-        };
+        let Some(tuning) = device.engine().backend.tuning() else { return Vec::new() };
+        let of =
+            |dtype| tuning.candidates(dtype).into_iter().map(move |tiles| Self { tiles, dtype });
         of(DType::F32).chain(of(DType::F16)).collect()
     }
 
@@ -137,13 +133,13 @@ impl Configuration {
 
     /// Makes a device from [`Device::with_limits`] use this, in place of any vendor's library too.
     pub fn force(&self, device: &Device) {
-        device.engine().backend::<Gpu>().into_iter().for_each(|gpu| gpu.tuning.force(self.tiles));
+        device.engine().backend.tuning().into_iter().for_each(|tuning| tuning.force(self.tiles));
     }
 
     /// Keeps this for f32, as if it had won a search. Returns whether it was saved.
     pub fn adopt(&self, device: &Device) -> bool {
         let winners = Winners { single: Some(self.tiles), half: None };
-        device.engine().backend::<Gpu>().is_some_and(|gpu| gpu.tuning.adopt(winners).is_ok())
+        device.engine().backend.tuning().is_some_and(|tuning| tuning.adopt(winners).is_ok())
     }
 }
 

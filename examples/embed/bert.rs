@@ -49,10 +49,9 @@ impl Bert {
     }
 
     fn norm(&self, name: &str, x: &Tensor) -> Outcome<Tensor> {
-        let scaled = x
-            .layer_norm(-1, self.config.layer_norm_eps)?
-            .try_mul(self.weight(&format!("{name}.LayerNorm.weight"))?)?;
-        Ok(scaled.try_add(self.weight(&format!("{name}.LayerNorm.bias"))?)?)
+        let [gain, bias] =
+            ["weight", "bias"].map(|part| self.weight(&format!("{name}.LayerNorm.{part}")));
+        Ok(x.layer_norm_affine(gain?, bias?, self.config.layer_norm_eps)?)
     }
 
     fn attention(&self, name: &str, x: &Tensor) -> Outcome<Tensor> {

@@ -17,14 +17,18 @@ pub struct Adapter {
     strict: bool,
 }
 
+/// Shows warnings, or what `RUST_LOG` asks for.
+pub fn logger() -> env_logger::Builder {
+    let mut builder = env_logger::Builder::new();
+    builder.parse_filters("off,anygpu=warn").parse_default_env().format_target(false);
+    builder
+}
+
 impl Adapter {
     /// Runs an example on the chosen device, with warnings shown.
     pub fn run(&self, example: impl FnOnce(&Device) -> Outcome) -> ExitCode {
-        env_logger::Builder::new()
-            .parse_filters("off,anygpu=warn")
-            .parse_default_env()
-            .format_target(false)
-            .init();
+        // An example may have set a logger of its own.
+        logger().try_init().ok();
         let selector = self.adapter.clone();
         let device =
             if self.strict { Device::require(selector) } else { Ok(Device::prefer(selector)) };

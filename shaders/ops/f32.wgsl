@@ -4,8 +4,6 @@
 // NaN or infinite. So special values are told by their bits, and the functions are built from
 // arithmetic. scripts/fit_polynomials.py derives the coefficients.
 
-alias Quad_f32 = vec4<f32>;
-
 const F32_INFINITY = 0x7f800000u;
 const F32_NAN = 0x7fc00000u;
 const F32_SIGN = 0x80000000u;
@@ -47,6 +45,11 @@ fn maximum_f32(a: f32, b: f32) -> f32 { return select(from_bits(F32_NAN), max(a,
 fn equal_f32(a: f32, b: f32) -> u32 { return u32(is_ordered(a, b) & (a == b)); }
 fn less_f32(a: f32, b: f32) -> u32 { return u32(is_ordered(a, b) & (a < b)); }
 fn less_equal_f32(a: f32, b: f32) -> u32 { return u32(is_ordered(a, b) & (a <= b)); }
+
+fn rank_f32(position: u32, x: f32) -> Long {
+    let order = select(magnitude(x), 0u - magnitude(x), sign_bit(x) != 0u);
+    return Long(position, select(order, F32_SIGN, is_nan(x)));
+}
 
 fn power_of_two(n: i32) -> f32 { return from_bits(u32(n + 127) << 23u); }
 

@@ -1,7 +1,5 @@
 // The primitives on f64, for devices that have the type.
 
-alias Quad_f64 = vec4<f64>;
-
 // naga has no bitcast of an f64, so special values go through f32.
 fn is_nan_f64(x: f64) -> bool { return is_nan(f32(x)); }
 fn is_ordered_f64(a: f64, b: f64) -> bool { return is_ordered(f32(a), f32(b)); }

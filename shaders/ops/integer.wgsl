@@ -1,7 +1,5 @@
 // The primitives on i32, u32 and i64. Arithmetic wraps.
 
-alias Quad_i32 = vec4<i32>;
-
 fn lowest_i32() -> i32 { return -2147483648; }
 fn highest_i32() -> i32 { return 2147483647; }
 fn neg_i32(x: i32) -> i32 { return -x; }
@@ -14,12 +12,11 @@ fn maximum_i32(a: i32, b: i32) -> i32 { return max(a, b); }
 fn equal_i32(a: i32, b: i32) -> u32 { return u32(a == b); }
 fn less_i32(a: i32, b: i32) -> u32 { return u32(a < b); }
 fn less_equal_i32(a: i32, b: i32) -> u32 { return u32(a <= b); }
+fn rank_i32(position: u32, x: i32) -> Long { return Long(position, u32(x)); }
 fn i32_to_f32(x: i32) -> f32 { return f32(x); }
 fn i32_to_u32(x: i32) -> u32 { return u32(x); }
 fn i32_to_i64(x: i32) -> Long { return Long(u32(x), u32(x >> 31u)); }
 fn i32_to_bool(x: i32) -> u32 { return u32(x != 0); }
-
-alias Quad_u32 = vec4<u32>;
 
 fn lowest_u32() -> u32 { return 0u; }
 fn highest_u32() -> u32 { return 0xffffffffu; }
@@ -33,6 +30,7 @@ fn maximum_u32(a: u32, b: u32) -> u32 { return max(a, b); }
 fn equal_u32(a: u32, b: u32) -> u32 { return u32(a == b); }
 fn less_u32(a: u32, b: u32) -> u32 { return u32(a < b); }
 fn less_equal_u32(a: u32, b: u32) -> u32 { return u32(a <= b); }
+fn rank_u32(position: u32, x: u32) -> Long { return Long(position, x ^ 0x80000000u); }
 fn u32_to_f32(x: u32) -> f32 { return f32(x); }
 fn u32_to_i32(x: u32) -> i32 { return i32(x); }
 fn u32_to_i64(x: u32) -> Long { return Long(x, 0u); }
@@ -47,7 +45,6 @@ fn multiply_high(a: u32, b: u32) -> u32 {
 
 // An i64 as its low and high words, so that every device has it.
 alias Long = vec2<u32>;
-alias Quad_i64 = array<Long, 4>;
 
 fn lowest_i64() -> Long { return Long(0u, 0x80000000u); }
 fn highest_i64() -> Long { return ~lowest_i64(); }

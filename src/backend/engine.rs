@@ -1,37 +1,33 @@
 //! What every back end shares: size checks, empty tensors, deferred errors and the placement log.
 
-use std::{any::Any, collections::VecDeque, fmt, ops::Range, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::{Argument, Backend, Check, Counters, HostBuffer, Memory, Storage};
+use super::{Argument, Backend, KernelName, Part};
 use crate::{
     DType, DeviceInfo, Error, Result,
     layout::Layout,
-    op::{Chain, Gather, Normalization, View},
+    op::{Chain, Elementwise, Op, View},
     shader::Shader,
+    storage::{Check, Checks, Counters, HostBuffer, Memory, Storage},
 };
 
 /// An opened device.
 pub(crate) struct Engine {
     pub info: DeviceInfo,
-    pub counters: Counters,
-    pub(super) backend: Box<dyn Backend>,
+    pub counters: Arc<Counters>,
+    pub backend: Box<dyn Backend>,
     /// Checks whose verdict no read or sync has reported yet.
-    unreported: Mutex<VecDeque<Arc<Check>>>,
+    unreported: Mutex<Vec<Arc<Check>>>,
 }
 
-/// Past either of these, adding a check waits for them all.
-const MAX_UNREPORTED: usize = 64;
-const MAX_EVIDENCE_BYTES: usize = 16 << 20;
+/// Past this, adding a check waits for them all.
+const MAX_UNREPORTED: usize = 1024;
 
 impl Engine {
-    pub fn new(info: DeviceInfo, counters: Counters, backend: impl Backend) -> Self {
+    pub fn new(info: DeviceInfo, counters: Arc<Counters>, backend: impl Backend + 'static) -> Self {
         Self { info, counters, backend: Box::new(backend), unreported: Mutex::default() }
-    }
-
-    pub fn backend<B: Backend>(&self) -> Option<&B> {
-        (&*self.backend as &dyn Any).downcast_ref()
     }
 
     /// Refuses a tensor that this device could never hold.
@@ -44,125 +40,112 @@ impl Engine {
         self.health()
     }
 
-    /// Storage with unspecified contents, for values computed from `sources`.
-    pub fn allocate<'a>(
-        &self,
-        dtype: DType,
-        len: usize,
-        sources: impl IntoIterator<Item = &'a Storage>,
-    ) -> Result<Storage> {
+    /// Storage with unspecified contents.
+    pub fn allocate(&self, dtype: DType, len: usize) -> Result<Storage> {
         self.check_size(dtype, len)?;
-        let memory = match len {
-            0 => Memory::Host(HostBuffer::allocate(dtype, 0)?),
-            _ => self.backend.allocate(dtype, len)?,
-        };
-        let mut storage = Storage::new(dtype, len, memory, &self.counters);
-        sources.into_iter().for_each(|source| storage.inherit(&source.checks));
-        Ok(storage)
+        match len {
+            0 => self.upload(HostBuffer::allocate(dtype, 0)?),
+            _ => self.backend.allocate(dtype, len),
+        }
     }
 
     pub fn upload(&self, values: HostBuffer) -> Result<Storage> {
-        let (dtype, len) = (values.dtype(), values.len());
-        self.check_size(dtype, len)?;
-        let memory = if len == 0 { Memory::Host(values) } else { self.backend.upload(values)? };
-        Ok(Storage::new(dtype, len, memory, &self.counters))
+        self.check_size(values.dtype(), values.len())?;
+        match values.len() {
+            0 => Ok(Storage::new(values.dtype(), 0, Memory::Host(values), &self.counters)),
+            _ => self.backend.upload(values),
+        }
     }
 
-    pub fn download(&self, storage: &Storage, range: Range<usize>) -> Result<HostBuffer> {
-        self.verify(storage)?;
-        if range.is_empty() {
-            return HostBuffer::allocate(storage.dtype, 0);
-        }
-        self.backend.download(storage, range)
+    pub fn download(&self, part: Part<'_>) -> Result<HostBuffer> {
+        let storage = part.storage;
+        let wanted = Some(part).filter(|part| !part.range.is_empty());
+        let values = self.read_verified(storage, wanted)?;
+        values.map_or_else(|| HostBuffer::allocate(storage.dtype, 0), Ok)
     }
 
     /// Fails if a storage's values cannot be trusted.
     pub fn verify(&self, storage: &Storage) -> Result<()> {
-        self.health()?;
-        storage.checks.iter().try_for_each(|check| {
-            self.unreported.lock().retain(|other| !Arc::ptr_eq(other, check));
-            check.resolve(&*self.backend)
-        })
+        self.read_verified(storage, None).map(drop)
     }
 
-    /// Makes the next sync, and every read of `storage` or what comes of it, report a failure.
-    pub fn defer(&self, check: Check) -> Arc<Check> {
+    fn read_verified(&self, storage: &Storage, part: Option<Part>) -> Result<Option<HostBuffer>> {
+        self.health()?;
+        let checks = storage.checks.as_slice();
+        let values = self.judge(checks, part)?;
+        if !checks.is_empty() {
+            self.unreported.lock().retain(|check| !storage.checks.contains(check));
+        }
+        first_failure(checks).map(|()| values)
+    }
+
+    /// Gives each check its verdict, and reads a part in the same wait.
+    fn judge(&self, checks: &[Arc<Check>], part: Option<Part>) -> Result<Option<HostBuffer>> {
+        let open: Vec<_> =
+            checks.iter().filter_map(|check| Some((check, check.evidence()?))).collect();
+        let parts: Vec<_> =
+            open.iter().map(|(_, evidence)| Part::whole(evidence)).chain(part).collect();
+        if parts.is_empty() {
+            return Ok(None);
+        }
+        let mut values = self.backend.download(&parts)?.into_iter();
+        open.iter().zip(&mut values).for_each(|((check, _), values)| check.judge(values));
+        Ok(values.next())
+    }
+
+    /// Makes the next sync report a failure, and so every read of a storage that inherits the result.
+    pub fn defer(&self, check: Check) -> Result<Checks> {
         let check = Arc::new(check);
         let mut unreported = self.unreported.lock();
-        unreported.push_back(check.clone());
-        if unreported.len() > MAX_UNREPORTED
-            || unreported.iter().map(|check| check.bytes()).sum::<usize>() > MAX_EVIDENCE_BYTES
-        {
-            let all = std::mem::take(&mut *unreported);
+        unreported.push(check.clone());
+        if unreported.len() > MAX_UNREPORTED {
+            let all = unreported.clone();
             drop(unreported);
-            let failed: Vec<_> =
-                all.into_iter().filter(|check| check.resolve(&*self.backend).is_err()).collect();
-            self.unreported.lock().extend(failed.into_iter().take(1));
+            self.judge(&all, None)?;
+            let mut is_first = true;
+            self.unreported.lock().retain(|check| {
+                check.verdict().is_none() || (check.has_failed() && std::mem::take(&mut is_first))
+            });
         }
-        check
+        Ok(Checks::of(check))
+    }
+
+    pub fn supports(&self, op: Op<'_>) -> bool {
+        self.backend.supports(op)
+    }
+
+    /// Runs an operation into storage of its own, and logs it as `what`.
+    pub fn compute(&self, op: Op<'_>, what: impl fmt::Display) -> Result<Storage> {
+        let mut output = self.allocate(op.dtype(), op.len())?;
+        let kernel = self.run(op, &mut output)?;
+        self.log(what, op.dtype(), kernel);
+        Ok(output)
+    }
+
+    pub(super) fn run(&self, op: Op<'_>, output: &mut Storage) -> Result<KernelName> {
+        op.sources().for_each(|(source, _)| output.checks.inherit(&source.checks));
+        if op.len() == 0 { Ok(KernelName::Plain("none")) } else { self.backend.run(op, output) }
     }
 
     pub fn elementwise(&self, chain: Chain) -> Result<Storage> {
-        let mut output = self.allocate(chain.dtype(), chain.len(), [])?;
+        let mut output = self.allocate(chain.dtype(), chain.len())?;
         let place = Layout::contiguous(&chain.shape);
         self.write(chain, &mut output, place)?;
         Ok(output)
     }
 
     /// Writes a chain's values to a part of `output`.
-    pub fn write(&self, mut chain: Chain, output: &mut Storage, mut place: Layout) -> Result<()> {
-        chain.storages().for_each(|source| output.inherit(&source.checks));
-        if chain.len() > 0 {
-            let shape = chain.shape.clone();
-            chain.coalesce(&mut place);
-            let kernel = self.backend.elementwise(&chain, output, &place)?;
-            self.log(
-                format_args!("{} {shape:?}", fmt::from_fn(|f| f.write_str(&chain.describe()))),
-                chain.dtype(),
-                &kernel,
-            );
-        }
+    pub fn write(&self, chain: Chain, output: &mut Storage, place: Layout) -> Result<()> {
+        let (shape, op) = (chain.shape.clone(), Elementwise::new(chain, place));
+        let kernel = self.run(Op::Elementwise(&op), output)?;
+        self.log(format_args!("{} {shape:?}", op.chain), output.dtype, kernel);
         Ok(())
     }
 
     /// A row-major copy of a view, with storage of its own.
     pub fn copy(&self, view: View) -> Result<Storage> {
-        self.counters.lock().copies += 1;
+        self.counters.copies.add(1);
         self.elementwise(Chain::copy(view))
-    }
-
-    /// `None` where the back end has no kernel for such rows. `chain` is then not called.
-    pub fn normalize_rows(
-        &self,
-        normalization: Normalization,
-        dtype: DType,
-        columns: usize,
-        chain: impl FnOnce() -> Result<Chain>,
-    ) -> Result<Option<Storage>> {
-        let Some(kernel) = self.backend.row_kernel(dtype, columns) else { return Ok(None) };
-        let chain = chain()?;
-        let mut output = self.allocate(dtype, chain.len(), chain.storages())?;
-        kernel(&chain, normalization, &mut output);
-        self.counters.lock().launches += 1;
-        let name = normalization.name();
-        self.log(format_args!("{name}{} {:?}", chain.as_feed(), chain.shape), dtype, "normalize");
-        Ok(Some(output))
-    }
-
-    pub fn gather(&self, gather: &Gather) -> Result<Storage> {
-        let Gather { source, indices } = gather;
-        let len = gather.output_shape().iter().product();
-        let mut output =
-            self.allocate(source.storage.dtype, len, [&*source.storage, &indices.storage])?;
-        if len > 0 {
-            let kernel = self.backend.gather(gather, &mut output)?;
-            self.log(
-                format_args!("take {:?} at {:?}", source.layout.shape, indices.layout.shape),
-                output.dtype,
-                &kernel,
-            );
-        }
-        Ok(output)
     }
 
     /// Runs a user's kernel.
@@ -174,41 +157,34 @@ impl Engine {
     ) -> Result<()> {
         self.health()?;
         let own = self.backend.dispatch(shader, arguments, workgroups)?;
-        let mut checks: Vec<_> = own.map(|check| self.defer(check)).into_iter().collect();
+        let mut checks = own.map(|check| self.defer(check)).transpose()?.unwrap_or_default();
         let mut sizes = Vec::new();
         for (slot, argument) in shader.slots.iter().zip(&*arguments) {
-            let (storage, len) = match argument {
-                Argument::Read(storage, range) => (*storage, range.len()),
-                Argument::Write(storage) => (&**storage, storage.len),
-                Argument::Uniform(_) => continue,
-            };
-            checks.extend_from_slice(&storage.checks);
+            let Some(part) = argument.part() else { continue };
+            checks.inherit(&part.storage.checks);
+            self.counters.bytes_moved.add(part.bytes().len() as u64);
             if log::log_enabled!(target: "anygpu", log::Level::Debug) {
-                sizes.push(format!("{} [{len}] {}", slot.name, storage.dtype));
+                sizes.push(format!("{} [{}] {}", slot.name, part.range.len(), part.storage.dtype));
             }
         }
         for argument in arguments {
             if let Argument::Write(storage) = argument {
-                storage.inherit(&checks);
+                storage.checks.clone_from(&checks);
             }
         }
         log::debug!(target: "anygpu", "launch {workgroups:?} with {} on {}, kernel {}", sizes.join(", "), self.info, shader.name);
         Ok(())
     }
 
-    pub fn flush(&self) -> Result<()> {
-        self.backend.flush()
-    }
-
-    /// Waits for the queued work, and leaves the checks for later.
-    pub fn wait(&self) -> Result<()> {
-        self.backend.sync()
-    }
-
     pub fn sync(&self) -> Result<()> {
-        self.wait()?;
-        let checks = std::mem::take(&mut *self.unreported.lock());
-        checks.iter().try_for_each(|check| check.resolve(&*self.backend))
+        let checks = self.unreported.lock().clone();
+        // Reading any evidence waits for all that was queued before it.
+        match checks.iter().find_map(|check| check.evidence()) {
+            Some(evidence) => drop(self.judge(&checks, Some(Part::whole(&evidence)))?),
+            None => self.backend.sync()?,
+        }
+        self.unreported.lock().retain(|own| !checks.iter().any(|check| Arc::ptr_eq(own, check)));
+        first_failure(&checks)
     }
 
     pub fn health(&self) -> Result<()> {
@@ -216,7 +192,11 @@ impl Engine {
     }
 
     /// One line of the placement log.
-    pub(super) fn log(&self, operation: fmt::Arguments<'_>, dtype: DType, kernel: &str) {
-        log::debug!(target: "anygpu", "{operation} {dtype} on {}, kernel {kernel}", self.info);
+    pub(super) fn log(&self, what: impl fmt::Display, dtype: DType, kernel: KernelName) {
+        log::debug!(target: "anygpu", "{what} {dtype} on {}, kernel {kernel}", self.info);
     }
+}
+
+fn first_failure(checks: &[Arc<Check>]) -> Result<()> {
+    checks.iter().filter_map(|check| check.verdict()).try_for_each(Clone::clone)
 }

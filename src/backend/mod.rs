@@ -1,98 +1,104 @@
 //! Where operations run: the native CPU, or a GPU behind a driver.
 
-mod check;
 pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
 mod engine;
 pub(crate) mod gpu;
-mod host;
-mod matmul;
 #[cfg(feature = "opencl")]
 pub(crate) mod opencl;
-mod pool;
 mod reduce;
 mod route;
-mod storage;
+mod slices;
+pub(crate) mod tuning;
 pub(crate) mod wgpu;
 
-use std::{any::Any, borrow::Cow, ops::Range, sync::Arc};
+use std::{fmt, ops::Range, sync::Arc};
 
-use parking_lot::Mutex;
-
+use self::tuning::Tuning;
 pub(crate) use self::{
-    check::Check,
     engine::Engine,
-    host::HostBuffer,
     route::{Problem, ProblemKind, Route, Survey},
-    storage::{Memory, Storage},
 };
 use crate::{
-    DType, Result, Stats,
-    layout::Layout,
-    op::{Chain, Gather, Matmul, MatmulSize, Normalization, Reduction},
-    shader::Shader,
+    DType, Result,
+    op::Op,
+    shader::{Shader, builtin::Tiles},
+    storage::{Check, HostBuffer, Storage},
 };
 
 /// The kernel that ran, for the placement log.
-pub(crate) type KernelName = Cow<'static, str>;
+#[derive(Clone, Copy)]
+pub(crate) enum KernelName {
+    Plain(&'static str),
+    Tiled(Tiles),
+}
 
-/// Normalises a chain along its last axis, into row-major storage.
-pub(crate) type RowKernel = fn(&Chain, Normalization, &mut Storage);
+impl fmt::Display for KernelName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Plain(name) => f.write_str(name),
+            Self::Tiled(tiles) => tiles.fmt(f),
+        }
+    }
+}
 
-/// A device's running counts, shared by its engine, back end and storages.
-pub(crate) type Counters = Arc<Mutex<Stats>>;
+/// Some elements of a storage.
+#[derive(Clone)]
+pub(crate) struct Part<'a> {
+    pub storage: &'a Storage,
+    pub range: Range<usize>,
+}
+
+impl<'a> Part<'a> {
+    pub fn whole(storage: &'a Storage) -> Self {
+        Self { storage, range: 0..storage.len }
+    }
+
+    pub fn bytes(&self) -> Range<usize> {
+        let size = self.storage.dtype.size();
+        self.range.start * size..self.range.end * size
+    }
+}
 
 /// What a user's kernel is given for one of its slots.
 pub(crate) enum Argument<'a> {
-    /// A range of elements.
     Read(&'a Storage, Range<usize>),
     Write(&'a mut Storage),
     Uniform(&'a [u8]),
 }
 
-/// The primitives of a device. [`Engine`] has checked the arguments, and none of them is empty.
-pub(crate) trait Backend: Any + Send + Sync {
-    /// Memory with unspecified contents.
-    fn allocate(&self, dtype: DType, len: usize) -> Result<Memory>;
-
-    fn upload(&self, values: HostBuffer) -> Result<Memory>;
-
-    fn download(&self, storage: &Storage, range: Range<usize>) -> Result<HostBuffer>;
-
-    /// Writes a chain's values to `place`, whose offsets rise in row-major order.
-    fn elementwise(
-        &self,
-        chain: &Chain,
-        output: &mut Storage,
-        place: &Layout,
-    ) -> Result<KernelName>;
-
-    /// Into how many partial results one pass should reduce an axis.
-    fn reduction_parts(&self, shape: &[usize], axis: usize) -> usize;
-
-    /// Reduces an axis of a chain of a wide dtype to `parts` partial results. The output is
-    /// row-major, with the chain's shape but for that axis.
-    fn reduce(
-        &self,
-        chain: &Chain,
-        reduction: Reduction,
-        axis: usize,
-        parts: usize,
-        output: &mut Storage,
-    ) -> Result<KernelName>;
-
-    /// A kernel that normalises rows of this length in one pass, where that beats reductions.
-    fn row_kernel(&self, _dtype: DType, _columns: usize) -> Option<RowKernel> {
-        None
+impl Argument<'_> {
+    pub fn part(&self) -> Option<Part<'_>> {
+        match self {
+            Self::Read(storage, range) => Some(Part { storage, range: range.clone() }),
+            Self::Write(storage) => Some(Part::whole(storage)),
+            Self::Uniform(_) => None,
+        }
     }
+}
 
-    /// How a product of floats is best computed.
-    fn matmul_plan(&self, size: MatmulSize, dtype: DType) -> MatmulPlan;
+/// A copy between a tensor and the start of a wgpu application's buffer.
+#[derive(Clone, Copy)]
+pub(crate) enum Exchange<'a> {
+    Import(&'a ::wgpu::Buffer),
+    Export(&'a ::wgpu::Buffer),
+}
 
-    fn matmul(&self, product: &Matmul, output: &mut Storage) -> Result<KernelName>;
+/// A device. [`Engine`] has checked the arguments, and none of them is empty.
+pub(crate) trait Backend: Send + Sync {
+    /// Storage with unspecified contents.
+    fn allocate(&self, dtype: DType, len: usize) -> Result<Storage>;
 
-    fn gather(&self, gather: &Gather, output: &mut Storage) -> Result<KernelName>;
+    fn upload(&self, values: HostBuffer) -> Result<Storage>;
+
+    /// Reads all the parts with one wait.
+    fn download(&self, parts: &[Part<'_>]) -> Result<Vec<HostBuffer>>;
+
+    /// Whether there is a kernel for an operation, and it beats the definition.
+    fn supports(&self, op: Op<'_>) -> bool;
+
+    fn run(&self, op: Op<'_>, output: &mut Storage) -> Result<KernelName>;
 
     /// Runs a user's kernel. The result may have to pass a check before it can be trusted.
     fn dispatch(
@@ -101,6 +107,12 @@ pub(crate) trait Backend: Any + Send + Sync {
         arguments: &mut [Argument<'_>],
         workgroups: [u32; 3],
     ) -> Result<Option<Check>>;
+
+    /// Refuses allocations past this many bytes in all.
+    fn limit_memory(&self, bytes: u64) -> Result<()>;
+
+    /// Frees the buffers that are kept for reuse.
+    fn release_memory(&self) -> Result<()>;
 
     /// Starts the queued work.
     fn flush(&self) -> Result<()> {
@@ -116,11 +128,27 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn health(&self) -> Result<()> {
         Ok(())
     }
-}
 
-pub(crate) enum MatmulPlan {
-    /// As a fused multiplication and sum, which suits vectors and tiny matrices.
-    Reduction,
-    /// With the matmul kernel, in slices of the inner axis this long, whose results are summed.
-    Tiled { depth: usize },
+    /// Where a part that a user's kernel reads may start, in bytes.
+    fn alignment(&self) -> usize {
+        4
+    }
+
+    /// The device's free memory, where the API tells.
+    fn free_bytes(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    fn tuning(&self) -> Option<&Tuning> {
+        None
+    }
+
+    fn has_vendor_library(&self) -> bool {
+        false
+    }
+
+    /// Returns whether this is a wgpu device, and so made the copy.
+    fn exchange(&self, _storage: &Storage, _exchange: Exchange<'_>) -> Result<bool> {
+        Ok(false)
+    }
 }

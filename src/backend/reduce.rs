@@ -1,40 +1,27 @@
-//! A reduction over any axes, as a tree of passes over one axis each.
+//! A reduction over any axes, as passes over one axis each.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, fmt, sync::Arc};
 
-use super::{Engine, KernelName};
+use super::Engine;
 use crate::{
     Result,
     layout::{Dims, Layout},
-    op::{Chain, Reduction, View},
+    op::{Chain, Elementwise, Op, Reduce, Reduction, View},
 };
 
-/// A pass makes no more partial results than this, unless the final result is larger.
+/// A pass leaves no more partial results than this, unless the final result is larger.
 const MAX_PARTIALS: usize = 1 << 24;
 
 impl Engine {
-    /// Reduces a chain that is not empty and has a wide dtype. The reduced axes stay, with size 1.
-    pub fn reduce(&self, chain: Chain, reduction: Reduction, axes: &[usize]) -> Result<View> {
-        let (shape, dtype) = (chain.shape.clone(), chain.dtype());
-        let feed = log::log_enabled!(target: "anygpu", log::Level::Debug)
-            .then(|| chain.as_feed().to_string());
-        let (result, kernel) = self.reduce_quietly(chain, reduction, axes)?;
-        if let Some(feed) = feed {
-            self.log(
-                format_args!("{} over {axes:?}{feed} {shape:?}", reduction.name()),
-                dtype,
-                &kernel,
-            );
-        }
-        Ok(result)
-    }
-
-    pub(super) fn reduce_quietly(
+    /// As [`Reduce`], over any axes of a chain that is not empty. They stay, with size 1.
+    pub fn reduce(
         &self,
         mut chain: Chain,
+        mut terms: usize,
         reduction: Reduction,
         axes: &[usize],
-    ) -> Result<(View, KernelName)> {
+        what: impl fmt::Display,
+    ) -> Result<View> {
         let order = memory_order(&chain);
         let kept_size = |axis: &usize| if axes.contains(axis) { 1 } else { chain.shape[*axis] };
         let kept = Layout::contiguous(&order.iter().map(kept_size).collect::<Dims>());
@@ -43,41 +30,34 @@ impl Engine {
         inverse.sort_by_key(|&position| order[position]);
         let layout = kept.select_axes(inverse);
 
-        chain.shape = order.iter().map(|&axis| chain.shape[axis]).collect();
-        for input in &mut chain.inputs {
-            input.layout = input.layout.select_axes(order.iter().copied());
-        }
+        chain.permute(&order);
         // Where each term ends up. Its stride is 0 on just the axes that are still to be reduced.
         let mut target = kept.broadcast(&chain.shape).expect("only sizes of 1 differ");
-        let mut kernel = None;
-        loop {
+        let result = loop {
             chain.coalesce(&mut target);
-            let reduced = (0..target.rank()).filter(|&axis| target.strides[axis] == 0);
-            // The innermost is the fastest, unless it would leave a great many partial results.
-            let innermost = reduced
-                .clone()
-                .next_back()
-                .filter(|&axis| chain.len() / chain.shape[axis] <= MAX_PARTIALS);
-            let axis = innermost.or_else(|| reduced.max_by_key(|&axis| chain.shape[axis]));
-            let Some(axis) = axis else {
-                let storage = Arc::new(self.elementwise(chain)?);
-                return Ok((View { storage, layout }, "elementwise".into()));
+            let Some(axis) = next_axis(&target) else {
+                break self.compute(Op::Elementwise(&Elementwise::new(chain, target)), what)?;
             };
-            let others = chain.len() / chain.shape[axis];
-            let parts =
-                self.backend.reduction_parts(&chain.shape, axis).min(MAX_PARTIALS / others).max(1);
-            let mut partials = self.allocate(chain.dtype(), others * parts, chain.storages())?;
-            let name = self.backend.reduce(&chain, reduction, axis, parts, &mut partials)?;
-            let first = kernel.take().unwrap_or(name);
-            let storage = Arc::new(partials);
-            if storage.len == kept.len() {
-                return Ok((View { storage, layout }, first));
+            if chain.len() / chain.shape[axis] == kept.len() {
+                break self.compute(Op::Reduce(&Reduce { chain, terms, reduction, axis }), what)?;
             }
-            kernel = Some(first);
-            target.shape[axis] = parts;
-            chain = Chain::copy(View { storage, layout: Layout::contiguous(&target.shape) });
-        }
+            let pass = Reduce { chain: chain.up_to(terms), terms, reduction, axis };
+            let mut partials = self.allocate(pass.chain.dtype(), Op::Reduce(&pass).len())?;
+            self.run(Op::Reduce(&pass), &mut partials)?;
+            target.shape[axis] = 1;
+            let layout = Layout::contiguous(&target.shape);
+            (chain, terms) = (chain.after(terms, View { storage: Arc::new(partials), layout }), 0);
+        };
+        Ok(View { storage: Arc::new(result), layout })
     }
+}
+
+/// The innermost is the fastest, unless it would leave a great many partial results.
+fn next_axis(target: &Layout) -> Option<usize> {
+    let reduced = (0..target.rank()).filter(|&axis| target.strides[axis] == 0);
+    let leaves_few = |axis: &usize| target.len() / target.shape[*axis] <= MAX_PARTIALS;
+    let innermost = reduced.clone().next_back().filter(leaves_few);
+    innermost.or_else(|| reduced.max_by_key(|&axis| target.shape[axis]))
 }
 
 /// The axes from outermost to innermost in memory, going by the inputs that span all of them.

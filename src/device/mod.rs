@@ -9,7 +9,7 @@ mod tests;
 
 use std::{
     fmt,
-    sync::{Arc, Once},
+    sync::{Arc, LazyLock, Once},
 };
 
 pub(crate) use self::inventory::survey;
@@ -19,9 +19,9 @@ pub use self::{
     selector::Selector,
 };
 use crate::{
-    Api, DeviceInfo, Error, Limits, Result, Stats,
+    Api, DeviceInfo, DeviceKind, Error, Limits, Result, Stats,
     backend::{self, Engine, Route, Survey},
-    doctor,
+    diagnosis::{self, Case, System, Verdict},
 };
 
 /// A handle to one opened route to a device. It is cheap to clone, and usable from any thread.
@@ -58,6 +58,12 @@ pub fn has_gpu() -> bool {
     devices().iter().any(|device| device.kind.is_gpu())
 }
 
+/// Selection asks for these after it has listed every API in this process.
+static VERDICTS: LazyLock<Vec<Verdict>> = LazyLock::new(|| {
+    let (facts, problems) = (System::this_machine().facts(), diagnosis::problems(survey));
+    Case { facts: &facts, devices: &devices(), problems: &problems }.judge()
+});
+
 struct ThisMachine;
 
 impl Machine<'static, Arc<Engine>> for ThisMachine {
@@ -70,7 +76,7 @@ impl Machine<'static, Arc<Engine>> for ThisMachine {
     }
 
     fn diagnose(&self, apis: &[Api]) -> Option<String> {
-        doctor::cause(apis)
+        diagnosis::cause(&VERDICTS, apis)
     }
 }
 
@@ -82,7 +88,8 @@ impl Device {
     pub fn auto() -> Self {
         let mut choice = selection::auto(&ThisMachine);
         if choice.selection.requested == Selector::Auto
-            && let Some(cause) = doctor::better_gpu_out_of_reach(choice.info.kind)
+            && choice.info.kind != DeviceKind::Discrete
+            && let Some(cause) = diagnosis::better_gpu(&VERDICTS, choice.info.kind)
         {
             static WARNED: Once = Once::new();
             WARNED.call_once(|| {
@@ -190,18 +197,43 @@ impl Device {
 
     /// What it has done so far.
     pub fn stats(&self) -> Stats {
-        *self.0.engine.counters.lock()
+        self.0.engine.counters.read()
     }
 
     /// Starts the queued work, without waiting for it. Pending elementwise work is not queued until
     /// [`Tensor::eval`](crate::Tensor::eval).
     pub fn flush(&self) -> Result<()> {
-        self.0.engine.flush()
+        self.0.engine.backend.flush()
     }
 
     /// Waits for the queued work, and reports any failure in it.
     pub fn sync(&self) -> Result<()> {
         self.0.engine.sync()
+    }
+
+    /// Holds this device's tensors, and the buffers kept for reuse, to a number of bytes in all.
+    /// `None` lifts the limit.
+    ///
+    /// Work that would pass it fails with [`Error::OutOfMemory`], and the device stays usable. It
+    /// applies to every handle to the device. Tensors that are already there stay.
+    ///
+    /// ```
+    /// use anygpu::{DType, Device, Tensor};
+    ///
+    /// let device = Device::auto();
+    /// device.set_memory_limit(Some(1 << 20))?;
+    /// assert!(Tensor::ones(&[1 << 20], DType::F32, &device)?.eval().is_err());
+    /// device.set_memory_limit(None)?;
+    /// # Ok::<(), anygpu::Error>(())
+    /// ```
+    pub fn set_memory_limit(&self, bytes: Option<u64>) -> Result<()> {
+        self.0.engine.backend.limit_memory(bytes.unwrap_or(u64::MAX))
+    }
+
+    /// Gives back the buffers that are kept for reuse, so that other programs can have the memory.
+    /// On a GPU this waits for the queued work.
+    pub fn release_memory(&self) -> Result<()> {
+        self.0.engine.backend.release_memory()
     }
 
     pub(crate) fn engine(&self) -> &Engine {

@@ -1,30 +1,20 @@
-//! Says why a GPU is not being used, and how to fix that.
+//! The report on a machine: its devices, a test of each route, and the diagnosis.
 
-mod facts;
-mod packages;
 mod probe;
 mod report;
-mod rules;
-#[cfg(test)]
-mod tests;
 
-use std::sync::LazyLock;
-
-use self::{
-    facts::System,
-    rules::{Case, Verdict, problem},
-};
 pub use self::{
     probe::{Probe, RouteTest},
     report::*,
 };
 use crate::{
-    Api, DeviceKind, Error, Result,
+    Api, Error, FindingKind, Result,
     backend::{Route, Survey},
     device::{
-        self, ranking,
+        ranking,
         selection::{self, Machine},
     },
+    diagnosis::{Case, System, Verdict, better_gpu, packages, problem, problems},
 };
 
 /// Compares the GPUs in this machine with those that each API reaches, and explains each gap.
@@ -76,13 +66,6 @@ pub fn report(probes: &[Probe; Api::ALL.len()]) -> Report {
         findings: failed_tests(&devices).chain(verdicts).map(|verdict| verdict.finding).collect(),
         devices,
     }
-}
-
-fn problems<'a>(survey: impl Fn(Api) -> &'a Survey) -> Vec<(Api, crate::backend::Problem)> {
-    Api::ALL
-        .into_iter()
-        .flat_map(|api| survey(api).problems.iter().map(move |problem| (api, problem.clone())))
-        .collect()
 }
 
 fn failed_tests(devices: &[DeviceReport]) -> impl Iterator<Item = Verdict> {
@@ -161,43 +144,5 @@ impl<'a> Machine<'a, ()> for &'a Probed<'_> {
 
     fn diagnose(&self, _: &[Api]) -> Option<String> {
         None
-    }
-}
-
-/// For selection, which asks after it has listed every API in this process.
-static VERDICTS: LazyLock<Vec<Verdict>> = LazyLock::new(|| {
-    Case {
-        facts: &System::this_machine().facts(),
-        devices: &crate::devices(),
-        problems: &problems(device::survey),
-    }
-    .judge()
-});
-
-/// The likeliest reason why these APIs lack a GPU, in one line.
-pub(crate) fn cause(apis: &[Api]) -> Option<String> {
-    let is_relevant = |verdict: &&Verdict| match verdict.api {
-        _ if apis.len() == Api::ALL.len() => verdict.finding.severity == Severity::Problem,
-        Some(api) => apis.contains(&api),
-        None => verdict.hides.is_some(),
-    };
-    VERDICTS.iter().find(is_relevant).map(one_line)
-}
-
-pub(crate) fn better_gpu_out_of_reach(chosen: DeviceKind) -> Option<String> {
-    (chosen != DeviceKind::Discrete).then(|| better_gpu(&VERDICTS, chosen)).flatten()
-}
-
-fn better_gpu(verdicts: &[Verdict], chosen: DeviceKind) -> Option<String> {
-    verdicts
-        .iter()
-        .find(|verdict| verdict.hides.is_some_and(|hidden| hidden < chosen))
-        .map(one_line)
-}
-
-fn one_line(Verdict { finding, .. }: &Verdict) -> String {
-    match finding.commands.first() {
-        Some(command) => format!("{}; try `{command}`", finding.summary),
-        None => finding.summary.clone(),
     }
 }

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CudaLibrary, SelfTest};
+use super::SelfTest;
 use crate::{
-    Api, Device, DeviceInfo, Error, Result,
-    backend::{Problem, ProblemKind, Route, Survey, gpu::Gpu},
+    Api, CudaLibrary, Device, DeviceInfo, Error, Result,
+    backend::{Problem, ProblemKind, Route, Survey},
     device::survey,
     trial::Trial,
 };
@@ -111,8 +111,7 @@ impl RouteTest {
     }
 
     fn run(device: &Device) -> Result<Self> {
-        let free_bytes =
-            device.engine().backend::<Gpu>().map(Gpu::free_bytes).transpose()?.flatten();
+        let free_bytes = device.engine().backend.free_bytes()?;
         let gflops = Trial::growing(device, std::time::Duration::from_millis(5))?;
         Ok(Self {
             opens: true,

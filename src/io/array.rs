@@ -5,12 +5,9 @@ use std::io::Read;
 use super::{Failure, Target, invalid};
 use crate::{
     DType, Tensor,
-    backend::HostBuffer,
     layout::{MAX_RANK, element_count},
+    storage::HostBuffer,
 };
-
-/// A driver keeps its own copy of an upload until the device has taken it.
-const WAIT_FROM_BYTES: usize = 256 << 10;
 
 /// How elements are written in a file.
 #[derive(Clone, Copy)]
@@ -114,11 +111,7 @@ impl Array {
                 }
             }
         }
-        let tensor = Tensor::from_host(values, shape, device)?;
-        if len * dtype.size() >= WAIT_FROM_BYTES {
-            device.engine().wait()?;
-        }
-        Ok(tensor)
+        Ok(Tensor::from_host(values, shape, device)?)
     }
 }
 

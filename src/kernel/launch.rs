@@ -8,7 +8,7 @@ use naga::{AddressSpace, Span, StorageAccess};
 use super::{Kernel, binding};
 use crate::{
     Device, Error, Result, Tensor,
-    backend::{Argument, gpu::Gpu},
+    backend::Argument,
     op::View,
     shader::{Settings, Shader, Slot, SlotKind},
 };
@@ -263,7 +263,7 @@ fn prepare<'a>(bound: Bound<'a>, device: &Device) -> Result<Prepared<'a>> {
         }
         Bound::Read(tensor) => {
             let view = tensor.padded_to_words()?.contiguous()?.stored()?;
-            let alignment = device.engine().backend::<Gpu>().map_or(4, Gpu::alignment) as usize;
+            let alignment = device.engine().backend.alignment();
             if (view.layout.offset * tensor.dtype().size()).is_multiple_of(alignment) {
                 return Ok(Prepared::Read(view));
             }

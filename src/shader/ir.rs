@@ -163,6 +163,8 @@ pub(crate) fn operands(expression: &Expression) -> Operands {
         | E::Bitcast { expr: a, .. }
         | E::ArrayLength(a) => smallvec![a],
         E::Select { condition, accept, reject } => smallvec![condition, accept, reject],
+        E::CooperativeLoad { data, .. } => smallvec![data.pointer, data.stride],
+        E::CooperativeMultiplyAdd { a, b, c } => smallvec![a, b, c],
         E::Math { arg, arg1, arg2, arg3, .. } => {
             [Some(arg), arg1, arg2, arg3].into_iter().flatten().collect()
         }
@@ -185,6 +187,9 @@ pub(crate) fn statement_operands(statement: &Statement) -> Operands {
         } => smallvec![pointer, value, compare],
         Statement::Atomic { pointer, value, .. } => smallvec![pointer, value],
         Statement::Call { ref arguments, .. } => arguments[..].into(),
+        Statement::CooperativeStore { target, data } => {
+            smallvec![target, data.pointer, data.stride]
+        }
         _ => Operands::new(),
     }
 }

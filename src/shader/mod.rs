@@ -4,12 +4,15 @@ pub(crate) mod builtin;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 pub(crate) mod c;
 mod cache;
+mod constructs;
+mod extent;
 pub(crate) mod glsl;
 pub(crate) mod ir;
+mod limits;
+mod needs;
 pub(crate) mod patch;
 pub(crate) mod scalar;
 mod source;
-mod support;
 mod uniformity;
 mod user;
 
@@ -21,8 +24,8 @@ use naga::{
 
 pub(crate) use self::{
     cache::ShaderCache,
+    needs::{Doubles, Needs, NumberTypes},
     source::{Source, with_deep_stack},
-    support::Needs,
     user::{Settings, UserModule},
 };
 use crate::Result;
@@ -38,6 +41,8 @@ pub(crate) struct Shader {
     /// In the order of a launch's arguments. Slot `i` is `@group(0) @binding(i)` in the module.
     pub slots: Vec<Slot>,
     pub origin: Origin,
+    /// Whether the f16 in its cooperative matrices stands for bf16, which WGSL cannot say.
+    pub has_bf16_matrices: bool,
 }
 
 #[derive(PartialEq)]
@@ -115,6 +120,7 @@ impl Shader {
             info,
             slots,
             origin,
+            has_bf16_matrices: false,
         })
     }
 

@@ -7,7 +7,7 @@ use naga::{
     valid::ModuleInfo,
 };
 
-use super::{Needs, Origin, Shader, Source, scalar::Kind, support, uniformity};
+use super::{Needs, Origin, Shader, Source, constructs, extent, scalar::Kind, uniformity};
 use crate::{Error, Result};
 
 /// Each is checked by itself.
@@ -48,8 +48,8 @@ impl UserModule {
             let mut module = user.module.clone();
             module.entry_points.retain(|entry| entry.name == name);
             compact::compact(&mut module, compact::KeepUnused::No);
-            support::check_constructs(&module, &user.source)?;
-            support::check_extent(&module, &user.source)?;
+            constructs::check(&module, &user.source)?;
+            extent::check(&module, &user.source)?;
             uniformity::check(&module, &user.source)?;
         }
         Ok(user)

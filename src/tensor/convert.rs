@@ -5,7 +5,8 @@ use ndarray::{ArrayBase, ArrayD, Data, Dimension};
 use super::{Tensor, checked_len, graph::Node};
 use crate::{
     Device, Element, Error, Result,
-    backend::{HostBuffer, Memory},
+    backend::Part,
+    storage::{HostBuffer, Memory},
 };
 
 impl Tensor {
@@ -106,7 +107,9 @@ impl Tensor {
     pub(crate) fn to_host(&self) -> Result<HostBuffer> {
         let dense = self.contiguous()?.stored()?;
         let start = if self.is_empty() { 0 } else { dense.layout.offset };
-        self.device().engine().download(&dense.storage, start..start + self.len())
+        self.device()
+            .engine()
+            .download(Part { storage: &dense.storage, range: start..start + self.len() })
     }
 
     fn check_element<T: Element>(&self, op: &'static str) -> Result<()> {

@@ -136,7 +136,7 @@ impl Tensor {
 
     pub(super) fn combine(&self, primitive: Primitive, other: impl Operand) -> Result<Self> {
         let op = primitive.name();
-        Self::record(op, primitive, vec![self.clone(), self.term(op, other)?], self.dtype())
+        Self::record(op, primitive, [self.clone(), self.term(op, other)?], self.dtype())
     }
 
     fn logical(&self, op: &'static str, primitive: Primitive, other: impl Operand) -> Result<Self> {
@@ -145,7 +145,7 @@ impl Tensor {
 }
 
 fn compare(op: &'static str, primitive: Primitive, lhs: Tensor, rhs: Tensor) -> Result<Tensor> {
-    Tensor::record(op, primitive, vec![lhs, rhs], DType::Bool)
+    Tensor::record(op, primitive, [lhs, rhs], DType::Bool)
 }
 
 fn select(mask: &Tensor, accept: Value, reject: Value) -> Result<Tensor> {
@@ -165,7 +165,6 @@ fn select(mask: &Tensor, accept: Value, reject: Value) -> Result<Tensor> {
     };
     let model = model.clone();
     mask.device().check_same(model.device(), "select")?;
-    let operands =
-        vec![mask.clone(), model.alike("select", accept)?, model.alike("select", reject)?];
+    let operands = [mask.clone(), model.alike("select", accept)?, model.alike("select", reject)?];
     Tensor::record("select", Primitive::Select, operands, model.dtype())
 }

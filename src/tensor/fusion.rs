@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
+use smallvec::SmallVec;
+
 use super::{
     Tensor,
     graph::{Node, Pending, Source, State, max_inputs},
@@ -9,7 +11,7 @@ use super::{
 use crate::{
     Result,
     layout::{Dims, Layout},
-    op::{Action, Chain, Input, Step},
+    op::{Action, Chain, Input, View},
 };
 
 /// The chain that computes all of a node.
@@ -35,7 +37,7 @@ fn fuse(shape: &[usize], recompute: bool, root: impl Fn(&mut Fusion) -> Fused) -
     loop {
         let mut fusion = Fusion {
             chain: Chain { shape: shape.into(), ..Chain::default() },
-            visited: Vec::new(),
+            visited: SmallVec::new(),
             recompute,
         };
         match root(&mut fusion) {
@@ -50,7 +52,7 @@ fn fuse(shape: &[usize], recompute: bool, root: impl Fn(&mut Fusion) -> Fused) -
 
 struct Fusion {
     chain: Chain,
-    visited: Vec<Visit>,
+    visited: SmallVec<[Visit; 6]>,
     recompute: bool,
 }
 
@@ -71,7 +73,7 @@ impl Fusion {
         }
         let step = match node.state() {
             State::Stored(storage) => {
-                self.input(Input { storage: Some(storage), layout: layout.clone() }, node)
+                self.chain.push_view(View { storage, layout: layout.clone() })
             }
             State::Failed(_) => return Err(node.clone()),
             State::Pending(pending) => {
@@ -93,12 +95,10 @@ impl Fusion {
         let (primitive, operands) = match &pending.source {
             Source::Apply(primitive, operands) => (*primitive, operands),
             Source::Counter => {
-                return Ok(self.input(Input { storage: None, layout: layout.clone() }, node));
+                let counter = Input { storage: None, layout: layout.clone() };
+                return Ok(self.chain.push_input(counter, node.dtype));
             }
-            Source::Constant(bits) => {
-                self.chain.scalars.push(*bits);
-                return Ok(self.step(Action::Scalar(self.chain.scalars.len() - 1), node));
-            }
+            Source::Constant(bits) => return Ok(self.chain.push_scalar(*bits, node.dtype)),
         };
         let is_whole = layout.shape == pending.shape && layout.as_range().is_some();
         let mut steps = Dims::new();
@@ -117,17 +117,7 @@ impl Fusion {
         {
             return Err(operand.node.clone());
         }
-        Ok(self.step(Action::Apply(primitive, steps), node))
-    }
-
-    fn input(&mut self, input: Input, node: &Node) -> usize {
-        self.chain.inputs.push(input);
-        self.step(Action::Input(self.chain.inputs.len() - 1), node)
-    }
-
-    fn step(&mut self, action: Action, node: &Node) -> usize {
-        self.chain.steps.push(Step { action, dtype: node.dtype });
-        self.chain.steps.len() - 1
+        Ok(self.chain.push(Action::Apply(primitive, steps), node.dtype))
     }
 }
 

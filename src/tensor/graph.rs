@@ -2,17 +2,18 @@
 
 use std::{
     collections::HashSet,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{Arc, OnceLock, atomic::AtomicBool},
 };
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::{Tensor, fusion};
 use crate::{
     DType, Device, Error, Result,
-    backend::Storage,
     layout::{Dims, Layout},
     op::Primitive,
+    storage::Storage,
 };
 
 /// Bounds a kernel's length, and the recursion that builds or drops a graph.
@@ -26,10 +27,13 @@ pub(super) struct Node {
     pub dtype: DType,
     /// Whether some kernel has computed this node on the way to another.
     pub was_fused: AtomicBool,
-    state: Mutex<State>,
+    /// Set before `pending` is let go of, so that a node with values needs no lock.
+    outcome: OnceLock<Result<Arc<Storage>, Arc<Error>>>,
+    pending: Mutex<Option<Arc<Pending>>>,
+    /// While it is pending, at least the size of the graph from here down.
+    size: Size,
 }
 
-#[derive(Clone)]
 pub(super) enum State {
     Stored(Arc<Storage>),
     Pending(Arc<Pending>),
@@ -41,8 +45,6 @@ pub(super) enum State {
 pub(super) struct Pending {
     pub shape: Dims,
     pub source: Source,
-    /// At least the size of the graph from here down.
-    size: Size,
 }
 
 pub(super) enum Source {
@@ -50,8 +52,10 @@ pub(super) enum Source {
     /// Each element's position, as a u32.
     Counter,
     /// The operands have the result's shape.
-    Apply(Primitive, Vec<Tensor>),
+    Apply(Primitive, Operands),
 }
+
+pub(super) type Operands = SmallVec<[Tensor; 2]>;
 
 #[derive(Clone, Copy)]
 struct Size {
@@ -60,6 +64,8 @@ struct Size {
 }
 
 impl Size {
+    const STORED: Self = Self { nodes: 1, inputs: 1 };
+
     fn fits(self, device: &Device) -> bool {
         self.nodes <= MAX_NODES && self.inputs <= max_inputs(device)
     }
@@ -71,52 +77,52 @@ pub(super) fn max_inputs(device: &Device) -> usize {
 }
 
 impl Node {
-    fn new(state: State, dtype: DType, device: &Device) -> Arc<Self> {
+    fn new(state: State, size: Size, dtype: DType, device: &Device) -> Arc<Self> {
+        let (outcome, pending) = match state {
+            State::Stored(storage) => (Ok(storage).into(), None),
+            State::Failed(error) => (Err(error).into(), None),
+            State::Pending(pending) => (OnceLock::new(), Some(pending)),
+        };
         Arc::new(Self {
             device: device.clone(),
             dtype,
             was_fused: AtomicBool::new(false),
-            state: Mutex::new(state),
+            outcome,
+            pending: Mutex::new(pending),
+            size,
         })
     }
 
     pub fn stored(storage: Arc<Storage>, device: &Device) -> Arc<Self> {
         let dtype = storage.dtype;
-        Self::new(State::Stored(storage), dtype, device)
+        Self::new(State::Stored(storage), Size::STORED, dtype, device)
     }
 
     pub fn state(&self) -> State {
-        self.state.lock().clone()
+        if self.outcome.get().is_none()
+            && let Some(pending) = self.pending.lock().clone()
+        {
+            return State::Pending(pending);
+        }
+        self.outcome.wait().clone().map_or_else(State::Failed, State::Stored)
     }
 
     /// No lock is held meanwhile. Two threads may then both compute a node; the first result stays.
     pub fn evaluate(self: &Arc<Self>) -> Result<Arc<Storage>> {
-        let pending = match self.state() {
-            State::Stored(storage) => return Ok(storage),
-            State::Failed(error) => return Err(Error::clone(&error)),
-            State::Pending(pending) => pending,
-        };
-        let storage = Arc::new(self.device.engine().elementwise(fusion::of_node(self, &pending)?)?);
-        let mut state = self.state.lock();
-        if let State::Stored(first) = &*state {
-            return Ok(first.clone());
+        if let State::Pending(pending) = self.state() {
+            let storage = self.device.engine().elementwise(fusion::of_node(self, &pending)?)?;
+            self.outcome.get_or_init(|| Ok(Arc::new(storage)));
+            self.pending.lock().take();
         }
-        *state = State::Stored(storage.clone());
-        Ok(storage)
+        self.outcome.wait().clone().map_err(|error| Error::clone(&error))
     }
 
     pub fn unshared_storage(node: &mut Arc<Self>) -> Option<&mut Storage> {
-        match Arc::get_mut(node)?.state.get_mut() {
-            State::Stored(storage) => Arc::get_mut(storage),
-            _ => None,
-        }
+        Arc::get_mut(Arc::get_mut(node)?.outcome.get_mut()?.as_mut().ok()?)
     }
 
     fn size(&self) -> Size {
-        match &*self.state.lock() {
-            State::Pending(pending) => pending.size,
-            _ => Size { nodes: 1, inputs: 1 },
-        }
+        if self.outcome.get().is_some() { Size::STORED } else { self.size }
     }
 }
 
@@ -128,11 +134,11 @@ impl Tensor {
             Source::Counter => Ok(Size { nodes: 1, inputs: 1 }),
             Source::Apply(_, operands) => shrink(operands, device),
         };
-        let state = match size {
-            Ok(size) => State::Pending(Arc::new(Pending { shape: shape.into(), source, size })),
-            Err(error) => State::Failed(Arc::new(error)),
+        let (state, size) = match size {
+            Ok(size) => (State::Pending(Arc::new(Pending { shape: shape.into(), source })), size),
+            Err(error) => (State::Failed(Arc::new(error)), Size::STORED),
         };
-        Self { node: Node::new(state, dtype, device), layout: Layout::contiguous(shape) }
+        Self { node: Node::new(state, size, dtype, device), layout: Layout::contiguous(shape) }
     }
 }
 

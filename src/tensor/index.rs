@@ -5,9 +5,9 @@ use std::borrow::Borrow;
 use super::{Tensor, checked_len};
 use crate::{
     DType, Error, Result,
-    backend::{Check, HostBuffer},
     layout::{Dims, Layout},
-    op::Gather,
+    op::{Gather, Op, Reduction},
+    storage::Check,
 };
 
 impl Tensor {
@@ -42,7 +42,7 @@ impl Tensor {
             shape[axis] = shape[axis].saturating_add(tensor.shape()[axis]);
         }
         let engine = first.device().engine();
-        let mut output = engine.allocate(first.dtype(), checked_len(OP, &shape)?, [])?;
+        let mut output = engine.allocate(first.dtype(), checked_len(OP, &shape)?)?;
         let mut start = 0;
         for tensor in tensors.iter().map(Borrow::borrow) {
             let part = start..start + tensor.shape()[axis];
@@ -114,18 +114,31 @@ impl Tensor {
             ));
         }
 
-        let given = indices.reshape(&[indices.len()])?.cast(DType::I64).contiguous()?;
-        let evidence = given.stored()?;
-        let range = evidence.layout.offset..evidence.layout.offset + given.len();
-        let from_start = given.less(0).select(&given + size as i64, &given).cast(DType::U32);
+        // Both kernels below read these, and each converts them for itself.
+        let given = indices.reshape(&[indices.len()])?.eval()?;
+        let long = given.cast(DType::I64);
+        let from_start = long.less(0).select(&long + size as i64, &long).cast(DType::U32);
         let source = self.reshape(&[before.iter().product(), size, after.iter().product()])?;
+        let gather = Gather { source: source.stored()?, indices: from_start.stored()? };
         let engine = self.device().engine();
-        let mut output =
-            engine.gather(&Gather { source: source.stored()?, indices: from_start.stored()? })?;
-        output.inherit(&[engine.defer(Check::new(evidence.storage, range, move |values| {
-            check_indices(values, size)
-        }))]);
+        let what = format_args!("take {:?} at {:?}", self.shape(), indices.shape());
+        let mut output = engine.compute(Op::Gather(&gather), what)?;
+        output.checks.inherit(&engine.defer(given.check_indices(size)?)?);
         Ok(Self::from_storage(output, &shape, self.device()))
+    }
+
+    /// Finds on the device whether all of a vector is in `-size..size`, so that one number is read.
+    fn check_indices(&self, size: usize) -> Result<Check> {
+        // Wrapping moves the valid indices to the bottom of i64, and every other above them.
+        let (valid, shift) = (-(size as i64)..size as i64, i64::MIN + size as i64);
+        let shifted = self.cast(DType::I64) + shift;
+        let greatest = shifted.reduce("check of indices", Reduction::Max, &[0], DType::I64)?;
+        Ok(Check::new(greatest.stored()?.storage, move |values| {
+            match values.into_vec::<i64>()[0].wrapping_sub(shift) {
+                index if valid.contains(&index) => Ok(()),
+                index => Err(Error::IndexOutOfRange { index, size }),
+            }
+        }))
     }
 }
 
@@ -134,10 +147,4 @@ fn first_of<'a>(op: &'static str, tensors: &'a [impl Borrow<Tensor>]) -> Result<
         .first()
         .map(Borrow::borrow)
         .ok_or_else(|| Error::shape(op, &[], "there are no tensors; give at least one"))
-}
-
-fn check_indices(indices: HostBuffer, size: usize) -> Result<()> {
-    let valid = -(size as i64)..size as i64;
-    let invalid = indices.into_vec::<i64>().into_iter().find(|index| !valid.contains(index));
-    invalid.map_or(Ok(()), |index| Err(Error::IndexOutOfRange { index, size }))
 }

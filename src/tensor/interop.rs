@@ -1,14 +1,7 @@
 //! Copies between tensors and a wgpu application's buffers, which stay on the GPU.
 
 use super::{Tensor, checked_len};
-use crate::{
-    DType, Device, Error, Result,
-    backend::{
-        Storage,
-        gpu::Gpu,
-        wgpu::{Direction, WgpuDriver},
-    },
-};
+use crate::{DType, Device, Error, Result, backend::Exchange, storage::Storage};
 
 impl Tensor {
     /// Copies row-major values from the start of a buffer that has `COPY_SRC` usage.
@@ -23,9 +16,8 @@ impl Tensor {
     ) -> Result<Self> {
         // Any byte but zero counts as true, and a bool tensor holds only 0 and 1.
         let stored = if dtype == DType::Bool { DType::U8 } else { dtype };
-        let storage =
-            device.engine().allocate(stored, checked_len("from_wgpu_buffer", shape)?, [])?;
-        exchange("from_wgpu_buffer", &storage, buffer, Direction::Import, device)?;
+        let storage = device.engine().allocate(stored, checked_len("from_wgpu_buffer", shape)?)?;
+        exchange("from_wgpu_buffer", &storage, Exchange::Import(buffer), device)?;
         Ok(Self::from_storage(storage, shape, device).cast(dtype))
     }
 
@@ -40,7 +32,7 @@ impl Tensor {
             _ => engine.copy(view)?.into(),
         };
         engine.verify(&storage)?;
-        exchange("copy_to_wgpu_buffer", &storage, buffer, Direction::Export, self.device())
+        exchange("copy_to_wgpu_buffer", &storage, Exchange::Export(buffer), self.device())
     }
 
     /// This tensor, or its values followed by zeros if they do not fill their last 32-bit word.
@@ -48,7 +40,7 @@ impl Tensor {
         match self.len().next_multiple_of((4 / self.dtype().size()).max(1)) - self.len() {
             0 => Ok(self.clone()),
             missing => {
-                self.device().engine().counters.lock().copies += 1;
+                self.device().engine().counters.copies.add(1);
                 let zeros = Self::zeros(&[missing], self.dtype(), self.device())?;
                 Self::concatenate(&[self.reshape(&[self.len()])?, zeros], 0)
             }
@@ -59,15 +51,13 @@ impl Tensor {
 fn exchange(
     op: &'static str,
     storage: &Storage,
-    buffer: &wgpu::Buffer,
-    direction: Direction,
+    exchange: Exchange<'_>,
     device: &Device,
 ) -> Result<()> {
-    let bytes = (storage.len * storage.dtype.size()).next_multiple_of(4) as u64;
-    let usage = if direction == Direction::Import {
-        wgpu::BufferUsages::COPY_SRC
-    } else {
-        wgpu::BufferUsages::COPY_DST
+    let bytes = storage.bytes().next_multiple_of(4);
+    let (buffer, usage) = match exchange {
+        Exchange::Import(buffer) => (buffer, wgpu::BufferUsages::COPY_SRC),
+        Exchange::Export(buffer) => (buffer, wgpu::BufferUsages::COPY_DST),
     };
     if buffer.size() < bytes || !buffer.usage().contains(usage) {
         let reason = format!(
@@ -77,20 +67,12 @@ fn exchange(
         );
         return Err(Error::InvalidArgument { op, reason });
     }
-    if bytes == 0 {
+    if bytes == 0 || device.engine().backend.exchange(storage, exchange)? {
         return Ok(());
     }
-    let copy = |driver: &WgpuDriver| {
-        driver.exchange(storage.device_buffer().handle(), buffer, bytes, direction)
-    };
-    let elsewhere = || Error::DeviceMismatch {
+    Err(Error::DeviceMismatch {
         op,
         lhs: device.info().to_string(),
         rhs: "a wgpu device (see `Device::from_wgpu`)".into(),
-    };
-    device
-        .engine()
-        .backend::<Gpu>()
-        .and_then(|gpu| gpu.with_driver(copy))
-        .unwrap_or_else(|| Err(elsewhere()))
+    })
 }

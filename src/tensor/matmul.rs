@@ -1,9 +1,12 @@
-//! The matrix product.
+//! The matrix product, and a linear layer.
+
+use std::sync::Arc;
 
 use super::{Tensor, checked_len};
 use crate::{
     Error, Result,
-    layout::{Dims, broadcast_shapes},
+    layout::{Dims, Layout, broadcast_shapes},
+    op::{Matmul, Op, View},
 };
 
 impl Tensor {
@@ -20,6 +23,45 @@ impl Tensor {
     /// # Ok::<(), anygpu::Error>(())
     /// ```
     pub fn matmul(&self, other: &Self) -> Result<Self> {
+        self.multiply(other, None)
+    }
+
+    /// `x @ weight.T + bias`, as PyTorch's `linear`: the weight is `[outputs, inputs]`, and the bias
+    /// `[outputs]`. The last axis of `x` holds the inputs.
+    ///
+    /// ```
+    /// use anygpu::{Device, Tensor};
+    ///
+    /// let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![1f32, 2.], &[1, 2], &device)?;
+    /// let weight = Tensor::from_vec(vec![1f32, 0., 0., 1., 1., 1.], &[3, 2], &device)?;
+    /// let bias = Tensor::full(&[3], 10f32, &device)?;
+    /// assert_eq!(x.linear(&weight, Some(&bias))?.to_vec::<f32>()?, [11., 12., 13.]);
+    /// # Ok::<(), anygpu::Error>(())
+    /// ```
+    pub fn linear(&self, weight: &Self, bias: Option<&Self>) -> Result<Self> {
+        self.check_number("linear")?;
+        self.check_alike("linear", weight)?;
+        let inputs = self.shape()[self.axis("linear", -1)?];
+        if weight.ndim() != 2 || weight.shape()[1] != inputs {
+            let reason = format!(
+                "the weight must be [outputs, {inputs}]; if it is stored the other way, pass `weight.t()`"
+            );
+            return Err(Error::shapes("linear", self.shape(), weight.shape(), reason));
+        }
+        if let Some(bias) = bias {
+            self.check_alike("linear", bias)?;
+            let outputs = weight.shape()[0];
+            if bias.shape() != [outputs] {
+                let reason =
+                    format!("the bias needs a value for each output; give it shape [{outputs}]");
+                return Err(Error::shapes("linear", weight.shape(), bias.shape(), reason));
+            }
+        }
+        self.multiply(&weight.t(), bias)
+    }
+
+    fn multiply(&self, other: &Self, bias: Option<&Self>) -> Result<Self> {
         self.check_alike("matmul", other)?;
         let mismatch =
             |reason: String| Error::shapes("matmul", self.shape(), other.shape(), reason);
@@ -39,15 +81,12 @@ impl Tensor {
         let batch = broadcast_shapes(lhs_batch, rhs_batch)
             .ok_or_else(|| mismatch(format!("batch axes {lhs_batch:?} and {rhs_batch:?} do not broadcast; make each pair equal, or one of them 1")))?;
         let batched = |sizes: &[usize]| batch.iter().chain(sizes).copied().collect::<Dims>();
+        let shape = batched(&[*m, *n]);
         let product = match checked_len("matmul", &batched(&[*m, *k, *n]))? {
-            0 => Self::zeros(&batched(&[*m, *n]), self.dtype(), self.device())?,
+            0 => Self::zeros(&shape, self.dtype(), self.device())?.plus(bias),
             _ => {
-                let (lhs, rhs) = (
-                    lhs.broadcast_to(&batched(&[*m, *k]))?,
-                    rhs.broadcast_to(&batched(&[*k, *n]))?,
-                );
-                let wide = self.device().engine().matmul(lhs.stored()?, rhs.stored()?)?;
-                Self::from_view(wide, self.device()).cast(self.dtype()).eval()?
+                let lhs = lhs.broadcast_to(&batched(&[*m, *k]))?;
+                lhs.multiply_batches(&rhs.broadcast_to(&batched(&[*k, *n]))?, bias, &shape)?
             }
         };
         let added = [
@@ -55,5 +94,31 @@ impl Tensor {
             (other.ndim() == 1).then_some(batch.len() + 1),
         ];
         Ok(product.without_axes(&added.into_iter().flatten().collect::<Vec<_>>()))
+    }
+
+    /// The operands have equal batch axes, and are not empty.
+    fn multiply_batches(&self, other: &Self, bias: Option<&Self>, shape: &[usize]) -> Result<Self> {
+        let (engine, device) = (self.device().engine(), self.device());
+        engine.check_size(self.dtype(), shape.iter().product())?;
+        let mut product =
+            Matmul::new(self.stored()?, other.stored()?, bias.map(Self::stored).transpose()?);
+        // Without a kernel that adds it, the bias is left pending.
+        let later_bias = bias.filter(|_| !engine.supports(Op::Matmul(&product)));
+        product.bias.take_if(|_| later_bias.is_some());
+        let name = if product.bias.is_some() { "linear" } else { "matmul" };
+        let what = format_args!("{name} {:?} x {:?}", self.shape(), other.shape());
+        let result = if engine.supports(Op::Matmul(&product)) {
+            let storage = Arc::new(engine.compute(Op::Matmul(&product), what)?);
+            View { storage, layout: Layout::contiguous(shape) }
+        } else {
+            let (terms, reduction) = product.terms();
+            let (last, k) = (terms.last(), terms.shape.len() - 2);
+            engine.reduce(terms.cast(self.dtype()), last, reduction, &[k], what)?
+        };
+        Ok(Self::from_view(result, device).reshape(shape)?.plus(later_bias))
+    }
+
+    fn plus(self, bias: Option<&Self>) -> Self {
+        bias.into_iter().fold(self, |product, bias| product + bias)
     }
 }

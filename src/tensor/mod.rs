@@ -24,9 +24,9 @@ use self::graph::Node;
 pub use self::operand::Operand;
 use crate::{
     DType, Device, Error, Result,
-    backend::Storage,
     layout::{Layout, MAX_ELEMENTS, MAX_RANK, element_count},
     op::View,
+    storage::Storage,
 };
 
 /// An n-dimensional array of one [`DType`] on one [`Device`].

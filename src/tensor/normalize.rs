@@ -1,9 +1,10 @@
-//! Softmax and layer normalisation.
+//! Softmax and the norms.
 
 use super::Tensor;
 use crate::{
-    Result,
-    op::{Normalization, Reduction},
+    DType, Error, Result,
+    layout::{Dims, Layout},
+    op::{Normalization, Normalize, Op, Reduction},
 };
 
 impl Tensor {
@@ -17,55 +18,125 @@ impl Tensor {
     /// # Ok::<(), anygpu::Error>(())
     /// ```
     pub fn softmax(&self, axis: isize) -> Result<Self> {
-        self.normalize(Normalization::Softmax, axis)
+        self.normalize(Normalization::Softmax, axis, None, None)
     }
 
     /// The logarithm of [`softmax`](Self::softmax), without underflow.
     pub fn log_softmax(&self, axis: isize) -> Result<Self> {
-        self.normalize(Normalization::LogSoftmax, axis)
+        self.normalize(Normalization::LogSoftmax, axis, None, None)
     }
 
     /// `(x - mean) / sqrt(variance + epsilon)` along an axis, with no scale or bias.
     pub fn layer_norm(&self, axis: isize, epsilon: f64) -> Result<Self> {
-        self.normalize(Normalization::Layer { epsilon }, axis)
+        self.normalize(Normalization::Layer { epsilon }, axis, None, None)
     }
 
-    fn normalize(&self, normalization: Normalization, axis: isize) -> Result<Self> {
-        self.check_float(normalization.name())?;
-        let (axis, engine) = (self.axis(normalization.name(), axis)?, self.device().engine());
+    /// [`layer_norm`](Self::layer_norm) along the last axis, times `gain`, plus `bias`. Those are
+    /// vectors as long as that axis.
+    ///
+    /// ```
+    /// use anygpu::{Device, Tensor};
+    ///
+    /// let vector = |values: [f32; 2]| Tensor::from_vec(values.to_vec(), &[2], &Device::auto());
+    /// let y = vector([1., 5.])?.layer_norm_affine(&vector([2., 3.])?, &vector([10., 10.])?, 0.0)?;
+    /// assert_eq!(y.round().to_vec::<f32>()?, [8., 13.]);
+    /// # Ok::<(), anygpu::Error>(())
+    /// ```
+    pub fn layer_norm_affine(&self, gain: &Self, bias: &Self, epsilon: f64) -> Result<Self> {
+        self.check_row_vector("layer_norm_affine", "gain", gain)?;
+        self.check_row_vector("layer_norm_affine", "bias", bias)?;
+        self.normalize(Normalization::Layer { epsilon }, -1, Some(gain), Some(bias))
+    }
+
+    /// `x / sqrt(mean(x * x) + epsilon) * gain` along the last axis, which `gain` is as long as.
+    ///
+    /// ```
+    /// use anygpu::{Device, Tensor};
+    ///
+    /// let vector = |values: [f32; 2]| Tensor::from_vec(values.to_vec(), &[2], &Device::auto());
+    /// let y = vector([1., -7.])?.rms_norm(&vector([5., 10.])?, 0.0)?;
+    /// assert_eq!(y.round().to_vec::<f32>()?, [1., -14.]);
+    /// # Ok::<(), anygpu::Error>(())
+    /// ```
+    pub fn rms_norm(&self, gain: &Self, epsilon: f64) -> Result<Self> {
+        self.check_row_vector("rms_norm", "gain", gain)?;
+        self.normalize(Normalization::Rms { epsilon }, -1, Some(gain), None)
+    }
+
+    fn check_row_vector(&self, op: &'static str, role: &str, vector: &Self) -> Result<()> {
+        self.check_alike(op, vector)?;
+        let columns = self.shape()[self.axis(op, -1)?];
+        if vector.shape() != [columns] {
+            let reason =
+                format!("the {role} needs a value for each column; give it shape [{columns}]");
+            return Err(Error::shapes(op, self.shape(), vector.shape(), reason));
+        }
+        Ok(())
+    }
+
+    fn normalize(
+        &self,
+        normalization: Normalization,
+        axis: isize,
+        gain: Option<&Self>,
+        bias: Option<&Self>,
+    ) -> Result<Self> {
+        let (name, engine) = (normalization.name(), self.device().engine());
+        self.check_float(name)?;
+        let axis = self.axis(name, axis)?;
         if self.is_empty() {
             return self.eval();
         }
-        if let [columns] = self.shape()[axis..]
-            && let Some(storage) =
-                engine.normalize_rows(normalization, self.dtype(), columns, || self.chain())?
-        {
+        let order: Dims = (0..self.ndim()).filter(|&other| other != axis).chain([axis]).collect();
+        let (mut chain, mut place) =
+            (self.chain()?, Layout::contiguous(self.shape()).select_axes(order.iter().copied()));
+        chain.permute(&order);
+        chain.coalesce_leading(&mut place, 1);
+        let [gain_view, bias_view] =
+            [gain, bias].map(|vector| vector.map(Self::stored).transpose());
+        let op = Normalize { chain, normalization, gain: gain_view?, bias: bias_view?, place };
+        if engine.supports(Op::Normalize(&op)) {
+            let what = format_args!("{name}{} {:?}", op.chain.as_operand(), self.shape());
+            let storage = engine.compute(Op::Normalize(&op), what)?;
             return Ok(Self::from_storage(storage, self.shape(), self.device()));
         }
-        Ok(self.eval()?.normalize_in_passes(normalization, axis)?.cast(self.dtype()))
+        drop(op);
+        let plain = self.eval()?.normalize_by_definition(normalization, axis)?;
+        let scaled = gain.into_iter().fold(plain, |x, gain| x * gain.widened());
+        Ok(bias.into_iter().fold(scaled, |x, bias| x + bias.widened()).cast(self.dtype()))
     }
 
-    /// Each pass spells out its shifted input anew. Sharing one pending tensor would make the second
-    /// pass store it, and computing it again is cheaper than the memory traffic.
-    fn normalize_in_passes(&self, normalization: Normalization, axis: usize) -> Result<Self> {
-        let reduce = |x: &Self, reduction| x.reduce(normalization.name(), reduction, &[axis]);
-        let mean = |x: Self| x.mean_keepdims(&[axis as isize])?.eval();
-        // For a layer norm that is the rounded mean. What remains of the true one is small, and exact.
-        let origin = match normalization {
-            Normalization::Layer { .. } => mean(self.widened())?,
-            _ => reduce(self, Reduction::Max)?,
+    /// In the wide dtype. Each pass spells out its input anew: sharing one pending tensor would make
+    /// the second pass store it, and computing it again is cheaper than the memory traffic.
+    fn normalize_by_definition(&self, normalization: Normalization, axis: usize) -> Result<Self> {
+        let (name, wide) = (normalization.name(), self.dtype().wide());
+        let reduce = |x: Self, reduction| x.reduce(name, reduction, &[axis], wide)?.eval();
+        let (Normalization::Layer { epsilon } | Normalization::Rms { epsilon }) = normalization
+        else {
+            let greatest = reduce(self.clone(), Reduction::Max)?;
+            let shifted = || self.widened() - &greatest;
+            let total = reduce(shifted().exp(), Reduction::Sum)?;
+            return Ok(match normalization {
+                Normalization::Softmax => shifted().exp() * (1f64 / total),
+                _ => shifted() - total.log(),
+            });
         };
-        let shifted = || self.widened() - &origin;
-        let total = || reduce(&shifted().exp(), Reduction::Sum);
-        Ok(match normalization {
-            Normalization::Softmax => shifted().exp() * (1f64 / total()?),
-            Normalization::LogSoftmax => shifted() - total()?.log(),
-            Normalization::Layer { epsilon } => {
-                let offset = mean(shifted())?;
-                let deviation = shifted() - &offset;
-                let variance = (&deviation * &deviation).mean_keepdims(&[axis as isize])?;
-                (shifted() - &offset) * (1f64 / (variance + epsilon).sqrt())
-            }
-        })
+        // Rows whose squares could leave the dtype's range are scaled by a power of two, exactly.
+        let step = 2f64.powi(if wide == DType::F64 { 700 } else { 80 });
+        let size = reduce(self.abs(), Reduction::Max)?.maximum(epsilon.abs().sqrt());
+        let unit = size.greater(step.sqrt()).select(1.0 / step, size.alike(name, 1.0)?);
+        let unit = size.less(1.0 / step.sqrt()).select(step, unit).eval()?;
+        let mean = |x: Self| x.mean_keepdims(&[axis as isize])?.eval();
+        // A rounded mean is a good origin. What remains of the true one is then small, and exact.
+        let mut means = Vec::new();
+        let deviation = |means: &[Self]| means.iter().fold(self.widened() * &unit, |x, by| x - by);
+        while matches!(normalization, Normalization::Layer { .. }) && means.len() < 2 {
+            means.push(mean(deviation(&means))?);
+        }
+        let squared = deviation(&means);
+        // However it was scaled, a positive epsilon keeps a constant row from dividing by zero.
+        let least = if epsilon > 0.0 { step.powf(-1.5) } else { f64::NEG_INFINITY };
+        let variance = mean(&squared * &squared)? + (&unit * epsilon * &unit).maximum(least);
+        Ok(deviation(&means) * (1f64 / variance.sqrt()))
     }
 }

@@ -1,6 +1,9 @@
 //! What elementwise operations accept: tensors and scalars.
 
-use super::{Tensor, checked_len, graph::Source};
+use super::{
+    Tensor, checked_len,
+    graph::{Operands, Source},
+};
 use crate::{
     DType, Element, Error, Result,
     dtype::Scalar,
@@ -79,9 +82,10 @@ impl Tensor {
     pub(super) fn record(
         op: &'static str,
         primitive: Primitive,
-        mut operands: Vec<Self>,
+        operands: impl IntoIterator<Item = Self>,
         dtype: DType,
     ) -> Result<Self> {
+        let mut operands: Operands = operands.into_iter().collect();
         let mut shape = Dims::from(operands[0].shape());
         for operand in &operands[1..] {
             let reason = "from the last axis back, sizes must be equal or 1; use `reshape` or `expand_dims` to line them up";
@@ -100,7 +104,7 @@ impl Tensor {
     /// Records a primitive of this tensor alone.
     pub(super) fn map(&self, primitive: Primitive, dtype: DType) -> Self {
         Self::pending(
-            Source::Apply(primitive, vec![self.clone()]),
+            Source::Apply(primitive, Operands::from_iter([self.clone()])),
             self.shape(),
             dtype,
             self.device(),

@@ -30,7 +30,7 @@ impl Tensor {
 
     /// The low 24 bits of a random word, which is all that an f32 below 1 can hold evenly.
     fn fraction(&self, word: Primitive, seed: u64) -> Result<Self> {
-        let operands = vec![
+        let operands = [
             self.clone(),
             self.alike("random", seed as u32)?,
             self.alike("random", (seed >> 32) as u32)?,

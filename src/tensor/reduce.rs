@@ -1,7 +1,12 @@
 //! Reductions. Pending elementwise work runs inside them, and is never stored.
 
 use super::Tensor;
-use crate::{DType, Error, Result, layout::Dims, op::Reduction};
+use crate::{
+    DType, Error, Result,
+    dtype::Scalar,
+    layout::Dims,
+    op::{Chain, Primitive, Reduction},
+};
 
 /// Defines each reduction over some axes, over those with the axes kept, and over all.
 macro_rules! reductions {
@@ -41,17 +46,17 @@ reductions! {
     /// ```
     fn sum / sum_keepdims / sum_all(x, axes) {
         x.check_number("sum")?;
-        Ok(x.reduce("sum", Reduction::Sum, axes)?.cast(x.dtype()))
+        x.reduce("sum", Reduction::Sum, axes, x.dtype())
     }
     /// The mean of floats over some axes.
     fn mean / mean_keepdims / mean_all(x, axes) {
         x.check_float("mean")?;
-        Ok((x.reduce("mean", Reduction::Sum, axes)? / x.terms(axes) as f64).cast(x.dtype()))
+        x.average(axes)
     }
     /// The greatest value over some axes, or NaN if there is one.
-    fn max / max_keepdims / max_all(x, axes) { Ok(x.reduce("max", Reduction::Max, axes)?.cast(x.dtype())) }
+    fn max / max_keepdims / max_all(x, axes) { x.reduce("max", Reduction::Max, axes, x.dtype()) }
     /// The least value over some axes, or NaN if there is one.
-    fn min / min_keepdims / min_all(x, axes) { Ok(x.reduce("min", Reduction::Min, axes)?.cast(x.dtype())) }
+    fn min / min_keepdims / min_all(x, axes) { x.reduce("min", Reduction::Min, axes, x.dtype()) }
     /// Where the first greatest value or NaN is, as an i64 that counts through the axes in row-major order.
     fn argmax / argmax_keepdims / argmax_all(x, axes) { x.position_of("argmax", Reduction::Max, axes) }
     /// Where the first least value or NaN is, as an i64 that counts through the axes in row-major order.
@@ -68,15 +73,16 @@ impl Tensor {
         (0..self.ndim()).map(|axis| if is_one(axis) { 1 } else { self.shape()[axis] }).collect()
     }
 
-    /// The result is in the wide dtype, and keeps the axes.
+    /// The result keeps the axes, and is rounded once, to `dtype`.
     pub(super) fn reduce(
         &self,
         op: &'static str,
         reduction: Reduction,
         axes: &[usize],
+        dtype: DType,
     ) -> Result<Self> {
         match self.terms(axes) {
-            1 => Ok(self.widened()),
+            1 => Ok(self.cast(dtype)),
             0 if reduction != Reduction::Sum => Err(Error::shape(
                 op,
                 self.shape(),
@@ -84,36 +90,67 @@ impl Tensor {
             )),
             _ if self.is_empty() => Self::zeros(
                 &self.shape_with_ones(|axis| axes.contains(&axis)),
-                self.dtype().wide(),
+                dtype,
                 self.device(),
             ),
-            _ => {
-                let (chain, wide) = (self.chain()?, self.dtype().wide());
-                let last = chain.steps.len() - 1;
-                let chain = if wide == self.dtype() {
-                    chain
-                } else {
-                    chain.then(crate::op::Primitive::Cast, &[last], wide)
-                };
-                Ok(Self::from_view(
-                    self.device().engine().reduce(chain, reduction, axes)?,
-                    self.device(),
-                ))
-            }
+            _ => self.reduce_then(op, reduction, axes, |results| results.cast(dtype)),
         }
     }
 
+    /// `finish` adds the steps that each result goes through, in the same kernel.
+    fn reduce_then(
+        &self,
+        op: &'static str,
+        reduction: Reduction,
+        axes: &[usize],
+        finish: impl FnOnce(Chain) -> Chain,
+    ) -> Result<Self> {
+        let terms = self.chain()?;
+        let is_logged = log::log_enabled!(target: "anygpu", log::Level::Debug);
+        let operand = if is_logged { terms.as_operand().to_string() } else { String::new() };
+        let what = format_args!("{op} over {axes:?}{operand} {:?}", self.shape());
+        let terms = terms.cast(self.dtype().wide());
+        let last = terms.last();
+        let results = self.device().engine().reduce(finish(terms), last, reduction, axes, what)?;
+        Ok(Self::from_view(results, self.device()))
+    }
+
+    fn average(&self, axes: &[usize]) -> Result<Self> {
+        let (terms, wide) = (self.terms(axes), self.dtype().wide());
+        if terms == 1 || self.is_empty() {
+            return Ok(self.reduce("mean", Reduction::Sum, axes, self.dtype())? / terms as f64);
+        }
+        let divisor = Scalar::Float(terms as f64).bits("mean", wide)?;
+        self.reduce_then("mean", Reduction::Sum, axes, |sums| {
+            sums.then(Primitive::Div, |chain| chain.push_scalar(divisor, wide)).cast(self.dtype())
+        })
+    }
+
     fn position_of(&self, op: &'static str, reduction: Reduction, axes: &[usize]) -> Result<Self> {
-        // Both passes must see the very same values, so they are stored first.
-        let best = self.eval()?.reduce(op, reduction, axes)?;
+        if self.is_empty() {
+            return self.reduce(op, reduction, axes, DType::I64);
+        }
+        let shape = self.shape_with_ones(|axis| !axes.contains(&axis));
+        let positions = Self::counter(op, &shape, DType::U8, self.device())?;
+        if self.dtype().size() == 8 {
+            // A rank has no room for such a value. Both passes must see the very same ones.
+            let best = self.eval()?.reduce(op, reduction, axes, self.dtype())?;
+            let is_best = self.equal(best).logical_or(self.not_equal(self));
+            return is_best.select(positions, u32::MAX).reduce(
+                op,
+                Reduction::Min,
+                axes,
+                DType::I64,
+            );
+        }
         let values = self.widened();
-        let is_best = values.equal(best).logical_or(values.not_equal(&values));
-        let positions = Self::counter(
-            op,
-            &self.shape_with_ones(|axis| !axes.contains(&axis)),
-            DType::U8,
-            self.device(),
-        )?;
-        Ok(is_best.select(positions, u32::MAX).reduce(op, Reduction::Min, axes)?.cast(DType::I64))
+        let best_least = match values.dtype() {
+            _ if reduction == Reduction::Min => values,
+            DType::F32 => -values,
+            // Unlike negation, this reverses the order of all integers.
+            _ => -values - 1,
+        };
+        let ranks = Self::record(op, Primitive::Rank, [positions, best_least], DType::I64)?;
+        ranks.reduce_then(op, Reduction::Min, axes, |best| best.cast(DType::U32).cast(DType::I64))
     }
 }

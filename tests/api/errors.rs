@@ -37,6 +37,17 @@ fn wrong_shapes() {
 }
 
 #[test]
+fn wrong_weights() {
+    let (x, row) = (ones(&[2, 3]), ones(&[3]));
+    assert_refused(x.linear(&ones(&[3, 4]), None), &["linear", "[3, 4]", "[outputs, 3]", ".t()"]);
+    assert_refused(x.linear(&ones(&[4, 3]), Some(&row)), &["linear", "bias", "shape [4]"]);
+    assert_refused(x.linear(&x.cast(DType::F16), None), &["linear", "f32 and f16"]);
+    assert_refused(x.layer_norm_affine(&row, &x, 0.0), &["layer_norm_affine", "bias", "shape [3]"]);
+    assert_refused(x.rms_norm(&ones(&[2]), 0.0), &["rms_norm", "gain", "shape [3]"]);
+    assert_refused(ones(&[]).rms_norm(&row, 0.0), &["rms_norm", "out of range"]);
+}
+
+#[test]
 fn wrong_dtypes() {
     let (x, whole) = (ones(&[2]), ones(&[2]).cast(DType::I32));
     assert_refused(x.try_mul(&whole), &["f32 and i32", "cast"]);

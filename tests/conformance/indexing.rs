@@ -12,12 +12,25 @@ use crate::{
 };
 
 crate::cases! {
-    Split: joining, taking;
+    Split: transposes, joining, taking;
     Plain: index_dtypes_and_shapes, indices_out_of_range, random_views;
 }
 
 /// One of each size.
 const SIZES: [DType; 4] = [DType::U8, DType::F16, DType::F32, DType::F64];
+
+fn transposes(device: &Device) -> Result<()> {
+    let mut rng = Rng::with_seed(4);
+    for (dtype, shape) in
+        SIZES.into_iter().zip([[2, 36, 20], [1, 72, 40], [3, 37, 18], [1, 130, 3]])
+    {
+        let x = Pair::random(&mut rng, &shape, dtype, device).permute(&[0, 2, 1]);
+        assert_exact("transpose", &x.tensor, &x.values);
+    }
+    let x = Pair::random(&mut rng, &[44, 44], DType::I32, device);
+    assert_exact("a chain", &(&x.tensor - x.tensor.t()), &(&x.values - &x.values.t()));
+    Ok(())
+}
 
 fn joining(device: &Device) -> Result<()> {
     let mut rng = Rng::with_seed(1);

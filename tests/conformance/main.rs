@@ -11,11 +11,13 @@ mod indexing;
 mod kernels;
 mod launches;
 mod matmul;
+mod memory;
 mod programs;
 mod reductions;
 mod reference;
 #[path = "../support/routes.rs"]
 mod routes;
+mod rows;
 mod sizes;
 
 use anygpu::{Api, Device};
@@ -70,6 +72,8 @@ fn main() {
         fusion::cases,
         matmul::cases,
         reductions::cases,
+        rows::cases,
+        memory::cases,
         dtypes::cases,
         indexing::cases,
         kernels::cases,

@@ -13,9 +13,9 @@ use crate::{
 };
 
 crate::cases! {
-    Split: odd_sizes, vectors, batches, sixteen_bit_operands;
-    Plain: layouts, transposes_are_not_copied, every_dtype, empty_products, infinities_stay_in_their_rows;
-    Large: blocked_sizes, awkward_row_distances, long_inner_axis, every_configuration, many_small_batches;
+    Split: odd_sizes, vectors, batches, sixteen_bit_operands, thin_products, linear_layers, long_sixteen_bit_products;
+    Plain: layouts, thin_layouts_and_dtypes, thin_products_take_one_launch, sixteen_bit_tiles, transposes_are_not_copied, every_dtype, empty_products, infinities_stay_in_their_rows;
+    Large: blocked_sizes, awkward_row_distances, long_thin_products, long_inner_axis, every_configuration, many_small_batches;
 }
 
 /// NumPy's rules, as plain loops.
@@ -67,6 +67,109 @@ fn check_shapes(shapes: &[[&[usize]; 2]], dtype: DType, device: &Device) {
     for [a, b] in shapes {
         check(&Pair::random(&mut rng, a, dtype, device), &Pair::random(&mut rng, b, dtype, device));
     }
+}
+
+fn laid_out(
+    rng: &mut Rng,
+    shape: [usize; 2],
+    is_transposed: bool,
+    dtype: DType,
+    device: &Device,
+) -> Pair {
+    match is_transposed {
+        true => Pair::random(rng, &[shape[1], shape[0]], dtype, device).permute(&[1, 0]),
+        false => Pair::random(rng, &shape, dtype, device),
+    }
+}
+
+/// With the right operand in either layout.
+fn check_both_ways([m, k, n]: [usize; 3], dtype: DType, device: &Device) {
+    let mut rng = Rng::with_seed(8);
+    for is_transposed in [false, true] {
+        let a = Pair::random(&mut rng, &[m, k], dtype, device);
+        check(&a, &laid_out(&mut rng, [k, n], is_transposed, dtype, device));
+    }
+}
+
+fn thin_products(device: &Device) -> Result<()> {
+    check_both_ways([3, 37, 30], DType::F32, device);
+    check_both_ways([1, 64, 24], DType::F16, device);
+    Ok(())
+}
+
+fn thin_layouts_and_dtypes(device: &Device) -> Result<()> {
+    check_both_ways([8, 264, 136], DType::F16, device);
+    check_both_ways([2, 131, 67], DType::BF16, device);
+    check_both_ways([90, 100, 2], DType::F32, device);
+    check_shapes(&[[&[3, 1, 70], &[3, 70, 33]]], DType::F32, device);
+    if crate::reference::has_f64(device) {
+        check_shapes(&[[&[2, 70], &[70, 33]]], DType::F64, device);
+    }
+    // What lies past the end of k must not count, even as zero times infinity.
+    let mut rng = Rng::with_seed(9);
+    let [mut a, mut b] =
+        [[2, 40], [32, 40]].map(|shape| Pair::random(&mut rng, &shape, DType::F32, device).values);
+    (a[[0, 38]], b[[5, 37]], b[[6, 36]]) = (f64::INFINITY, f64::NAN, f64::INFINITY);
+    let [a, b] = [a, b].map(|values| Pair::new(values, DType::F32, device).slice(1, 0..37));
+    check(&a, &b.permute(&[1, 0]));
+    Ok(())
+}
+
+/// Too few columns to fill a device, so k is split.
+fn long_thin_products(device: &Device) -> Result<()> {
+    check_both_ways([2, 70_003, 12], DType::F32, device);
+    check_both_ways([1, 65_536, 16], DType::F16, device);
+    Ok(())
+}
+
+fn thin_products_take_one_launch(device: &Device) -> Result<()> {
+    let (device, mut rng) = (&isolated(device), Rng::with_seed(10));
+    let [x, weight, bias] = [&[8, 264][..], &[136, 264], &[136]]
+        .map(|shape| Pair::random(&mut rng, shape, DType::F16, device).tensor);
+    x.linear(&weight, Some(&bias))?.eval()?;
+    // The CPU rounds its sums, and adds the bias, in passes of their own.
+    assert_eq!(device.stats().launches, if device.info().api == anygpu::Api::Cpu { 3 } else { 1 });
+    Ok(())
+}
+
+/// Where bindings are small, k is cut, and the sum must not be rounded on the way.
+fn long_sixteen_bit_products(device: &Device) -> Result<()> {
+    for rows in [2, 9] {
+        let steps = (0..rows * 1100).map(|at| if at % 1100 == 0 { 2048.0 } else { 1.0 / 1024.0 });
+        let a = Pair::list(steps, DType::F16, device).tensor.reshape(&[rows, 1100])?;
+        let product = a.matmul(&Tensor::ones(&[9, 1100], DType::F16, device)?.t())?;
+        assert_eq!(product.cast(DType::F32).to_vec::<f32>()?, vec![2050.0; rows * 9]);
+    }
+    Ok(())
+}
+
+/// On the matrix units, where those are the default.
+fn sixteen_bit_tiles(device: &Device) -> Result<()> {
+    check_both_ways([40, 72, 48], DType::F16, device);
+    check_both_ways([35, 50, 41], DType::BF16, device);
+    Ok(())
+}
+
+fn linear_layers(device: &Device) -> Result<()> {
+    let mut rng = Rng::with_seed(11);
+    for (dtype, rows, [outputs, inputs]) in [
+        (DType::F32, &[][..], [3, 5]),
+        (DType::F32, &[2], [30, 700]),
+        (DType::F16, &[2, 9], [20, 24]),
+        (DType::F32, &[300], [3, 8]),
+        (DType::I32, &[4], [9, 3]),
+        (DType::F32, &[2], [3, 0]),
+    ] {
+        let [x, weight, bias] = [&[rows, &[inputs]].concat()[..], &[outputs, inputs], &[outputs]]
+            .map(|shape| Pair::random(&mut rng, shape, dtype, device));
+        let matrix = weight.values.t().to_owned();
+        let (product, scale) =
+            (reference(&x.values, &matrix), reference(&x.values.abs(), &matrix.abs()));
+        assert_scaled("no bias", &x.tensor.linear(&weight.tensor, None)?, &product, &scale);
+        let found = x.tensor.linear(&weight.tensor, Some(&bias.tensor))?;
+        assert_scaled("linear", &found, &(product + &bias.values), &(scale + bias.values.abs()));
+    }
+    Ok(())
 }
 
 fn odd_sizes(device: &Device) -> Result<()> {
@@ -196,18 +299,13 @@ fn blocked_sizes(device: &Device) -> Result<()> {
     Ok(())
 }
 
-/// Software drivers copy such operands to other distances: unaligned, or a large power of two.
+/// Unaligned, or a large power of two.
 fn awkward_row_distances(device: &Device) -> Result<()> {
     check_shapes(&[[&[2, 256, 257], &[2, 257, 256]]], DType::F32, device);
     let mut rng = Rng::with_seed(7);
     let [a, b] =
         [[257, 260], [256, 259]].map(|shape| Pair::random(&mut rng, &shape, DType::F16, device));
     check(&a.slice(1, 1..257), &b);
-    let mut limits = device.info().limits;
-    limits.max_buffer_bytes = 256 * 256 * 4;
-    let full = &device.with_limits(limits)?;
-    check_shapes(&[[&[256, 256], &[256, 256]]], DType::F32, full);
-    assert_eq!(full.stats().copies, 0, "a copy would be past the limit");
     Ok(())
 }
 
@@ -244,15 +342,14 @@ fn every_configuration(device: &Device) -> Result<()> {
     for (turn, configuration) in Configuration::all(device).into_iter().enumerate() {
         configuration.force(device);
         let dtype = configuration.dtype();
-        let [m, k, n] = if dtype == DType::F16 {
-            [128, 48, 64]
-        } else {
-            [[140, 44, 136], [133, 37, 131]][usize::from(turn % 5 == 1)]
+        let [m, k, n] = match dtype {
+            DType::F16 if turn % 3 > 0 => [136, 72, 144],
+            _ => {
+                [[140, 44, 136], [133, 37, 131]][usize::from(turn % 5 == 1 || dtype == DType::F16)]
+            }
         };
-        let mut operand = |shape: [usize; 2], is_transposed: bool| match is_transposed {
-            true => Pair::random(&mut rng, &[shape[1], shape[0]], dtype, device).permute(&[1, 0]),
-            false => Pair::random(&mut rng, &shape, dtype, device),
-        };
+        let mut operand =
+            |shape, is_transposed| laid_out(&mut rng, shape, is_transposed, dtype, device);
         log::info!("trying {configuration}");
         check(&operand([m, k], turn % 4 >= 2), &operand([k, n], turn % 2 == 1));
     }

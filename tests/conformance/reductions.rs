@@ -13,7 +13,7 @@ use crate::{
 
 crate::cases! {
     Split: any_axes, long_axes;
-    Plain: strided_inputs, every_dtype, positions, nan_and_infinity, empty_axes, normalisations;
+    Plain: few_results, sixteen_bit_means, positions_in_every_dtype, finishing_costs_no_launch, strided_inputs, every_dtype, positions, nan_and_infinity, empty_axes, normalisations;
     Large: sums_are_trees;
 }
 
@@ -78,6 +78,71 @@ fn long_axes(device: &Device) -> Result<()> {
     Ok(())
 }
 
+/// Too few to fill a device, so workgroups share each.
+fn few_results(device: &Device) -> Result<()> {
+    let mut rng = Rng::with_seed(9);
+    for (shape, axis) in [([2, 300_001], 1), ([60_000, 8], 0), ([20_000, 3], 0)] {
+        let x = Pair::random(&mut rng, &shape, DType::F32, device);
+        check_sum(&x, &[axis])?;
+        let found = x.tensor.argmax(&[axis as isize])?;
+        assert_exact("argmax", &found, &reference(&x.values, &[axis], first_greatest));
+    }
+    Ok(())
+}
+
+fn sixteen_bit_means(device: &Device) -> Result<()> {
+    let x = Pair::random(&mut Rng::with_seed(10), &[24, 200], DType::F16, device);
+    for axes in [&[0][..], &[1], &[0, 1]] {
+        let mean = |values: &ArrayD<f64>| {
+            reference(values, axes, |terms| terms.iter().sum::<f64>() / terms.len() as f64)
+        };
+        assert_scaled(
+            "mean",
+            &x.tensor.mean(&signed(axes))?,
+            &mean(&x.values),
+            &mean(&x.values.abs()),
+        );
+    }
+    // The sum is past f16's range, and the mean is not.
+    let large = Tensor::ones(&[100], DType::F16, device)? * 60_000;
+    assert_eq!(large.mean_all()?.item::<anygpu::f16>()?.to_f32(), 60_000.0);
+    Ok(())
+}
+
+fn first_greatest(terms: &[f64]) -> f64 {
+    let greatest = greatest(terms);
+    terms.iter().position(|&term| term.is_nan() || term == greatest).unwrap() as f64
+}
+
+fn positions_in_every_dtype(device: &Device) -> Result<()> {
+    for dtype in dtypes(device) {
+        let values = [1.0, 4e9, -0.0, -4e9, 0.0, 4e9, -4e9, 0.0];
+        let x = Pair::list(values.into_iter().chain([0.0, -0.0].repeat(4)), dtype, device)
+            .reshape(&[2, 8]);
+        assert_exact(
+            "argmax",
+            &x.tensor.argmax(&[1])?,
+            &reference(&x.values, &[1], first_greatest),
+        );
+        assert_exact(
+            "argmin",
+            &x.tensor.argmin(&[1])?,
+            &reference(&-&x.values, &[1], first_greatest),
+        );
+    }
+    Ok(())
+}
+
+fn finishing_costs_no_launch(device: &Device) -> Result<()> {
+    let device = &crate::isolated(device);
+    let x = Pair::random(&mut Rng::with_seed(11), &[24, 200], DType::F16, device).tensor;
+    for result in [x.mean(&[1])?, x.sum(&[0])?, (-&x).argmax(&[1])?] {
+        result.eval()?;
+    }
+    assert_eq!(device.stats().launches, 3);
+    Ok(())
+}
+
 fn strided_inputs(device: &Device) -> Result<()> {
     let mut rng = Rng::with_seed(3);
     for _ in 0..12 {
@@ -113,9 +178,6 @@ fn with_specials(device: &Device) -> Pair {
 }
 
 fn positions(device: &Device) -> Result<()> {
-    let first_greatest = |terms: &[f64]| {
-        terms.iter().position(|&term| term.is_nan() || term == greatest(terms)).unwrap() as f64
-    };
     let ties = Pair::random(&mut Rng::with_seed(5), &[4, 300, 3], DType::I32, device);
     for (x, axes) in [(with_specials(device), &[1][..]), (ties.clone(), &[1]), (ties, &[0, 2])] {
         let found = x.tensor.argmax(&signed(axes))?;

@@ -1,20 +1,28 @@
 // A strict stand-in for libcuda. It is no GPU: it compiles each kernel for the host, and runs it at once.
 
-#include "launch.h"
 #include "stand_in.h"
+#include "threads.h"
 
 #include <cstring>
+#include <deque>
 #include <dlfcn.h>
 #include <fstream>
 #include <map>
 #include <mutex>
+#include <regex>
 #include <string>
 #include <sys/mman.h>
-#include <ucontext.h>
 #include <unistd.h>
-#include <vector>
+#include <utility>
+
+// A copy that the host has not seen end. An upload's source must not change until then, and a
+// download's bytes only arrive then.
+struct Copy { long number; char* host; std::string bytes; bool is_upload; };
 
 struct CUctx_st {
+    std::deque<Copy> copies;
+    long queued = 0;
+    std::map<char*, size_t> pinned;
     std::map<CUdeviceptr, size_t> allocations;
     size_t used = 0;
     int modules = 0;
@@ -22,10 +30,11 @@ struct CUctx_st {
     CUresult fault = CUDA_SUCCESS;
 };
 struct CUstream_st { CUcontext context; };
+struct CUevent_st { CUcontext context; long after; bool was_asked; };
 struct CUfunc_st {
     CUcontext context;
     unsigned max_threads;
-    bool has_barriers;
+    bool has_barriers, runs;
     void (*check)(Launch*);
     void (*block)();
     void (*thread)();
@@ -71,11 +80,39 @@ void require_stream(CUstream stream) {
 
 size_t rounded(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
+void queue_copy(const void* host, const void* source, size_t bytes) {
+    auto after = current()->pinned.upper_bound((char*)host);
+    require(after != current()->pinned.begin(), "a copy of memory that is not pinned would wait for the stream");
+    --after;
+    require((char*)host + bytes <= after->first + after->second, "a copy leaves its pinned memory");
+    current()->copies.push_back({++current()->queued, (char*)host, std::string((const char*)source, bytes), host == source});
+}
+
+void end_copies(long last) {
+    for (auto& copies = current()->copies; !copies.empty() && copies.front().number <= last; copies.pop_front()) {
+        const Copy& copy = copies.front();
+        require(!copy.is_upload || !memcmp(copy.host, copy.bytes.data(), copy.bytes.size()), "an upload's source changed before it ended");
+        if (!copy.is_upload) memcpy(copy.host, copy.bytes.data(), copy.bytes.size());
+    }
+}
+
+// Turns `asm("text" : "=r"(a) : "r"(b));`, which must be on one line, into `ptx("text", a, b);`.
+std::string without_assembly(std::string source) {
+    static const auto& operand = *new std::regex(R"re("[=+]?[rfh]"\(([^)]*)\))re");
+    for (size_t start = 0; (start = source.find("    asm", start)) != std::string::npos;) {
+        const size_t open = source.find('"', start), close = source.find('"', open + 1) + 1, end = source.find('\n', close);
+        std::string call = "ptx(" + source.substr(open, close - open);
+        for (std::sregex_iterator each(source.begin() + close, source.begin() + end, operand), none; each != none; ++each) call += ", " + each->str(1);
+        source.replace(start, end - start, call + ");");
+    }
+    return source;
+}
+
 // Compiles with checks for misaligned access and undefined arithmetic, and keeps the result.
 void* compile(const std::string& source) {
     std::ifstream file(FOLDER "/kernel_prelude.h");
     std::string text(std::istreambuf_iterator<char>(file), {});
-    text += source + "\nSTAND_IN_ENTRY(anygpu_main)\n";
+    text += without_assembly(source) + "\nSTAND_IN_ENTRY(anygpu_main)\n";
     std::string library = FOLDER "/kernels/" + std::to_string(std::hash<std::string>()(text)) + ".so";
     if (access(library.c_str(), R_OK)) {
         std::string own = library + "." + std::to_string(gettid());
@@ -85,45 +122,6 @@ void* compile(const std::string& source) {
         require(system(command.c_str()) == 0, "a kernel does not compile");
     }
     return dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
-}
-
-struct Fiber { ucontext_t context; bool is_done; char stack[256 << 10]; };
-ucontext_t scheduler;
-Fiber* fiber;
-CUfunction running;
-
-void barrier() { swapcontext(&fiber->context, &scheduler); }
-
-void fiber_main() {
-    running->thread();
-    fiber->is_done = true;
-}
-
-void run_block(Launch& launch) {
-    static Fiber* fibers = static_cast<Fiber*>(calloc(1024, sizeof(Fiber)));
-    const unsigned threads = launch.block.x * launch.block.y * launch.block.z;
-    running->block();
-    for (unsigned turn = 0, done = 0; done < threads; turn++) {
-        for (unsigned thread = 0; thread < threads; thread++) {
-            launch.thread_index = {thread % launch.block.x, thread / launch.block.x % launch.block.y, thread / launch.block.x / launch.block.y};
-            if (!running->has_barriers) {
-                running->thread();
-                done++;
-                continue;
-            }
-            fiber = &fibers[thread];
-            if (turn == 0) {
-                getcontext(&fiber->context);
-                fiber->context.uc_stack = {fiber->stack, 0, sizeof fiber->stack};
-                fiber->context.uc_link = &scheduler;
-                fiber->is_done = false;
-                makecontext(&fiber->context, fiber_main, 0);
-            }
-            swapcontext(&scheduler, &fiber->context);
-            done += fiber->is_done;
-        }
-        require(done == 0 || done == threads, "only part of a block reached a barrier");
-    }
 }
 
 }  // namespace
@@ -163,6 +161,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
         case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
         case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z: *value = 65535; break;
         case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: *value = 49152; break;
+        case CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT: *value = setting("STAND_IN_WATCHDOG", 0); break;
         case CU_DEVICE_ATTRIBUTE_INTEGRATED: *value = 0; break;
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = setting("STAND_IN_CARD", 86) / 10; break;
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = setting("STAND_IN_CARD", 86) % 10; break;
@@ -177,14 +176,43 @@ CUresult cuCtxPopCurrent(CUcontext* context) { *context = current(); depth--; re
 
 CUresult cuCtxDestroy(CUcontext context) {
     CALL
-    require(context->allocations.empty() && context->modules == 0, "a context is destroyed while in use");
+    require(context->allocations.empty() && context->pinned.empty() && context->modules == 0, "a context is destroyed while in use");
     delete context;
     return CUDA_SUCCESS;
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned) { CONTEXT_CALL *stream = new CUstream_st{current()}; return CUDA_SUCCESS; }
-CUresult cuStreamSynchronize(CUstream stream) { CONTEXT_CALL require(!stream || stream->context == current(), "another context's stream"); return CUDA_SUCCESS; }
+CUresult cuStreamSynchronize(CUstream stream) { CONTEXT_CALL require(!stream || stream->context == current(), "another context's stream"); end_copies(current()->queued); return CUDA_SUCCESS; }
 CUresult cuStreamQuery(CUstream stream) { CONTEXT_CALL require_stream(stream); return CUDA_ERROR_NOT_READY; }
+
+CUresult cuEventCreate(CUevent* event, unsigned flags) { CONTEXT_CALL require(flags == CU_EVENT_DISABLE_TIMING, "timing slows events"); *event = new CUevent_st{current(), 0, true}; return CUDA_SUCCESS; }
+CUresult cuEventDestroy(CUevent event) { CALL require(event->context == current(), "another context's event"); delete event; return current()->fault; }
+CUresult cuEventRecord(CUevent event, CUstream stream) { CONTEXT_CALL require_stream(stream); *event = {current(), current()->queued, false}; return CUDA_SUCCESS; }
+CUresult cuEventSynchronize(CUevent event) { CONTEXT_CALL end_copies(event->after); return CUDA_SUCCESS; }
+
+// Copies are still running when first asked about.
+CUresult cuEventQuery(CUevent event) {
+    CONTEXT_CALL
+    const bool is_running = !current()->copies.empty() && current()->copies.front().number <= event->after;
+    if (is_running && (!std::exchange(event->was_asked, true) || setting("STAND_IN_BUSY", 0))) return CUDA_ERROR_NOT_READY;
+    end_copies(event->after);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned flags) {
+    CONTEXT_CALL
+    require(flags == 0, "unexpected flags");
+    current()->pinned[static_cast<char*>(*pointer = malloc(bytes))] = bytes;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void* pointer) {
+    CALL
+    if (!current()->fault) end_copies(current()->queued);
+    require(current()->pinned.erase(static_cast<char*>(pointer)), "freeing what is not pinned");
+    free(pointer);
+    return current()->fault;
+}
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
     CONTEXT_CALL
@@ -198,9 +226,9 @@ CUresult cuMemAlloc(CUdeviceptr* pointer, size_t bytes) {
     CONTEXT_CALL
     require(bytes > 0, "an empty allocation");
     if (current()->used + bytes > size_t(setting("STAND_IN_MEMORY", 4L << 30))) return CUDA_ERROR_OUT_OF_MEMORY;
-    char* pages = static_cast<char*>(mmap(nullptr, rounded(bytes, PAGE) + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    char* pages = static_cast<char*>(mmap(nullptr, rounded(bytes, PAGE) + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
     if (pages == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
-    memset(pages, 0xff, rounded(bytes, PAGE));
+    if (!setting("STAND_IN_DRY", 0)) memset(pages, 0xff, rounded(bytes, PAGE));
     mprotect(pages + rounded(bytes, PAGE), PAGE, PROT_NONE);
     *pointer = CUdeviceptr(pages) + rounded(bytes, PAGE) - rounded(bytes, 256);
     current()->allocations[*pointer] = bytes;
@@ -220,6 +248,7 @@ CUresult cuMemFree(CUdeviceptr pointer) {
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
     CONTEXT_CALL
     stand_in_require_range(stream, reinterpret_cast<void*>(to), bytes);
+    queue_copy(from, from, bytes);
     memcpy(reinterpret_cast<void*>(to), from, bytes);
     return CUDA_SUCCESS;
 }
@@ -227,7 +256,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
     CONTEXT_CALL
     stand_in_require_range(stream, reinterpret_cast<void*>(from), bytes);
-    memcpy(to, reinterpret_cast<void*>(from), bytes);
+    queue_copy(to, reinterpret_cast<void*>(from), bytes);
     return CUDA_SUCCESS;
 }
 
@@ -241,13 +270,16 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     source.erase(0, source.find('\n') + 1);
     current()->modules++;
     guard.unlock();
-    void* library = compile(source);
-    require(library, "a kernel does not load");
-    auto symbol = [&](auto& function, const char* name) { function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(dlsym(library, name)); };
-    CUfunc_st function{current(), unsigned(atoi(&source[source.find("__launch_bounds__(") + 18])), source.find("__syncthreads") != std::string::npos, nullptr, nullptr, nullptr};
-    symbol(function.check, "stand_in_check");
-    symbol(function.block, "stand_in_block");
-    symbol(function.thread, "stand_in_thread");
+    const bool runs = !setting("STAND_IN_DRY", 0) || source.find("WGSL kernel `probe_") != std::string::npos;
+    CUfunc_st function{current(), unsigned(atoi(&source[source.find("__launch_bounds__(") + 18])), source.find("__syncthreads") != std::string::npos, runs, nullptr, nullptr, nullptr};
+    if (runs) {
+        void* library = compile(source);
+        require(library, "a kernel does not load");
+        auto symbol = [&](auto& function, const char* name) { function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(dlsym(library, name)); };
+        symbol(function.check, "stand_in_check");
+        symbol(function.block, "stand_in_block");
+        symbol(function.thread, "stand_in_thread");
+    }
     *module = new CUmod_st{function, source};
     return CUDA_SUCCESS;
 }
@@ -272,11 +304,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
     require(function->context == current() && shared == 0 && !extra, "a bad launch");
     require(gx && gy && gz && gx <= 2147483647 && gy <= 65535 && gz <= 65535, "the grid is empty or too large");
     require(bx && by && bz && bz <= 64 && bx * by * bz <= 1024 && bx * by * bz <= function->max_threads, "the block is empty or too large");
-    Launch launch{{gx, gy, gz}, {bx, by, bz}, {}, {}, parameters, barrier, require_range};
-    running = function;
+    if (!function->runs) return CUDA_SUCCESS;
+    Launch launch{{gx, gy, gz}, {bx, by, bz}, {}, {}, parameters, barrier, warp_instruction, require_range, is_broken("cvt"), nullptr, nullptr};
     function->check(&launch);
     for (Dim& at = launch.block_index; at.z < gz; at.z++)
         for (at.y = 0; at.y < gy; at.y++)
-            for (at.x = 0; at.x < gx; at.x++) run_block(launch);
+            for (at.x = 0; at.x < gx; at.x++) function->block(), run_block(launch, function->thread, function->has_barriers);
     return CUDA_SUCCESS;
 }

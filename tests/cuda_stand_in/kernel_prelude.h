@@ -45,6 +45,21 @@ ATOMIC(atomicAnd, old & x) ATOMIC(atomicOr, old | x) ATOMIC(atomicXor, old ^ x)
 ATOMIC(atomicMin, min(old, x)) ATOMIC(atomicMax, max(old, x)) ATOMIC(atomicExch, x)
 template <class T> inline T atomicCAS(T* at, T expected, T x) { T old = *at; if (old == expected) *at = x; return old; }
 
+extern "C" __attribute__((weak)) char __start_shared_memory[], __stop_shared_memory[];
+inline unsigned long __cvta_generic_to_shared(const void* at) { return (const char*)at - __start_shared_memory; }
+
+// The driver turns each `asm` statement into a call of this, with its operands in order.
+template <class... T> __attribute__((always_inline)) inline void ptx(const char* text, T&... operands) {
+    void* const at[] = {(void*)&operands...};
+    if (!__builtin_strcmp(text, "cvt.f32.f16 %0, %1;")) {
+        *(float*)at[0] = *(_Float16*)at[1];
+    } else if (!__builtin_strcmp(text, "cvt.rn.f16.f32 %0, %1;")) {
+        *(_Float16*)at[0] = bits<float>(*(unsigned*)at[1] & (launch->truncates_f16 ? ~0x1fffu : ~0u));
+    } else {
+        launch->warp_instruction(text, at);
+    }
+}
+
 // Each parameter is read as the kernel declares it. A pointer is followed by its size.
 template <class T> inline void check(void**, T*) {}
 template <class T> inline void check(void** parameter, T**) { launch->require_range(*(void**)parameter[0], *(unsigned*)parameter[1]); }
@@ -56,10 +71,8 @@ template <class... T, int... I> inline void call(void (*kernel)(T...), bool only
 }
 template <class... T> inline void call(void (*kernel)(T...), bool only_check) { call(kernel, only_check, Indices<__integer_pack(sizeof...(T))...>()); }
 
-extern "C" __attribute__((weak)) char __start_shared_memory[], __stop_shared_memory[];
-
 // Shared memory is dirty at the start of each block.
 #define STAND_IN_ENTRY(kernel) \
-    extern "C" void stand_in_check(Launch* state) { launch = state; call(kernel, true); } \
+    extern "C" void stand_in_check(Launch* state) { launch = state; launch->shared_start = __start_shared_memory; launch->shared_end = __stop_shared_memory; call(kernel, true); } \
     extern "C" void stand_in_thread() { call(kernel, false); } \
     extern "C" void stand_in_block() { for (char* at = __start_shared_memory; at != __stop_shared_memory; at++) *at = char(0xcd); }

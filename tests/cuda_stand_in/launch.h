@@ -5,5 +5,10 @@ struct Launch {
     Dim grid, block, block_index, thread_index;
     void** parameters;
     void (*barrier)();
+    // Runs a PTX instruction that all lanes of a warp take part in. The operands are its %0, %1, ..
+    void (*warp_instruction)(const char* text, void* const* operands);
     void (*require_range)(const void* start, unsigned long bytes);
+    bool truncates_f16;
+    // The kernel fills these in.
+    char *shared_start, *shared_end;
 };

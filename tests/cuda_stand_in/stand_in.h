@@ -7,16 +7,26 @@
 //   STAND_IN_NVRTC     NVRTC's version, likewise
 //   STAND_IN_REAL      a real NVRTC, which must then accept each kernel too
 //   STAND_IN_NO_COMPILE  if set, NVRTC refuses every kernel
+//   STAND_IN_WATCHDOG  1 if kernels have a time limit
+//   STAND_IN_BUSY      1 if queued copies end only when they are waited for
+//   STAND_IN_DRY       1 to run no kernel but anygpu's checks at first use, so that any work can be counted
+//   STAND_IN_BROKEN    `cvt` or `mma`: that instruction gives wrong values
 //   STAND_IN_FAULT     FUNCTION:N:CODE fails its Nth call. -1 hangs and -2 crashes
 #pragma once
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <cuda.h>
 
 inline long setting(const char* name, long fallback) {
     const char* value = getenv(name);
     return value ? atol(value) : fallback;
+}
+
+inline bool is_broken(const char* instruction) {
+    const char* broken = getenv("STAND_IN_BROKEN");
+    return broken && !strcmp(broken, instruction);
 }
 
 // A real driver might let misuse pass, or corrupt memory. This one stops the process.

@@ -33,6 +33,12 @@ def test_matmul_warns_or_fails_without_its_device(run):
     )
 
 
+@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
+def test_matmul_names_its_kernel(run, dtype):
+    output = run("examples/matmul", "--adapter", "wgpu", "--size", 64, "--dtype", dtype).stdout
+    assert "kernel: matmul_" in output and f"64 in {dtype}:" in output
+
+
 def test_custom_kernel(run):
     table = run("examples/custom_kernel").stdout.split("\n", 1)[1]
     assert json.loads(table) == [[group] * 10 for group in range(5)]

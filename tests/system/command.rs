@@ -7,7 +7,7 @@ use anygpu::{DType, Device, Selector, Tensor, bf16, internals::Configuration};
 use crate::process::{Finished, Folder, NO_DRIVERS, in_child};
 
 crate::tests! {
-    Nothing: misuse, bad_files, other_dtypes, runs_a_kernel, variable_replaces_auto, bench, a_result_past_the_limit;
+    Nothing: misuse, bad_files, other_dtypes, runs_a_kernel, variable_replaces_auto, bench, full_bench, a_result_past_the_limit;
     Linux: no_drivers_at_all, doctor, a_full_disk_leaves_the_old_file;
     Wgpu: placement_log_and_dump, tuning_is_kept_and_may_be_damaged, later_processes_use_the_winner, tables_list_every_route, files_cross_devices;
     MatrixUnits: tuning_tries_matrix_units;
@@ -107,6 +107,23 @@ fn bench() {
             .all(|key| rows[0][key].is_f64()),
         "{rows}"
     );
+}
+
+fn full_bench() {
+    let (folder, program) = (Folder::new(), env!("CARGO_BIN_EXE_anygpu"));
+    let run = |job: &str| {
+        let arguments = ["bench", "--full", "--json", "--adapter", "cpu", "--job", job];
+        Finished::of(folder.command(program, &[]).args(arguments))
+    };
+    let routes = run("softmax f32 16x100").expect(0, &[]).json();
+    let row = &routes[0]["jobs"][0];
+    assert_eq!(
+        (&row["job"], &row["launches"], &row["bytes_moved"]),
+        (&"softmax f32 16x100".into(), &1.into(), &12_800.into())
+    );
+    assert!(row["fraction_of_copy"].is_f64() && row["fraction_of_cublas"].is_null(), "{row}");
+    run("sofmax f32 16").expect(2, &["`sofmax`", "softmax"]);
+    run("matmul f32 16x16").expect(2, &["`16x16`"]);
 }
 
 fn no_drivers_at_all() {

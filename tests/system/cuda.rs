@@ -1,12 +1,13 @@
 //! The CUDA module against the stand-in in `tests/cuda_stand_in`: versions, libraries and faults.
 
-use anygpu::{DType, Device, Error, Selector, Tensor};
+use anygpu::{DType, Device, Error, Selector, Tensor, f16};
 
 use crate::process::{Folder, in_child};
 
 crate::tests! {
     StandIn: matmul_with_and_without_cublas, nvrtc_must_suit_the_driver_and_the_card, cubins_are_cached, identical_cards_stay_apart,
         naming_another_api_leaves_cuda_unloaded, every_failing_call_is_reported, a_route_that_does_not_open_gives_way,
+        uploads_and_releases_do_not_wait, uploads_wait_only_for_room, features_are_checked_before_use,
         out_of_memory_empties_the_pool, a_lost_device_stays_lost, the_doctor_survives_its_drivers;
 }
 
@@ -117,6 +118,8 @@ fn every_failing_call_is_reported() {
         "cuCtxCreate_v2",
         "cuStreamCreate",
         "cuMemAlloc_v2",
+        "cuMemHostAlloc",
+        "cuEventCreate",
         "cuMemcpyHtoDAsync_v2",
         "cuStreamSynchronize",
         "cuModuleLoadData",
@@ -140,6 +143,54 @@ fn a_route_that_does_not_open_gives_way() {
         &[("STAND_IN_FAULT", "cuCtxCreate_v2:1:46")],
         &["WARN", "skipping a route", "cuCtxCreate_v2"],
     );
+}
+
+fn uploads_and_releases_do_not_wait() {
+    // The stand-in also refuses a copy from memory that is not pinned, or that changes too soon.
+    in_child(&[("STAND_IN_FAULT", "cuStreamSynchronize:1:1")], 1, || {
+        let device = Device::require(Selector::Cuda).unwrap();
+        for len in [1, 1000, 30_000_000, 5] {
+            (Tensor::from_vec(vec![1f32; len], &[len], &device).unwrap() + 1.0).eval().unwrap();
+        }
+        assert_eq!(device.stats().waits, 0);
+        // The one wait that is to fail, which shows that there was none before.
+        assert!(device.sync().unwrap_err().to_string().contains("cuStreamSynchronize"));
+    });
+}
+
+fn uploads_wait_only_for_room() {
+    in_child(&[("STAND_IN_BUSY", "1")], 1, || {
+        let device = Device::require(Selector::Cuda).unwrap();
+        let values: Vec<u32> = (0..25 << 20).collect();
+        let x = Tensor::from_vec(values.clone(), &[values.len()], &device).unwrap();
+        assert_eq!(device.stats().waits, 1, "100 MiB is past the 64 that may be staged");
+        assert!(x.to_vec::<u32>().unwrap() == values);
+    });
+}
+
+fn features_are_checked_before_use() {
+    let folder = Folder::new();
+    // 3 + 2^-10 + 2^-10 + 2^-10 is a tie that has to round up.
+    let row = [3.0, 0.0, 0.0, 1.0 / 1024.0].into_iter().chain([0.0; 10]).chain([1.0 / 1024.0; 2]);
+    folder.save("a.npy", row.map(f16::from_f32).collect::<Vec<_>>().repeat(20), &[20, 16]);
+    folder.save("b.npy", vec![f16::ONE; 320], &[16, 20]);
+    for (setting, parts) in [
+        (("STAND_IN_BROKEN", ""), &["kernel matmul_cooperative"][..]),
+        (("STAND_IN_BROKEN", "mma"), &["in place of its matrix units", "kernel matmul_shared"]),
+        (("STAND_IN_BROKEN", "cvt"), &["in place of its conversions", "kernel matmul_cooperative"]),
+        (("STAND_IN_CARD", "75"), &["kernel matmul_shared"]),
+    ] {
+        let variables = [OWN_KERNEL, ("RUST_LOG", "anygpu=debug"), setting];
+        let log = folder
+            .anygpu(&format!("matmul a.npy b.npy -o c.npy {CUDA}"), &variables)
+            .expect(0, parts)
+            .stderr;
+        assert_eq!(log.contains("in place of"), parts.len() == 2, "{log}");
+        assert_eq!(
+            folder.load("c.npy").to_vec::<f16>().unwrap(),
+            [f16::from_f32(3.0 + 4.0 / 1024.0); 400]
+        );
+    }
 }
 
 fn out_of_memory_empties_the_pool() {

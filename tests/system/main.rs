@@ -3,7 +3,9 @@
 
 mod application;
 mod command;
+mod counts;
 mod cuda;
+mod heap;
 mod lifetime;
 mod process;
 #[path = "../support/routes.rs"]
@@ -66,9 +68,16 @@ fn lack(need: Need) -> Option<&'static str> {
 }
 
 fn main() {
-    let tests = [command::tests, training::tests, application::tests, cuda::tests, lifetime::tests]
-        .into_iter()
-        .flat_map(|tests| tests());
+    let tests = [
+        command::tests,
+        training::tests,
+        application::tests,
+        cuda::tests,
+        counts::tests,
+        lifetime::tests,
+    ]
+    .into_iter()
+    .flat_map(|tests| tests());
     if let Ok(name) = std::env::var(process::CHILD) {
         return tests.into_iter().filter(|test| test.name == name).for_each(|test| (test.run)());
     }

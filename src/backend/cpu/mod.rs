@@ -15,18 +15,19 @@ mod reader;
 mod reduce;
 mod simd;
 
-use std::{ops::Range, sync::Arc};
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 pub(crate) use self::interpreter::Program;
-use super::{
-    Argument, Backend, Check, Counters, Engine, HostBuffer, KernelName, MatmulPlan, Memory, Route,
-    RowKernel, Storage, Survey, host,
-};
+use super::{Argument, Backend, Engine, KernelName, Part, Route, Survey, slices};
 use crate::{
-    Api, DType, DeviceInfo, DeviceKind, Limits, Result,
+    Api, DType, DeviceInfo, DeviceKind, Error, Limits, Result,
     layout::Layout,
-    op::{Chain, Gather, Matmul, MatmulSize, Reduction},
+    op::{Chain, Matmul, Op, Reduce, View},
     shader::{Shader, ShaderCache},
+    storage::{Check, Counters, HostBuffer, Memory, Storage, host},
 };
 
 pub(crate) fn survey() -> Survey {
@@ -46,82 +47,138 @@ pub(crate) fn survey() -> Survey {
     let mut info = DeviceInfo::new(&name, DeviceKind::Cpu, Api::Cpu, driver, limits);
     info.memory_bytes = *host::MEMORY_BYTES;
     let route = Route::new(info, |info| {
-        let counters = Counters::default();
-        Ok(Engine::new(info, counters.clone(), Cpu { counters, programs: ShaderCache::default() }))
+        let cpu = Cpu {
+            info: info.clone(),
+            counters: Arc::default(),
+            programs: ShaderCache::default(),
+            memory_limit: AtomicU64::new(u64::MAX),
+        };
+        Ok(Engine::new(info, cpu.counters.clone(), cpu))
     });
     Survey::of([route])
 }
 
 struct Cpu {
-    counters: Counters,
+    info: DeviceInfo,
+    counters: Arc<Counters>,
     programs: ShaderCache<u64, Program>,
+    memory_limit: AtomicU64,
 }
 
 impl Cpu {
-    fn ran(&self, kernel: &'static str) -> Result<KernelName> {
-        self.counters.lock().launches += 1;
-        Ok(kernel.into())
+    fn check_room(&self, bytes: usize) -> Result<()> {
+        let (requested, limit) = (bytes as u64, self.memory_limit.load(Relaxed));
+        if self.counters.live_bytes.get().saturating_add(requested) > limit {
+            return Err(Error::OutOfMemory { device: self.info.to_string(), requested, limit });
+        }
+        Ok(())
+    }
+
+    /// As a tree of passes, each of which leaves a few partial results along the axis.
+    fn reduce(&self, op: &Reduce, output: &mut Storage) -> Result<()> {
+        let &Reduce { ref chain, terms, reduction, axis } = op;
+        let mut level = chain.up_to(terms);
+        loop {
+            let mut shape = level.shape.clone();
+            shape[axis] = reduce::parts(&shape, axis);
+            if shape[axis] == 1 && terms == chain.last() {
+                reduce::run(&level, reduction, axis, 1, output.host_bytes_mut());
+                return Ok(());
+            }
+            let layout = Layout::contiguous(&shape);
+            let mut partials = self.allocate(level.dtype(), layout.len())?;
+            reduce::run(&level, reduction, axis, shape[axis], partials.host_bytes_mut());
+            let partials = View { storage: Arc::new(partials), layout };
+            if shape[axis] == 1 {
+                let place = Layout::contiguous(&[output.len]);
+                elementwise::run(&chain.after(terms, partials), output.host_bytes_mut(), &place);
+                return Ok(());
+            }
+            level = Chain::copy(partials);
+        }
+    }
+
+    fn matmul(&self, product: &Matmul, output: &mut Storage) -> Result<KernelName> {
+        let multiply = |product: &Matmul, output: &mut Storage| {
+            let kernel = matmul::run(product, output.host_bytes_mut());
+            self.count(Op::Matmul(product), output);
+            Ok(KernelName::Plain(kernel))
+        };
+        match matmul::slice_depth(product.size()) {
+            depth if depth >= product.size().k && output.dtype == output.dtype.wide() => {
+                multiply(product, output)
+            }
+            depth => slices::in_slices(self, product, depth, output, multiply),
+        }
+    }
+
+    fn count(&self, op: Op<'_>, output: &Storage) {
+        let written = op.len() * output.dtype.size();
+        let read = match op {
+            Op::Gather(gather) => written + 4 * gather.indices.layout.len(),
+            _ => op.sources().map(|(source, layout)| layout.distinct() * source.dtype.size()).sum(),
+        };
+        self.counters.launches.add(1);
+        self.counters.bytes_moved.add((read + written) as u64);
     }
 }
 
 impl Backend for Cpu {
-    fn allocate(&self, dtype: DType, len: usize) -> Result<Memory> {
-        HostBuffer::allocate(dtype, len).map(Memory::Host)
+    fn allocate(&self, dtype: DType, len: usize) -> Result<Storage> {
+        self.check_room(len * dtype.size())?;
+        self.upload(HostBuffer::allocate(dtype, len)?)
     }
 
-    fn upload(&self, values: HostBuffer) -> Result<Memory> {
-        Ok(Memory::Host(values))
+    fn upload(&self, values: HostBuffer) -> Result<Storage> {
+        self.check_room(values.bytes().len())?;
+        Ok(Storage::new(values.dtype(), values.len(), Memory::Host(values), &self.counters))
     }
 
-    fn download(&self, storage: &Storage, range: Range<usize>) -> Result<HostBuffer> {
-        let size = storage.dtype.size();
-        HostBuffer::from_bytes(
-            storage.dtype,
-            &storage.host_bytes()[range.start * size..range.end * size],
-        )
+    fn download(&self, parts: &[Part<'_>]) -> Result<Vec<HostBuffer>> {
+        let copy = |part: &Part<'_>| {
+            HostBuffer::from_bytes(part.storage.dtype, &part.storage.host_bytes()[part.bytes()])
+        };
+        parts.iter().map(copy).collect()
     }
 
-    fn elementwise(
-        &self,
-        chain: &Chain,
-        output: &mut Storage,
-        place: &Layout,
-    ) -> Result<KernelName> {
-        elementwise::run(chain, output.host_bytes_mut(), place);
-        self.ran("elementwise")
+    fn supports(&self, op: Op<'_>) -> bool {
+        match op {
+            Op::Elementwise(_) | Op::Reduce(_) | Op::Gather(_) => true,
+            Op::Normalize(op) => normalize::supports(op),
+            // A bias that stays pending is added on the way to whatever comes next.
+            Op::Matmul(product) => product.dtype().is_float() && product.bias.is_none(),
+        }
     }
 
-    fn reduction_parts(&self, shape: &[usize], axis: usize) -> usize {
-        reduce::parts(shape, axis)
+    fn run(&self, op: Op<'_>, output: &mut Storage) -> Result<KernelName> {
+        let kernel = match op {
+            Op::Matmul(product) => return self.matmul(product, output),
+            Op::Reduce(op) => self.reduce(op, output).map(|()| "reduce")?,
+            Op::Elementwise(op) => {
+                elementwise::run(&op.chain, output.host_bytes_mut(), &op.place);
+                "elementwise"
+            }
+            Op::Gather(op) => {
+                gather::run(op, output.host_bytes_mut());
+                "gather"
+            }
+            Op::Normalize(op) => {
+                normalize::run(op, output.host_bytes_mut());
+                "normalize"
+            }
+        };
+        self.count(op, output);
+        Ok(KernelName::Plain(kernel))
     }
 
-    fn reduce(
-        &self,
-        chain: &Chain,
-        reduction: Reduction,
-        axis: usize,
-        parts: usize,
-        output: &mut Storage,
-    ) -> Result<KernelName> {
-        reduce::run(chain, reduction, axis, parts, output.host_bytes_mut());
-        self.ran("reduce")
+    fn limit_memory(&self, bytes: u64) -> Result<()> {
+        self.memory_limit.store(bytes, Relaxed);
+        Ok(())
     }
 
-    fn row_kernel(&self, dtype: DType, columns: usize) -> Option<RowKernel> {
-        normalize::takes(dtype, columns).then_some(normalize::run)
-    }
-
-    fn matmul_plan(&self, size: MatmulSize, _: DType) -> MatmulPlan {
-        MatmulPlan::Tiled { depth: matmul::slice_depth(size) }
-    }
-
-    fn matmul(&self, product: &Matmul, output: &mut Storage) -> Result<KernelName> {
-        self.ran(matmul::run(product, output.host_bytes_mut()))
-    }
-
-    fn gather(&self, gather: &Gather, output: &mut Storage) -> Result<KernelName> {
-        gather::run(gather, output.host_bytes_mut());
-        self.ran("gather")
+    fn release_memory(&self) -> Result<()> {
+        host::release();
+        Ok(())
     }
 
     fn dispatch(
@@ -131,11 +188,11 @@ impl Backend for Cpu {
         workgroups: [u32; 3],
     ) -> Result<Option<Check>> {
         let program = self.programs.get_or_compile(&shader.id, || {
-            self.counters.lock().compiles += 1;
+            self.counters.compiles.add(1);
             Program::compile(shader)
         })?;
         program.run(arguments, workgroups)?;
-        self.counters.lock().launches += 1;
+        self.counters.launches.add(1);
         Ok(None)
     }
 }

@@ -1,4 +1,4 @@
-//! Softmax and layer normalisation in one pass over memory, since a row stays in the cache.
+//! Softmax and the norms in one pass over memory, since a row stays in the cache.
 
 use std::ops::RangeInclusive;
 
@@ -12,8 +12,7 @@ use super::{
 };
 use crate::{
     DType,
-    backend::Storage,
-    op::{Chain, Normalization},
+    op::{Chain, Normalization, Normalize, View},
 };
 
 /// Shorter rows do not fill a vector, and longer ones are better divided among threads.
@@ -28,17 +27,21 @@ const TASK: usize = 8 * GROUP;
 /// Running results kept side by side.
 const LANES: usize = 16;
 
-pub(super) fn takes(dtype: DType, columns: usize) -> bool {
-    dtype.wide() == DType::F32 && COLUMNS.contains(&columns)
+pub(super) fn supports(op: &Normalize) -> bool {
+    op.chain.dtype().wide() == DType::F32
+        && COLUMNS.contains(&op.columns())
+        && op.place.as_range().is_some()
 }
 
-pub(super) fn run(chain: &Chain, normalization: Normalization, output: &mut Storage) {
-    let (dtype, columns) = (chain.dtype(), chain.shape[chain.shape.len() - 1]);
+pub(super) fn run(op: &Normalize, output: &mut [u8]) {
+    let &Normalize { ref chain, normalization, .. } = op;
+    let (dtype, columns) = (chain.dtype(), op.columns());
+    let [gain, bias] = [&op.gain, &op.bias].map(|view| view.as_ref().map(widened));
     let (size, group) = (dtype.size(), GROUP.next_multiple_of(columns));
     let groups = TASK.div_ceil(group);
     parallel::for_each(
         parallel::threads_for(chain.len(), TASK),
-        output.host_bytes_mut().chunks_mut(groups * group * size).enumerate(),
+        output.chunks_mut(groups * group * size).enumerate(),
         || (Evaluator::new(chain), Scratch::default()),
         |(evaluator, scratch), (task, output)| {
             for (index, out) in output.chunks_mut(group * size).enumerate() {
@@ -52,7 +55,26 @@ pub(super) fn run(chain: &Chain, normalization: Normalization, output: &mut Stor
                 } else {
                     rows::<false>(normalization, values, columns, [next, out]);
                 }
+                gain.iter().for_each(|gain| update_rows(values, gain, |x, gain| x * gain));
+                bias.iter().for_each(|bias| update_rows(values, bias, |x, bias| x + bias));
                 convert::narrow(dtype, cast_slice(values), out);
+            }
+        },
+    );
+}
+
+fn widened(vector: &View) -> Vec<f32> {
+    let mut values = vec![0.0; vector.layout.len()];
+    Evaluator::new(&Chain::copy(vector.clone())).fill(0..values.len(), cast_slice_mut(&mut values));
+    values
+}
+
+fn update_rows(values: &mut [f32], vector: &[f32], update: impl Fn(f32, f32) -> f32) {
+    simd::vectorize(
+        #[inline(always)]
+        || {
+            for row in values.chunks_exact_mut(vector.len()) {
+                row.iter_mut().zip(vector).for_each(|(x, &other)| *x = update(*x, other));
             }
         },
     );
@@ -79,7 +101,12 @@ fn rows<const FUSED: bool>(
                 match normalization {
                     Normalization::Softmax => softmax::<FUSED>(row, &mut fetch),
                     Normalization::LogSoftmax => log_softmax::<FUSED>(row, &mut fetch),
-                    Normalization::Layer { epsilon } => layer_norm(row, epsilon, &mut fetch),
+                    Normalization::Layer { epsilon } => {
+                        standardize::<true>(row, epsilon, &mut fetch)
+                    }
+                    Normalization::Rms { epsilon } => {
+                        standardize::<false>(row, epsilon, &mut fetch)
+                    }
                 }
             }
         },
@@ -115,18 +142,31 @@ fn log_softmax<const FUSED: bool>(row: &mut [f32], fetch: impl FnMut()) {
     row.iter_mut().for_each(|x| *x = (*x - max) - logarithm);
 }
 
+/// Layer norm, or RMS norm if the values are not `CENTRED`.
 #[inline(always)]
-fn layer_norm(row: &mut [f32], epsilon: f64, fetch: impl FnMut()) {
+fn standardize<const CENTRED: bool>(row: &mut [f32], epsilon: f64, fetch: impl FnMut()) {
     let len = row.len() as f32;
     // A rounded mean is a good origin. What remains of the true one is then small, and exact.
-    let origin = sum(row, |x| *x, || ()) / len;
-    let offset = sum(row, |x| *x - origin, || ()) / len;
-    let square = |x: &mut f32| {
-        *x = (*x - origin) - offset;
-        *x * *x
+    let origin = if CENTRED { sum(row, |x| *x, || ()) / len } else { 0.0 };
+    let offset = if CENTRED { sum(row, |x| *x - origin, || ()) / len } else { 0.0 };
+    let square = |x: &mut f32| ((*x - origin) - offset) * ((*x - origin) - offset);
+    let variance = sum(row, square, fetch) / len + epsilon as f32;
+    if !(1e-30..=f32::MAX).contains(&variance) {
+        return standardize_in_doubles(row, CENTRED, epsilon);
+    }
+    let scale = 1.0 / variance.sqrt();
+    row.iter_mut().for_each(|x| *x = ((*x - origin) - offset) * scale);
+}
+
+/// For values whose squares are out of f32's range.
+#[cold]
+fn standardize_in_doubles(row: &mut [f32], is_centred: bool, epsilon: f64) {
+    let mean_of = |term: &dyn Fn(f64) -> f64| {
+        row.iter().map(|&x| term(x.into())).sum::<f64>() / row.len() as f64
     };
-    let scale = 1.0 / (sum(row, square, fetch) / len + epsilon as f32).sqrt();
-    row.iter_mut().for_each(|x| *x *= scale);
+    let mean = if is_centred { mean_of(&|x| x) } else { 0.0 };
+    let deviation = (mean_of(&|x| (x - mean) * (x - mean)) + epsilon).sqrt();
+    row.iter_mut().for_each(|x| *x = ((f64::from(*x) - mean) / deviation) as f32);
 }
 
 /// It may pass over a NaN, which then spoils the sum instead.

@@ -32,6 +32,7 @@ pub(super) fn rule(primitive: Primitive, from: DType, to: DType) -> Rule {
             lanes!(|a: u32, b: u64, c: u64| -> u64 { if a != 0 { b } else { c } })
         }
         Primitive::Select => lanes!(|a: u32, b: u32, c: u32| -> u32 { if a != 0 { b } else { c } }),
+        Primitive::Rank => rank(from.wide()),
         Primitive::RandomLow => {
             lanes!(|a: u32, b: u32, c: u32| -> u32 { math::threefry(a, b, c)[0] })
         }
@@ -164,6 +165,30 @@ fn redo_large_angles(out: &mut [u8], angles: &[u8], exact: fn(f32) -> f32) {
         results
             .filter(|&(_, &angle)| is_large(angle))
             .for_each(|(out, &angle)| *out = exact(angle));
+    }
+}
+
+fn rank(from: DType) -> Rule {
+    #[inline(always)]
+    fn key(order: i32, position: u32) -> i64 {
+        i64::from(order) << 32 | i64::from(position)
+    }
+    match from {
+        DType::F32 => lanes!(|a: u32, b: f32| -> i64 {
+            let size = b.abs().to_bits() as i32;
+            key(
+                if b.is_nan() {
+                    i32::MIN
+                } else if b < 0.0 {
+                    -size
+                } else {
+                    size
+                },
+                a,
+            )
+        }),
+        DType::I32 => lanes!(|a: u32, b: i32| -> i64 { key(b, a) }),
+        _ => lanes!(|a: u32, b: i32| -> i64 { key(b ^ i32::MIN, a) }),
     }
 }
 

@@ -7,9 +7,9 @@ use bytemuck::cast_slice_mut;
 use super::{convert, simd::Scratch};
 use crate::{
     DType,
-    backend::Storage,
     layout::{Layout, Run},
     op::Input,
+    storage::Storage,
 };
 
 pub(super) struct Reader<'a> {

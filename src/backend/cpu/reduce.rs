@@ -22,8 +22,14 @@ const CHAIN: usize = 128;
 /// Terms in a task.
 const TASK: usize = 1 << 16;
 
+/// Bounds the memory for partial results, where the terms themselves take none.
+const MAX_PARTIALS: usize = 1 << 24;
+
+/// How many partial results one pass leaves along the axis.
 pub(super) fn parts(shape: &[usize], axis: usize) -> usize {
-    shape[axis].div_ceil(if axis + 1 == shape.len() { CHAIN * LANES } else { CHAIN })
+    let results = shape.iter().product::<usize>() / shape[axis];
+    let parts = shape[axis].div_ceil(if axis + 1 == shape.len() { CHAIN * LANES } else { CHAIN });
+    parts.min(MAX_PARTIALS / results).max(1)
 }
 
 pub(super) fn run(

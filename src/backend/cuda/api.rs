@@ -12,7 +12,7 @@ use super::{
 };
 use crate::backend::gpu::driver::{DriverResult, Fault};
 
-/// A context, stream, module, function or library handle.
+/// A context, stream, event, module, function or library handle, or pinned memory.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub(super) struct Opaque(*mut c_void);
@@ -21,6 +21,12 @@ pub(super) struct Opaque(*mut c_void);
 unsafe impl Send for Opaque {}
 // SAFETY: as above.
 unsafe impl Sync for Opaque {}
+
+impl Opaque {
+    pub fn as_bytes(self) -> *mut u8 {
+        self.0.cast()
+    }
+}
 
 impl Default for Opaque {
     fn default() -> Self {
@@ -53,6 +59,13 @@ functions! {
     fn cuMemGetInfo_v2(&mut usize, &mut usize) -> Status;
     fn cuMemAlloc_v2(&mut DevicePointer, usize) -> Status;
     fn cuMemFree_v2(DevicePointer) -> Status;
+    fn cuMemHostAlloc(&mut Opaque, usize, c_uint) -> Status;
+    fn cuMemFreeHost(Opaque) -> Status;
+    fn cuEventCreate(&mut Opaque, c_uint) -> Status;
+    fn cuEventRecord(Opaque, Opaque) -> Status;
+    fn cuEventQuery(Opaque) -> Status;
+    fn cuEventSynchronize(Opaque) -> Status;
+    fn cuEventDestroy_v2(Opaque) -> Status;
     fn cuMemcpyHtoDAsync_v2(DevicePointer, *const u8, usize, Opaque) -> Status;
     fn cuMemcpyDtoHAsync_v2(*mut u8, DevicePointer, usize, Opaque) -> Status;
     fn cuModuleLoadData(&mut Opaque, *const u8) -> Status;
@@ -72,6 +85,7 @@ pub(super) enum Attribute {
     MaxGridDimY = 6,
     MaxGridDimZ = 7,
     MaxSharedMemoryPerBlock = 8,
+    KernelExecTimeout = 17,
     Integrated = 18,
     ComputeCapabilityMajor = 75,
     ComputeCapabilityMinor = 76,

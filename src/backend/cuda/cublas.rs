@@ -22,6 +22,7 @@ functions! {
     fn cublasCreate_v2(&mut Opaque) -> Status;
     fn cublasDestroy_v2(Opaque) -> Status;
     fn cublasSetStream_v2(Opaque, Opaque) -> Status;
+    fn cublasSetMathMode(Opaque, c_int) -> Status;
     fn cublasGemmStridedBatchedEx(
         Opaque, c_int, c_int, c_int, c_int, c_int, *const u8,
         DevicePointer, DataType, c_int, c_longlong,
@@ -48,6 +49,10 @@ pub(super) enum ComputeType {
     F32Pedantic = 69,
     F64 = 70,
 }
+
+/// `CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION`. Without it, the parts of a 16-bit result may
+/// be added up in 16 bits.
+pub(super) const SUM_IN_FULL_PRECISION: c_int = 16;
 
 const DEFAULT_ALGORITHM: c_int = -1;
 const ALLOC_FAILED: Status = 3;
@@ -112,12 +117,17 @@ impl Cublas {
         product: &VendorMatmul<'_>,
         address: impl Fn(&Handle) -> DevicePointer,
     ) -> DriverResult<()> {
-        let VendorMatmul { dtype, size, lhs, rhs, output } = product;
-        let (input, result, compute) = match dtype {
-            DType::F64 => (DataType::F64, DataType::F64, ComputeType::F64),
-            DType::F16 => (DataType::F16, DataType::F32, ComputeType::F32),
-            DType::BF16 => (DataType::BF16, DataType::F32, ComputeType::F32),
-            _ => (DataType::F32, DataType::F32, ComputeType::F32Pedantic),
+        let VendorMatmul { dtype, output_dtype, size, lhs, rhs, output } = product;
+        let [input, result] = [dtype, output_dtype].map(|dtype| match dtype {
+            DType::F64 => DataType::F64,
+            DType::F16 => DataType::F16,
+            DType::BF16 => DataType::BF16,
+            _ => DataType::F32,
+        });
+        let compute = match dtype {
+            DType::F64 => ComputeType::F64,
+            DType::F32 => ComputeType::F32Pedantic,
+            _ => ComputeType::F32,
         };
         let (one, zero): (*const u8, *const u8) = match dtype {
             DType::F64 => (std::ptr::from_ref(&1f64).cast(), std::ptr::from_ref(&0f64).cast()),
@@ -147,7 +157,7 @@ impl Cublas {
                     lhs.leading as c_int,
                     lhs.batch_stride as c_longlong,
                     zero,
-                    start(output, dtype.wide()),
+                    start(output, *output_dtype),
                     result,
                     output.leading as c_int,
                     output.batch_stride as c_longlong,

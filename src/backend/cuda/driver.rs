@@ -1,99 +1,38 @@
 //! The driver over a CUDA device: one context, and one stream.
 
 use std::{
-    ffi::{CString, c_int},
-    ops::Range,
+    ffi::CString,
     sync::{Arc, OnceLock},
 };
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::{
     Card,
-    api::{Cuda, DevicePointer, NOT_READY, Opaque, call},
+    api::{Attribute, DevicePointer, NOT_READY, Opaque, call},
+    context::{Buffer, Context, address},
     cublas::Cublas,
     locate::Loadable,
     nvrtc::Nvrtc,
+    pinned::Transfers,
 };
 use crate::{
     DType,
-    backend::gpu::driver::{
-        Binding, Doubles, Driver, DriverResult, Fault, Handle, Ticket, Traits, VendorMatmul,
+    backend::{
+        gpu::{
+            driver::{
+                Binding, Capabilities, Download, Driver, DriverResult, Fault, Handle, VendorMatmul,
+            },
+            staging,
+        },
+        tuning::MatrixUnits,
     },
-    shader::{Shader, c},
+    shader::{Doubles, NumberTypes, Shader, c},
 };
 
-const STREAM_NON_BLOCKING: u32 = 1;
-
-/// A context of our own, so that the host's settings of the primary one do not apply, and so that a
-/// new one can be tried while tensors of a lost device still hold this.
-struct Context {
-    cuda: &'static Cuda,
-    handle: Opaque,
-    stream: Opaque,
-}
-
-impl Context {
-    fn create(cuda: &'static Cuda, device: c_int) -> DriverResult<Self> {
-        let mut handle = Opaque::default();
-        // SAFETY: a new context is current, and is popped whether or not its stream could be made.
-        unsafe {
-            call!(cuda, cuCtxCreate_v2(&mut handle, 0, device))?;
-            let mut context = Self { cuda, handle, stream: Opaque::default() };
-            let created = call!(cuda, cuStreamCreate(&mut context.stream, STREAM_NON_BLOCKING));
-            created.and(call!(cuda, cuCtxPopCurrent_v2(&mut handle))).map(|()| context)
-        }
-    }
-
-    /// Makes calls with this context current, and then restores the thread's own.
-    fn current<T>(&self, calls: impl FnOnce(&Cuda) -> DriverResult<T>) -> DriverResult<T> {
-        // SAFETY: the context lives as long as `self`.
-        unsafe { call!(self.cuda, cuCtxPushCurrent_v2(self.handle)) }?;
-        let result = calls(self.cuda);
-        // SAFETY: this undoes the push above.
-        let popped = unsafe { call!(self.cuda, cuCtxPopCurrent_v2(&mut Opaque::default())) };
-        result.and_then(|value| popped.map(|()| value))
-    }
-
-    fn sync(&self) -> DriverResult<()> {
-        // SAFETY: the stream lives as long as its context.
-        self.current(|cuda| unsafe { call!(cuda, cuStreamSynchronize(self.stream)) })
-    }
-
-    /// Releases something once the stream is done with it. Nobody is there to take an error.
-    fn release(&self, release: impl FnOnce(&Cuda) -> DriverResult<()>) {
-        if let Err(fault) = self.sync().and(self.current(release)) {
-            log::debug!(target: "anygpu::cuda", "while releasing: {fault}");
-        }
-    }
-}
-
-impl Drop for Context {
-    fn drop(&mut self) {
-        let drained = self.sync();
-        // SAFETY: all that was made in the context held it, so is gone. The stream goes with it.
-        let destroyed = unsafe { call!(self.cuda, cuCtxDestroy_v2(self.handle)) };
-        if let Err(fault) = drained.and(destroyed) {
-            log::debug!(target: "anygpu::cuda", "while closing: {fault}");
-        }
-    }
-}
-
-struct Buffer {
-    context: Arc<Context>,
-    address: DevicePointer,
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        // SAFETY: the address is from `cuMemAlloc`, and this is its one owner.
-        self.context.release(|cuda| unsafe { call!(cuda, cuMemFree_v2(self.address)) });
-    }
-}
-
-fn address(buffer: &Handle) -> DevicePointer {
-    buffer.get::<Buffer>().address
-}
+/// The first architecture with `mma.m16n8k16`.
+const FIRST_WITH_MATRIX_UNITS: u32 = 80;
 
 struct Kernel {
     context: Arc<Context>,
@@ -128,14 +67,19 @@ pub(super) struct CudaDriver {
     card: Card,
     nvrtc: &'static Nvrtc,
     target: u32,
+    has_watchdog: bool,
+    transfers: Transfers,
     /// Loaded at the first product, since it is large.
     blas: OnceLock<Option<Blas>>,
 }
 
 impl CudaDriver {
     pub fn open(card: Card, nvrtc: &'static Nvrtc, target: u32) -> DriverResult<Self> {
+        let context = Arc::new(Context::create(card.cuda, card.device)?);
         Ok(Self {
-            context: Arc::new(Context::create(card.cuda, card.device)?),
+            has_watchdog: card.attribute(Attribute::KernelExecTimeout)? != 0,
+            transfers: Transfers::new(context.clone()),
+            context,
             card,
             nvrtc,
             target,
@@ -152,6 +96,10 @@ impl CudaDriver {
                     call!(library, cublasCreate_v2(&mut handle))?;
                     let blas =
                         Blas { context: self.context.clone(), library, handle: Mutex::new(handle) };
+                    call!(
+                        library,
+                        cublasSetMathMode(handle, super::cublas::SUM_IN_FULL_PRECISION)
+                    )?;
                     call!(library, cublasSetStream_v2(handle, self.context.stream)).map(|()| blas)
                 }
             })
@@ -173,8 +121,15 @@ impl CudaDriver {
 }
 
 impl Driver for CudaDriver {
-    fn traits(&self) -> Traits {
-        Traits { alignment: 32, f16: true, i64: true, f64: Doubles::Full, matrix_units: None }
+    fn capabilities(&self) -> Capabilities {
+        let units = MatrixUnits { size: 16, subgroup: 32, takes_bf16: true };
+        Capabilities {
+            alignment: 32,
+            numbers: NumberTypes { f16: true, i64: true, f64: Doubles::Full },
+            matrix_units: (self.target >= FIRST_WITH_MATRIX_UNITS).then_some(units),
+            has_watchdog: self.has_watchdog,
+            bounds_its_queue: true,
+        }
     }
 
     fn allocate(&self, bytes: u64) -> DriverResult<Handle> {
@@ -186,24 +141,12 @@ impl Driver for CudaDriver {
         Ok(Handle::new(Buffer { context: self.context.clone(), address }))
     }
 
-    fn write(&self, buffer: &Handle, offset: u64, bytes: &[u8]) -> DriverResult<()> {
-        let (to, stream) = (address(buffer) + offset, self.context.stream);
-        // SAFETY: the range is within the buffer, and the wait below keeps the bytes alive for it.
-        let queued = self.context.current(|cuda| unsafe {
-            call!(cuda, cuMemcpyHtoDAsync_v2(to, bytes.as_ptr(), bytes.len(), stream))
-        });
-        self.sync().and(queued)
+    fn write(&self, buffer: &Handle, offset: u64, bytes: &[u8]) -> DriverResult<u64> {
+        self.transfers.upload(address(buffer) + offset, bytes)
     }
 
-    fn read<'a>(&'a self, buffer: &'a Handle, range: Range<u64>) -> DriverResult<Ticket<'a>> {
-        Ok(Box::new(move |out| {
-            let (from, stream) = (address(buffer) + range.start, self.context.stream);
-            // SAFETY: the range is within the buffer, and the wait below keeps `out` alive for it.
-            let queued = self.context.current(|cuda| unsafe {
-                call!(cuda, cuMemcpyDtoHAsync_v2(out.as_mut_ptr(), from, out.len(), stream))
-            });
-            self.sync().and(queued)
-        }))
+    fn read(&self, downloads: &mut [Download<'_>]) -> DriverResult<()> {
+        staging::read(&self.transfers, downloads)
     }
 
     fn compile(&self, shader: &Shader) -> DriverResult<Handle> {
@@ -235,7 +178,7 @@ impl Driver for CudaDriver {
         [x, y, z]: [u32; 3],
     ) -> DriverResult<()> {
         let &Kernel { function, workgroup_size: [width, height, depth], .. } = kernel.get();
-        let windows: Vec<(DevicePointer, u32)> = (bindings.iter())
+        let windows: SmallVec<[(DevicePointer, u32); 8]> = (bindings.iter())
             .map(|binding| match binding {
                 Binding::Buffer(buffer, range) => {
                     (address(buffer) + range.start, (range.end - range.start) as u32)
@@ -243,7 +186,7 @@ impl Driver for CudaDriver {
                 Binding::Inline(_) => (0, 0),
             })
             .collect();
-        let mut arguments = Vec::new();
+        let mut arguments = SmallVec::<[_; 16]>::new();
         for (binding, (start, size)) in bindings.iter().zip(&windows) {
             match binding {
                 Binding::Buffer(..) => arguments.extend([

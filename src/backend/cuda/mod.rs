@@ -1,11 +1,13 @@
 //! NVIDIA GPUs through the driver API, NVRTC and cuBLAS, all found and loaded at run time.
 
 mod api;
+mod context;
 mod cublas;
 mod driver;
 mod library;
 mod locate;
 mod nvrtc;
+mod pinned;
 mod search;
 
 use std::{

@@ -3,7 +3,11 @@
 use std::{any::Any, ops::Range};
 
 use super::exit::Guarded;
-use crate::{DType, shader::Shader};
+use crate::{
+    DType,
+    backend::{Exchange, tuning::MatrixUnits},
+    shader::{NumberTypes, Shader},
+};
 
 /// A driver's buffer or compiled kernel. Dropping it releases it, once queued work is done with it.
 pub(crate) struct Handle(Guarded<Box<dyn Any + Send + Sync>>);
@@ -40,48 +44,40 @@ impl std::fmt::Display for Fault {
 pub(crate) type DriverResult<T> = Result<T, Fault>;
 
 /// What a launch gives a slot.
+#[derive(Clone)]
 pub(crate) enum Binding<'a> {
-    /// Bytes of a buffer. The start is a multiple of [`Traits::alignment`].
+    /// Bytes of a buffer. The start is a multiple of [`Capabilities::alignment`].
     Buffer(&'a Handle, Range<u64>),
     Inline(&'a [u8]),
 }
 
-/// A read that has been queued. Calling it waits for the bytes.
-pub(crate) type Ticket<'a> = Box<dyn FnOnce(&mut [u8]) -> DriverResult<()> + 'a>;
+/// Bytes of a buffer, and where they are to go.
+pub(crate) struct Download<'a> {
+    pub buffer: &'a Handle,
+    pub offset: u64,
+    pub out: &'a mut [u8],
+}
 
 /// What a route can do, beyond its limits.
 #[derive(Clone, Copy)]
-pub(crate) struct Traits {
+pub(crate) struct Capabilities {
     /// Of the start of a binding, in bytes.
     pub alignment: u64,
-    /// Whether users' kernels may have f16 and i64. Built-in kernels need neither.
-    pub f16: bool,
-    pub i64: bool,
-    pub f64: Doubles,
+    pub numbers: NumberTypes,
     pub matrix_units: Option<MatrixUnits>,
+    /// Whether the system may reset the device for a long submission. True where the API does not say.
+    pub has_watchdog: bool,
+    /// Whether a launch blocks by itself while the queue is full.
+    pub bounds_its_queue: bool,
 }
 
-/// Hardware that multiplies square blocks of f16 into f32, a subgroup at a time.
-#[derive(Clone, Copy)]
-pub(crate) struct MatrixUnits {
-    pub size: u32,
-    pub subgroup: u32,
-}
-
-/// How much of f64 a route gets right.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub(crate) enum Doubles {
-    None,
-    /// All but the exponential, logarithmic and trigonometric functions.
-    Arithmetic,
-    Full,
-}
-
-/// A batch of products for a vendor's library: `output = lhs x rhs`, with a row-major output in the
-/// wide type. Offsets and strides count elements.
+/// A batch of products for a vendor's library: `output = lhs x rhs`, with a row-major output.
+/// Offsets and strides count elements.
 #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only cuBLAS reads it"))]
 pub(crate) struct VendorMatmul<'a> {
     pub dtype: DType,
+    /// The same, or its wide type.
+    pub output_dtype: DType,
     pub size: crate::op::MatmulSize,
     pub lhs: VendorMatrix<'a>,
     pub rhs: VendorMatrix<'a>,
@@ -98,17 +94,19 @@ pub(crate) struct VendorMatrix<'a> {
     pub column_major: bool,
 }
 
-/// One ordered stream of work on one device, usable from any thread. Offsets and lengths of
-/// transfers are multiples of four, and nothing is empty.
-pub(crate) trait Driver: Any + Send + Sync {
-    fn traits(&self) -> Traits;
+/// One ordered stream of work on one device, usable from any thread. Nothing is empty.
+pub(crate) trait Driver: Send + Sync {
+    fn capabilities(&self) -> Capabilities;
 
     fn allocate(&self, bytes: u64) -> DriverResult<Handle>;
 
-    /// Takes effect after the work queued so far. `bytes` is not needed once this returns.
-    fn write(&self, buffer: &Handle, offset: u64, bytes: &[u8]) -> DriverResult<()>;
+    /// Stages whole words, up to [`STAGE_BYTES`](super::staging::STAGE_BYTES), to be written after
+    /// the work queued so far. It does not wait. Returns how many bytes of staging memory the device
+    /// has yet to get to.
+    fn write(&self, buffer: &Handle, offset: u64, bytes: &[u8]) -> DriverResult<u64>;
 
-    fn read<'a>(&'a self, buffer: &'a Handle, range: Range<u64>) -> DriverResult<Ticket<'a>>;
+    /// Waits for the work queued so far, and reads what it left.
+    fn read(&self, downloads: &mut [Download<'_>]) -> DriverResult<()>;
 
     fn compile(&self, shader: &Shader) -> DriverResult<Handle>;
 
@@ -131,6 +129,16 @@ pub(crate) trait Driver: Any + Send + Sync {
 
     fn vendor_matmul(&self, _product: &VendorMatmul<'_>) -> DriverResult<()> {
         Err(Fault::Failed("this route has no matmul library".into()))
+    }
+
+    /// Copies to or from an application's buffer, if this is wgpu. Returns whether it is.
+    fn exchange(
+        &self,
+        _buffer: &Handle,
+        _bytes: u64,
+        _exchange: Exchange<'_>,
+    ) -> DriverResult<bool> {
+        Ok(false)
     }
 
     /// The device's free memory, where the API tells.

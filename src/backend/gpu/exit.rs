@@ -7,7 +7,7 @@
 use std::{
     cell::Cell,
     sync::{
-        Arc, Weak,
+        Weak,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     time::{Duration, Instant},
@@ -15,11 +15,14 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::stream::Stream;
+/// Work that has to finish before its driver is torn down.
+pub(super) trait Queue: Send + Sync {
+    fn drain(&self);
+}
 
 static EXITING: AtomicBool = AtomicBool::new(false);
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
-static STREAMS: Mutex<Vec<Weak<Stream>>> = Mutex::new(Vec::new());
+static STREAMS: Mutex<Vec<Weak<dyn Queue>>> = Mutex::new(Vec::new());
 
 thread_local! {
     /// Calls that this thread is inside of. The exiting thread counts as inside one for good.
@@ -79,10 +82,10 @@ impl<T> Drop for Guarded<T> {
     }
 }
 
-pub(super) fn drain_at_exit(stream: &Arc<Stream>) {
+pub(super) fn drain_at_exit(stream: Weak<dyn Queue>) {
     let mut streams = STREAMS.lock();
     streams.retain(|stream| stream.strong_count() > 0);
-    streams.push(Arc::downgrade(stream));
+    streams.push(stream);
     register();
 }
 
@@ -140,8 +143,7 @@ extern "C" fn quiesce() {
         }
         let streams = std::mem::take(&mut *STREAMS.lock());
         for stream in streams.iter().filter_map(Weak::upgrade) {
-            // Nobody is left to hear of a failure.
-            let _ = stream.drain();
+            stream.drain();
             std::mem::forget(stream);
         }
     });

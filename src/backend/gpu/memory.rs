@@ -1,78 +1,121 @@
-//! Device buffers, recycled through a bounded pool.
+//! Device buffers, recycled through a pool.
+//!
+//! A released buffer can be reused at once: the stream is ordered, so its next user cannot overtake
+//! the work that is still queued on it. Freeing one has to wait, so that happens only when the pool
+//! is past its budget, memory runs out, or the user asks.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::{driver::Handle, stream::Stream};
-use crate::{Error, Result, backend::pool::Pool};
+use crate::{
+    DeviceKind, Error, Result,
+    storage::{Block, Lease, Lender, Pool},
+};
 
-/// Buffers and windows end on a multiple of this, so that a last quad of any dtype is within them.
+/// Buffers and windows end on a multiple of this, so that a last pack of any dtype is within them.
 pub(super) const PADDING: u64 = 32;
 
+/// The least budget of a device whose memory is the host's, or of unknown size.
+const MIN_BUDGET: u64 = 2 << 30;
+
 pub(super) struct Allocator {
-    released: Mutex<Pool<u64, Handle>>,
+    ledger: Mutex<Ledger>,
     stream: Arc<Stream>,
 }
 
-/// Returns to the pool when dropped. The stream is ordered, so its next user cannot overtake the
-/// work that is still queued on it.
-pub(crate) struct DeviceBuffer {
-    handle: Option<Handle>,
+struct Ledger {
+    /// By capacity.
+    pool: Pool<u64, Block>,
+    lent: u64,
+    /// For lent and pooled bytes together. It grows to twice the most that was ever lent.
+    budget: u64,
+    /// The user's, likewise.
+    limit: u64,
+}
+
+struct Buffer {
+    handle: Handle,
     capacity: u64,
-    allocator: Arc<Allocator>,
+}
+
+pub(super) fn handle(lease: &Lease) -> &Handle {
+    &lease.get::<Buffer>().handle
 }
 
 impl Allocator {
     pub fn new(stream: Arc<Stream>) -> Arc<Self> {
-        let max_bytes = stream
-            .info
-            .memory_bytes
-            .filter(|_| stream.info.kind.is_gpu())
-            .map_or(512 << 20, |total| total / 8);
-        Arc::new(Self { released: Mutex::new(Pool::new(max_bytes)), stream })
+        let own = stream.info.memory_bytes.filter(|_| stream.info.kind == DeviceKind::Discrete);
+        let budget = own.map_or(MIN_BUDGET, |total| total / 2);
+        let ledger = Ledger { pool: Pool::new(), lent: 0, budget, limit: u64::MAX };
+        Arc::new(Self { ledger: Mutex::new(ledger), stream })
     }
 
-    pub fn allocate(self: &Arc<Self>, bytes: u64) -> Result<DeviceBuffer> {
+    pub fn allocate(self: &Arc<Self>, bytes: u64) -> Result<Lease> {
+        let mut ledger = self.ledger.lock();
+        let most =
+            self.stream.info.limits.max_buffer_bytes.min(ledger.limit.saturating_sub(ledger.lent));
         let needed = bytes.next_multiple_of(PADDING);
         // Eight sizes to each doubling, so that similar tensors share buffers and waste little.
         let rounded = needed.next_multiple_of((needed.next_power_of_two() / 16).max(256));
-        let capacity =
-            if rounded <= self.stream.info.limits.max_buffer_bytes { rounded } else { needed };
-        let released = self.released.lock().take(&capacity);
-        let fresh = || {
-            self.stream
-                .hold(capacity)
-                .and_then(|()| self.stream.call(bytes, |driver| driver.allocate(capacity)))
-        };
-        let handle = released.map_or_else(|| self.retrying(fresh), Ok)?;
-        Ok(DeviceBuffer { handle: Some(handle), capacity, allocator: self.clone() })
+        let capacity = if rounded <= most { rounded } else { needed };
+        if ledger.lent.saturating_add(capacity) > ledger.limit {
+            let (device, limit) = (self.stream.info.to_string(), ledger.limit);
+            return Err(Error::OutOfMemory { device, requested: bytes, limit });
+        }
+        ledger.lent += capacity;
+        if let Some(block) = ledger.pool.take(&capacity) {
+            return Ok(Lease::new(block, self.clone()));
+        }
+        let (lent, pooled) = (ledger.lent, ledger.pool.bytes());
+        let room = ledger.budget.max(2 * lent).min(ledger.limit) - lent;
+        drop(ledger);
+
+        // Making twice the room keeps these waits rare.
+        let shrunk = if pooled > room { self.shrink_pool(room / 2) } else { Ok(()) };
+        let fresh = || self.stream.call(bytes, |driver| driver.allocate(capacity));
+        let handle = shrunk.and_then(|()| self.retrying(fresh));
+        let handle = handle.inspect_err(|_| self.ledger.lock().lent -= capacity)?;
+        let mut ledger = self.ledger.lock();
+        ledger.budget = ledger.budget.max(2 * lent);
+        self.stream.counters.allocations.add(1);
+        self.stream.counters.reserved_bytes.add(capacity);
+        Ok(Lease::new(Box::new(Buffer { handle, capacity }), self.clone()))
     }
 
     /// If memory runs out, empties the pool and tries once more.
     pub fn retrying<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         match attempt() {
-            Err(Error::OutOfMemory { .. }) => {
-                let released = self.released.lock().drain();
-                drop(released);
-                self.stream.sync().and_then(|()| attempt())
-            }
+            Err(Error::OutOfMemory { .. }) => self.shrink_pool(0).and_then(|()| attempt()),
             other => other,
         }
     }
-}
 
-impl DeviceBuffer {
-    pub fn handle(&self) -> &Handle {
-        self.handle.as_ref().expect("only `drop` takes the handle")
+    pub fn set_limit(&self, limit: u64) -> Result<()> {
+        let mut ledger = self.ledger.lock();
+        ledger.limit = limit;
+        let (room, pooled) = (limit.saturating_sub(ledger.lent), ledger.pool.bytes());
+        drop(ledger);
+        if pooled > room { self.shrink_pool(room) } else { Ok(()) }
+    }
+
+    /// Frees the oldest buffers, and waits until the driver has their memory back.
+    pub fn shrink_pool(&self, bytes: u64) -> Result<()> {
+        let mut ledger = self.ledger.lock();
+        let (before, evicted) = (ledger.pool.bytes(), ledger.pool.shrink_to(bytes));
+        self.stream.counters.reserved_bytes.subtract(before - ledger.pool.bytes());
+        drop(ledger);
+        drop(evicted);
+        self.stream.sync()
     }
 }
 
-impl Drop for DeviceBuffer {
-    fn drop(&mut self) {
-        if let Some(handle) = self.handle.take() {
-            let evicted = self.allocator.released.lock().put(self.capacity, self.capacity, handle);
-            drop(evicted);
-        }
+impl Lender for Allocator {
+    fn take_back(&self, block: Block) {
+        let capacity = block.downcast_ref::<Buffer>().map_or(0, |buffer| buffer.capacity);
+        let mut ledger = self.ledger.lock();
+        ledger.lent -= capacity;
+        ledger.pool.put(capacity, capacity, block);
     }
 }

@@ -5,48 +5,49 @@ pub(crate) mod exit;
 mod matmul;
 mod memory;
 mod planner;
-mod spacing;
+mod probes;
+pub(crate) mod staging;
 mod stream;
-mod tuning;
+mod teams;
 mod user;
 mod walk;
 
-use std::{
-    any::Any,
-    ops::Range,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
+
+use smallvec::SmallVec;
 
 use self::{
-    driver::{Binding, Driver, DriverResult, Handle, Traits},
-    memory::Allocator,
+    driver::{Binding, Download, Driver, DriverResult, Handle},
+    memory::{Allocator, handle},
     planner::Planner,
-    stream::Stream,
+    probes::MatrixUse,
+    stream::{Stream, Work},
 };
-pub(crate) use self::{
-    memory::DeviceBuffer,
-    tuning::{Tuning, Winners},
-};
-use super::{
-    Argument, Backend, Check, Engine, HostBuffer, KernelName, MatmulPlan, Memory, Route, Storage,
-};
+use super::{Argument, Backend, Engine, Exchange, KernelName, Part, Route, tuning::Tuning};
 use crate::{
     DType, DeviceInfo, Error, Result,
-    layout::Layout,
-    op::{Chain, Gather, Matmul, MatmulSize, Reduction},
-    shader::{Shader, ShaderCache, SlotKind, builtin::Builtin},
+    op::Op,
+    shader::{
+        Doubles, Shader, ShaderCache, SlotKind,
+        builtin::{Builtin, Halves},
+    },
+    storage::{Check, HostBuffer, Memory, Storage},
 };
 
-pub(crate) struct Gpu {
+struct Gpu {
     stream: Arc<Stream>,
     allocator: Arc<Allocator>,
-    traits: Traits,
     planner: Planner,
     builtins: ShaderCache<Builtin, Kernel>,
     /// By the shader's id.
     user_kernels: ShaderCache<u64, Kernel>,
-    pub tuning: Tuning,
+    tuning: Tuning,
+    /// What the checks at first use have found.
+    halves: OnceLock<Halves>,
+    matrix_verdicts: ShaderCache<MatrixUse, bool>,
     cuts_loops: OnceLock<bool>,
+    /// Goes before the names of its built-in kernels.
+    prefix: &'static str,
 }
 
 struct Kernel {
@@ -54,8 +55,18 @@ struct Kernel {
     slots: Vec<SlotKind>,
 }
 
+type Bindings<'a> = SmallVec<[Binding<'a>; 8]>;
+
+/// One launch of a built-in kernel.
+struct Launch<'a> {
+    params: &'a [u8],
+    buffers: Bindings<'a>,
+    workgroups: [usize; 3],
+    work: Work,
+}
+
 /// A route whose engine is a [`Gpu`] over the driver that `open` gives.
-pub(crate) fn route<D: Driver>(
+pub(crate) fn route<D: Driver + 'static>(
     info: DeviceInfo,
     open: impl Fn() -> DriverResult<D> + Send + Sync + 'static,
 ) -> Route {
@@ -68,148 +79,146 @@ pub(crate) fn route<D: Driver>(
             device: info.to_string(),
             reason: fault.to_string(),
         })?;
-        let traits = driver.traits();
-        let stream = Stream::new(Box::new(driver), info.clone());
-        let gpu = Gpu {
-            allocator: Allocator::new(stream.clone()),
-            traits,
-            planner: Planner {
-                max_binding_bytes: info.limits.max_binding_bytes,
-                alignment: traits.alignment,
-            },
-            builtins: ShaderCache::default(),
-            user_kernels: ShaderCache::default(),
-            tuning: Tuning::load(&info, traits.matrix_units),
-            cuts_loops: OnceLock::new(),
-            stream,
-        };
+        let gpu = Gpu::new(Stream::new(Box::new(driver), info.clone()));
         Ok(Engine::new(info, gpu.stream.counters.clone(), gpu))
     })
 }
 
 impl Gpu {
-    /// Makes a call that only one API has. `None` if this device is on another.
-    pub fn with_driver<D: Driver, T>(
-        &self,
-        call: impl FnOnce(&D) -> DriverResult<T>,
-    ) -> Option<Result<T>> {
-        let driver = (&**self.stream.driver as &dyn Any).downcast_ref()?;
-        Some(self.stream.call(0, |_| call(driver)))
+    fn new(stream: Arc<Stream>) -> Self {
+        let (info, capabilities) = (&stream.info, stream.capabilities);
+        Self {
+            allocator: Allocator::new(stream.clone()),
+            planner: Planner {
+                max_binding_bytes: info.limits.max_binding_bytes,
+                alignment: capabilities.alignment,
+                whole: None,
+            },
+            builtins: ShaderCache::default(),
+            user_kernels: ShaderCache::default(),
+            tuning: Tuning::load(info, capabilities.matrix_units),
+            halves: OnceLock::new(),
+            matrix_verdicts: ShaderCache::default(),
+            cuts_loops: OnceLock::new(),
+            prefix: "",
+            stream,
+        }
     }
 
-    pub fn free_bytes(&self) -> Result<Option<u64>> {
-        self.stream.call(0, |driver| driver.free_bytes())
-    }
-
-    /// Where a window for a user's kernel may start, in bytes.
-    pub fn alignment(&self) -> u64 {
-        self.traits.alignment
+    /// The same device with counts and kernels of its own, to check a feature on.
+    fn probe(&self, halves: Halves) -> Self {
+        Self { halves: halves.into(), prefix: "probe_", ..Self::new(self.stream.sibling()) }
     }
 
     fn compile(&self, shader: &Shader) -> Result<Kernel> {
         shader.dump("wgsl", &shader.source.text);
+        self.stream.counters.compiles.add(1);
         let handle =
             self.allocator.retrying(|| self.stream.call(0, |driver| driver.compile(shader)))?;
         exit::register();
         Ok(Kernel { handle, slots: shader.slots.iter().map(|slot| slot.kind).collect() })
     }
 
-    fn launch_builtin<'a>(
-        &self,
-        builtin: Builtin,
-        params: &'a [u8],
-        mut buffers: Vec<Binding<'a>>,
-        workgroups: [u32; 3],
-        cost: u64,
-    ) -> Result<()> {
+    fn launch_builtin(&self, builtin: Builtin, launch: Launch<'_>) -> Result<()> {
         let kernel = self.builtins.get_or_compile(&builtin, || {
-            self.stream.counters.lock().compiles += 1;
-            self.compile(&builtin.shader()?)
+            let halves =
+                if builtin.computes(DType::F16) { self.halves()? } else { Halves::Integer };
+            self.compile(&builtin.shader([self.prefix, builtin.name()].concat(), halves)?)
         })?;
-        buffers.insert(0, Binding::Inline(params));
-        self.launch(&kernel, buffers, workgroups, cost)
+        let Launch { params, buffers: mut bindings, workgroups, work } = launch;
+        bindings.insert(0, Binding::Inline(params));
+        self.launch(&kernel, &bindings, workgroups.map(|count| count as u32), work)
     }
 
     fn launch(
         &self,
         kernel: &Kernel,
-        bindings: Vec<Binding<'_>>,
+        bindings: &[Binding<'_>],
         workgroups: [u32; 3],
-        cost: u64,
+        work: Work,
     ) -> Result<()> {
         // Uniforms too large to travel with the launch go through buffers.
         let mut spilled = Vec::new();
         for (slot, binding) in bindings.iter().enumerate() {
             if let (SlotKind::Uniform, Binding::Inline(bytes)) = (kernel.slots[slot], binding) {
                 let buffer = self.allocator.allocate(bytes.len() as u64)?;
-                self.stream.write(buffer.handle(), bytes)?;
+                self.allocator.retrying(|| self.stream.write(handle(&buffer), bytes))?;
                 spilled.push((slot, buffer, bytes.len().next_multiple_of(16) as u64));
             }
         }
-        let mut bindings: Vec<Binding<'_>> = bindings;
+        let mut bindings = Bindings::from(bindings);
         for (slot, buffer, bytes) in &spilled {
-            bindings[*slot] = Binding::Buffer(buffer.handle(), 0..*bytes);
+            bindings[*slot] = Binding::Buffer(handle(buffer), 0..*bytes);
         }
-        self.stream.launch(cost, |driver| driver.launch(&kernel.handle, &bindings, workgroups))
+        self.allocator.retrying(|| {
+            self.stream.launch(work, |driver| driver.launch(&kernel.handle, &bindings, workgroups))
+        })
+    }
+
+    fn require_doubles(&self, op: &'static str, needed: Doubles) -> Result<()> {
+        let (device, others) = (&self.stream.info, "or compute on `Device::cpu()`, CUDA or OpenCL");
+        let reason = match self.stream.capabilities.numbers.f64 {
+            offered if offered >= needed => return Ok(()),
+            Doubles::None => format!(
+                "{device} only stores f64; `cast(DType::F32)` on the CPU before moving the tensor here, {others}"
+            ),
+            _ => format!("{device} would lose precision; `cast(DType::F32)` first, {others}"),
+        };
+        Err(Error::dtype(op, DType::F64, reason))
+    }
+
+    /// As [`Backend::upload`], for values that are no tensor of the user's.
+    fn store(&self, dtype: DType, bytes: &[u8]) -> Result<Storage> {
+        let storage = self.allocate(dtype, bytes.len() / dtype.size())?;
+        self.allocator.retrying(|| self.stream.write(handle(storage.lease()), bytes))?;
+        Ok(storage)
     }
 }
 
 impl Backend for Gpu {
-    fn allocate(&self, dtype: DType, len: usize) -> Result<Memory> {
-        self.allocator.allocate((len * dtype.size()) as u64).map(Memory::Device)
+    fn allocate(&self, dtype: DType, len: usize) -> Result<Storage> {
+        let lease = self.allocator.allocate((len * dtype.size()) as u64)?;
+        Ok(Storage::new(dtype, len, Memory::Device(lease), &self.stream.counters))
     }
 
-    fn upload(&self, values: HostBuffer) -> Result<Memory> {
-        let buffer = self.allocator.allocate(values.bytes().len() as u64)?;
-        self.allocator.retrying(|| self.stream.write(buffer.handle(), values.bytes()))?;
-        self.stream.counters.lock().uploads += 1;
+    fn upload(&self, values: HostBuffer) -> Result<Storage> {
+        let storage = self.store(values.dtype(), values.bytes())?;
+        self.stream.counters.uploads.add(1);
         values.discard();
-        Ok(Memory::Device(buffer))
+        Ok(storage)
     }
 
-    fn download(&self, storage: &Storage, range: Range<usize>) -> Result<HostBuffer> {
-        let mut values = HostBuffer::allocate(storage.dtype, range.len())?;
-        let (handle, offset) =
-            (storage.device_buffer().handle(), range.start * storage.dtype.size());
-        self.allocator.retrying(|| self.stream.read(handle, offset, values.bytes_mut()))?;
-        self.stream.counters.lock().downloads += 1;
+    fn download(&self, parts: &[Part<'_>]) -> Result<Vec<HostBuffer>> {
+        let room = |part: &Part<'_>| HostBuffer::allocate(part.storage.dtype, part.range.len());
+        let mut values = parts.iter().map(room).collect::<Result<Vec<_>>>()?;
+        let mut downloads: Vec<_> = (parts.iter().zip(&mut values))
+            .map(|(part, values)| Download {
+                buffer: handle(part.storage.lease()),
+                offset: part.bytes().start as u64,
+                out: values.bytes_mut(),
+            })
+            .collect();
+        self.allocator.retrying(|| self.stream.read(&mut downloads))?;
+        self.stream.counters.downloads.add(1);
         Ok(values)
     }
 
-    fn elementwise(
-        &self,
-        chain: &Chain,
-        output: &mut Storage,
-        place: &Layout,
-    ) -> Result<KernelName> {
-        self.run_elementwise(chain, output, place).map(|()| "elementwise".into())
+    fn supports(&self, op: Op<'_>) -> bool {
+        match op {
+            Op::Elementwise(_) | Op::Reduce(_) | Op::Gather(_) => true,
+            Op::Normalize(op) => self.can_normalize(op),
+            Op::Matmul(product) => self.can_multiply(product),
+        }
     }
 
-    fn reduction_parts(&self, shape: &[usize], axis: usize) -> usize {
-        self.parts_of_reduction(shape, axis)
-    }
-
-    fn reduce(
-        &self,
-        chain: &Chain,
-        reduction: Reduction,
-        axis: usize,
-        parts: usize,
-        output: &mut Storage,
-    ) -> Result<KernelName> {
-        self.run_reduction(chain, reduction, axis, parts, output).map(|()| "reduce".into())
-    }
-
-    fn matmul_plan(&self, size: MatmulSize, dtype: DType) -> MatmulPlan {
-        self.plan_matmul(size, dtype)
-    }
-
-    fn matmul(&self, product: &Matmul, output: &mut Storage) -> Result<KernelName> {
-        self.run_matmul(product, output)
-    }
-
-    fn gather(&self, gather: &Gather, output: &mut Storage) -> Result<KernelName> {
-        self.run_gather(gather, output).map(|()| "gather".into())
+    fn run(&self, op: Op<'_>, output: &mut Storage) -> Result<KernelName> {
+        match op {
+            Op::Elementwise(op) => self.elementwise(op, output),
+            Op::Reduce(op) => self.reduce(op, output),
+            Op::Gather(op) => self.gather(op, output),
+            Op::Normalize(op) => self.normalize(op, output),
+            Op::Matmul(product) => self.multiply(product, output),
+        }
     }
 
     fn dispatch(
@@ -219,6 +228,14 @@ impl Backend for Gpu {
         workgroups: [u32; 3],
     ) -> Result<Option<Check>> {
         self.run_user_kernel(shader, arguments, workgroups)
+    }
+
+    fn limit_memory(&self, bytes: u64) -> Result<()> {
+        self.allocator.set_limit(bytes)
+    }
+
+    fn release_memory(&self) -> Result<()> {
+        self.allocator.shrink_pool(0)
     }
 
     fn flush(&self) -> Result<()> {
@@ -231,5 +248,26 @@ impl Backend for Gpu {
 
     fn health(&self) -> Result<()> {
         self.stream.health()
+    }
+
+    fn alignment(&self) -> usize {
+        self.stream.capabilities.alignment as usize
+    }
+
+    fn free_bytes(&self) -> Result<Option<u64>> {
+        self.stream.call(0, |driver| driver.free_bytes())
+    }
+
+    fn tuning(&self) -> Option<&Tuning> {
+        Some(&self.tuning)
+    }
+
+    fn has_vendor_library(&self) -> bool {
+        self.stream.driver.vendor_library(DType::F32).is_some()
+    }
+
+    fn exchange(&self, storage: &Storage, exchange: Exchange<'_>) -> Result<bool> {
+        let bytes = storage.bytes().next_multiple_of(4);
+        self.stream.call(0, |driver| driver.exchange(handle(storage.lease()), bytes, exchange))
     }
 }

@@ -5,13 +5,23 @@
 
 use std::ops::Range;
 
-use super::{driver::Binding, memory::PADDING};
+use smallvec::SmallVec;
+
+use super::{
+    driver::Binding,
+    memory::{PADDING, handle},
+};
 use crate::{
     Result,
-    backend::Storage,
     layout::{Dims, Layout},
     shader::builtin::Access,
+    storage::Storage,
 };
+
+/// An operand this small stays in any GPU's cache while a launch reads it again and again.
+const CACHED_BYTES: usize = 1 << 20;
+
+pub(super) type Operands<'a> = SmallVec<[Operand<'a>; 4]>;
 
 #[derive(Clone)]
 pub(super) struct Operand<'a> {
@@ -27,35 +37,47 @@ impl<'a> Operand<'a> {
         Self { storage: Some(storage), layout, overhang: 0 }
     }
 
-    /// How to read four elements at a time along an axis, starting at multiples of four.
-    pub fn access(&self, axis: usize) -> Access {
+    pub fn element_bytes(&self) -> usize {
+        self.storage.map_or(0, |storage| storage.dtype.size())
+    }
+
+    /// The bytes that come from memory when a launch reads this many of its elements.
+    pub fn bytes_for(&self, reads: usize) -> u64 {
+        let (distinct, size) = (self.layout.distinct(), self.element_bytes());
+        let reads = if distinct * size <= CACHED_BYTES { reads.min(distinct) } else { reads };
+        reads.saturating_mul(size) as u64
+    }
+
+    /// How to read packs of `width` elements along an axis, starting at multiples of that.
+    pub fn access(&self, axis: usize, width: usize) -> Access {
         let Layout { shape, strides, offset } = &self.layout;
-        let Some(storage) = self.storage else { return Access::Counter };
-        let stays_aligned =
-            |other: usize| other == axis || shape[other] == 1 || strides[other].is_multiple_of(4);
+        let stays_aligned = |other: usize| {
+            other == axis || shape[other] == 1 || strides[other].is_multiple_of(width)
+        };
+        let is_aligned = offset.is_multiple_of(width) && (0..shape.len()).all(stays_aligned);
         match strides[axis] {
+            _ if self.storage.is_none() => Access::Counter,
             0 => Access::Repeated,
-            1 if storage.dtype.size() <= 4
-                && offset.is_multiple_of(4)
-                && (0..shape.len()).all(stays_aligned) =>
-            {
-                Access::Quads
-            }
+            1 if self.element_bytes() <= 4 && is_aligned => Access::Packed,
             _ => Access::Elements,
         }
     }
 
-    /// As [`Self::access`], for writing: a last quad may spill only into the buffer's padding.
-    pub fn store_access(&self, axis: usize) -> Access {
-        let is_tail = self
-            .layout
-            .as_range()
-            .zip(self.storage)
+    /// As [`Self::access`], for writing: a last pack may spill only into the buffer's padding.
+    pub fn store_access(&self, axis: usize, width: usize) -> Access {
+        let is_tail = (self.layout.as_range().zip(self.storage))
             .is_some_and(|(range, storage)| range.end == storage.len);
-        match self.access(axis) {
-            Access::Quads if self.layout.shape[axis].is_multiple_of(4) || is_tail => Access::Quads,
+        let is_whole = self.layout.shape[axis].is_multiple_of(width);
+        match self.access(axis, width) {
+            // An overhang holds further parts, which need not be aligned as the first is.
+            Access::Packed if (is_whole || is_tail) && self.overhang == 0 => Access::Packed,
             _ => Access::Elements,
         }
+    }
+
+    /// The strides of up to four axes.
+    pub fn strides(&self, axes: &[usize]) -> [u32; 4] {
+        std::array::from_fn(|i| axes.get(i).map_or(0, |&axis| self.stride(axis)))
     }
 
     /// A stride for a kernel. Along an axis of size 1 it is never used, and may not fit.
@@ -67,7 +89,7 @@ impl<'a> Operand<'a> {
 pub(super) struct Piece<'a> {
     pub start: Dims,
     /// Cut down to the piece.
-    pub operands: Vec<Operand<'a>>,
+    pub operands: Operands<'a>,
 }
 
 impl Piece<'_> {
@@ -86,19 +108,19 @@ pub(super) struct Window<'a> {
 pub(super) struct Planner {
     pub max_binding_bytes: u64,
     pub alignment: u64,
+    /// An axis that is never cut to fit a window. The caller has seen that it need not be.
+    pub whole: Option<usize>,
 }
 
 impl Planner {
-    /// Runs the pieces in row-major order. `too_long` names an axis to shorten, if a piece of that
-    /// shape would be past some limit of the kernel's own.
-    pub fn split<'a>(
+    /// The size of the pieces. `too_long` names an axis to shorten, if a piece of that shape would be
+    /// past some limit of the kernel's own.
+    pub fn tile(
         self,
-        operands: &[Operand<'a>],
+        operands: &[Operand<'_>],
         too_long: impl Fn(&[usize]) -> Option<usize>,
-        mut run: impl FnMut(Piece<'a>) -> Result<()>,
-    ) -> Result<()> {
-        let shape = &operands[0].layout.shape;
-        let mut tile = shape.clone();
+    ) -> Dims {
+        let mut tile = operands[0].layout.shape.clone();
         while let Some(axis) = operands
             .iter()
             .find_map(|operand| self.too_wide(operand, &tile))
@@ -107,7 +129,17 @@ impl Planner {
         {
             tile[axis] = halve(tile[axis]);
         }
-        let grid: Dims = shape.iter().zip(&tile).map(|(size, tile)| size.div_ceil(*tile)).collect();
+        tile
+    }
+
+    /// Runs the pieces in row-major order.
+    pub fn split<'a>(
+        operands: &[Operand<'a>],
+        tile: &[usize],
+        mut run: impl FnMut(Piece<'a>) -> Result<()>,
+    ) -> Result<()> {
+        let shape = &operands[0].layout.shape;
+        let grid: Dims = shape.iter().zip(tile).map(|(size, tile)| size.div_ceil(*tile)).collect();
         let numbering = Layout::contiguous(&grid);
         (0..numbering.len()).try_for_each(|number| {
             let start: Dims = (0..grid.len())
@@ -134,9 +166,9 @@ impl Planner {
         let storage = operand.storage?;
         let reach = |axis: &usize| (tile[*axis] - 1) * operand.layout.strides[*axis];
         let span = 1 + operand.overhang + (0..tile.len()).map(|axis| reach(&axis)).sum::<usize>();
-        let fits_whole = ((storage.len * storage.dtype.size()) as u64).next_multiple_of(PADDING)
-            <= self.max_binding_bytes;
+        let fits_whole = storage.bytes().next_multiple_of(PADDING) <= self.max_binding_bytes;
         (0..tile.len())
+            .filter(|&axis| Some(axis) != self.whole)
             .max_by_key(reach)
             .filter(|_| !fits_whole && span > self.max_span(storage.dtype.size()))
     }
@@ -151,14 +183,14 @@ impl Planner {
         let end = (first + (layout.span() + overhang) as u64 * size).next_multiple_of(PADDING);
         let range: Range<u64> = first / alignment * alignment..end;
         let offset = ((first - range.start) / size) as u32;
-        Window { binding: Some(Binding::Buffer(storage.device_buffer().handle(), range)), offset }
+        Window { binding: Some(Binding::Buffer(handle(storage.lease()), range)), offset }
     }
 }
 
-/// About half, but a round number, so that pieces start on whole quads and whole tiles.
+/// About half, but a round number, so that pieces start on whole packs and whole tiles.
 fn halve(len: usize) -> usize {
     let half = len.div_ceil(2);
-    half.next_multiple_of([128, 4, 1].into_iter().find(|&unit| half >= unit).unwrap_or(1))
+    half.next_multiple_of([128, 8, 4, 1].into_iter().find(|&unit| half >= unit).unwrap_or(1))
 }
 
 /// The longest of some axes.

@@ -1,67 +1,90 @@
 //! The guard around a driver: faults become errors, loss is remembered, and the queue is bounded.
 
 use std::{
-    ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
-
-use parking_lot::Mutex;
 
 use super::{
-    driver::{Driver, DriverResult, Fault, Handle},
-    exit,
+    driver::{Capabilities, Download, Driver, DriverResult, Fault, Handle},
+    exit::{self, Guarded},
+    staging::STAGE_BYTES,
 };
-use crate::{DeviceInfo, DeviceKind, Error, Result, backend::Counters};
+use crate::{DType, DeviceInfo, DeviceKind, Error, Result, storage::Counters};
 
 /// Work is submitted in batches of at most this many launches.
 const BATCH_LAUNCHES: u64 = 128;
 
 /// The host waits for the device once it is this far ahead.
 const MAX_QUEUED_LAUNCHES: u64 = 8192;
-const MAX_QUEUED_BYTES: u64 = 512 << 20;
-
-/// Transfers go in parts this large, which bounds the drivers' staging memory.
-const TRANSFER_BYTES: usize = 32 << 20;
+const MAX_STAGED_BYTES: u64 = 16 * STAGE_BYTES as u64;
 
 /// The cost of a multiplication, against one in f32. Most GPUs have few f64 units.
-pub(super) fn relative_cost(dtype: crate::DType) -> usize {
-    if dtype == crate::DType::F64 { 32 } else { 1 }
+pub(super) fn relative_cost(dtype: DType) -> usize {
+    if dtype == DType::F64 { 32 } else { 1 }
+}
+
+/// What a launch does.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Work {
+    /// It takes about as long as this many multiplications.
+    pub cost: u64,
+    pub bytes: u64,
 }
 
 pub(super) struct Stream {
-    pub driver: exit::Guarded<Box<dyn Driver>>,
+    pub driver: Arc<Guarded<Box<dyn Driver>>>,
     pub info: DeviceInfo,
-    pub counters: Counters,
-    lost: OnceLock<String>,
-    backlog: Mutex<Backlog>,
-}
-
-#[derive(Default)]
-struct Backlog {
-    batch_launches: u64,
-    batch_cost: u64,
-    launches: u64,
-    /// Staging and released buffers, which the driver cannot free until the queue gets to them.
-    bytes: u64,
+    pub capabilities: Capabilities,
+    /// The most cost in one submission. A watchdog resets a GPU that is busy for seconds.
+    pub budget: u64,
+    pub counters: Arc<Counters>,
+    lost: Arc<OnceLock<String>>,
+    /// Since the last wait.
+    launches: AtomicU64,
+    /// Since the last submission.
+    batch_launches: AtomicU64,
+    batch_cost: AtomicU64,
 }
 
 impl Stream {
     pub fn new(driver: Box<dyn Driver>, info: DeviceInfo) -> Arc<Self> {
-        let stream = Arc::new(Self {
-            driver: exit::Guarded::new(driver),
-            info,
-            counters: Counters::default(),
-            lost: OnceLock::new(),
-            backlog: Mutex::default(),
-        });
-        exit::drain_at_exit(&stream);
-        stream
+        Self::over(Arc::new(Guarded::new(driver)), info, Arc::default())
     }
 
-    /// The most multiplications in one submission. Desktops reset a GPU that is busy for seconds.
-    pub fn budget(&self) -> u64 {
-        if self.info.kind == DeviceKind::Discrete { 1 << 36 } else { 1 << 33 }
+    /// Another way into the same queue, with counts of its own.
+    pub fn sibling(&self) -> Arc<Self> {
+        Self::over(self.driver.clone(), self.info.clone(), self.lost.clone())
+    }
+
+    fn over(
+        driver: Arc<Guarded<Box<dyn Driver>>>,
+        info: DeviceInfo,
+        lost: Arc<OnceLock<String>>,
+    ) -> Arc<Self> {
+        let capabilities = driver.capabilities();
+        let budget = match info.kind {
+            DeviceKind::Software => u64::MAX,
+            _ if !capabilities.has_watchdog => u64::MAX,
+            DeviceKind::Discrete => 1 << 36,
+            _ => 1 << 33,
+        };
+        let stream = Arc::new(Self {
+            driver,
+            info,
+            capabilities,
+            budget,
+            counters: Arc::default(),
+            lost,
+            launches: AtomicU64::new(0),
+            batch_launches: AtomicU64::new(0),
+            batch_cost: AtomicU64::new(0),
+        });
+        exit::drain_at_exit(Arc::downgrade(&stream) as _);
+        stream
     }
 
     pub fn health(&self) -> Result<()> {
@@ -80,7 +103,7 @@ impl Stream {
         self.health()?;
         let _running = exit::enter();
         // wgpu panics on some faults of the device, after which its state is unknown.
-        let result = catch_unwind(AssertUnwindSafe(|| call(&**self.driver)))
+        let result = catch_unwind(AssertUnwindSafe(|| call(&***self.driver)))
             .unwrap_or_else(|_| Err(Fault::Lost("its driver crashed".into())));
         if let Err(Fault::Lost(reason)) = &result {
             self.lost.get_or_init(|| reason.clone());
@@ -96,46 +119,30 @@ impl Stream {
         })
     }
 
-    /// Queues one launch that costs about as much as `cost` multiplications.
+    /// Queues one launch.
     pub fn launch(
         &self,
-        cost: u64,
+        work: Work,
         launch: impl FnOnce(&dyn Driver) -> DriverResult<()>,
     ) -> Result<()> {
-        if self.backlog.lock().batch_cost.saturating_add(cost) > self.budget() {
+        if self.batch_cost.load(Relaxed).saturating_add(work.cost) > self.budget {
             self.flush()?;
         }
         self.call(0, launch)?;
-        self.counters.lock().launches += 1;
-        let mut backlog = self.backlog.lock();
-        backlog.launches += 1;
-        backlog.batch_launches += 1;
-        backlog.batch_cost += cost;
-        let (is_far_ahead, is_full) =
-            (backlog.launches >= MAX_QUEUED_LAUNCHES, backlog.batch_launches >= BATCH_LAUNCHES);
-        drop(backlog);
-        match (is_far_ahead, is_full) {
+        self.counters.launches.add(1);
+        self.counters.bytes_moved.add(work.bytes);
+        self.batch_cost.fetch_add(work.cost, Relaxed);
+        let is_full = self.batch_launches.fetch_add(1, Relaxed) + 1 >= BATCH_LAUNCHES;
+        let is_far_ahead = self.launches.fetch_add(1, Relaxed) + 1 >= MAX_QUEUED_LAUNCHES;
+        match (is_far_ahead && !self.capabilities.bounds_its_queue, is_full) {
             (true, _) => self.sync(),
             (_, true) => self.flush(),
             _ => Ok(()),
         }
     }
 
-    /// Notes memory that the queue may keep alive, and waits if there is much of it.
-    pub fn hold(&self, bytes: u64) -> Result<()> {
-        let mut backlog = self.backlog.lock();
-        let is_much = backlog.bytes > MAX_QUEUED_BYTES;
-        backlog.bytes += bytes;
-        drop(backlog);
-        if is_much { self.sync() } else { Ok(()) }
-    }
-
     pub fn flush(&self) -> Result<()> {
-        let mut backlog = self.backlog.lock();
-        let launches = std::mem::take(&mut backlog.batch_launches);
-        backlog.batch_cost = 0;
-        drop(backlog);
-        self.counters.lock().submissions += u64::from(launches > 0);
+        self.end_batch();
         self.call(0, |driver| driver.flush())
     }
 
@@ -144,16 +151,17 @@ impl Stream {
         self.call(0, |driver| driver.sync())
     }
 
-    /// As [`Self::sync`], but leaves the driver alone if nothing was launched since the last wait.
-    pub fn drain(&self) -> Result<()> {
-        if self.backlog.lock().launches == 0 { Ok(()) } else { self.sync() }
+    fn end_batch(&self) {
+        self.batch_cost.store(0, Relaxed);
+        self.counters.submissions.add(u64::from(self.batch_launches.swap(0, Relaxed) > 0));
     }
 
     /// Forgets the backlog. An exit meanwhile must wait for it all the same, hence the guard.
     fn begin_wait(&self) -> exit::Running {
         let running = exit::enter();
-        let backlog = std::mem::take(&mut *self.backlog.lock());
-        self.counters.lock().submissions += u64::from(backlog.batch_launches > 0);
+        self.end_batch();
+        self.launches.store(0, Relaxed);
+        self.counters.waits.add(1);
         running
     }
 
@@ -163,33 +171,30 @@ impl Stream {
         let mut last = [0; 4];
         last[..rest.len()].copy_from_slice(rest);
         let mut offset = 0;
-        for part in words.chunks(TRANSFER_BYTES).chain((!rest.is_empty()).then_some(&last[..])) {
-            // However small, a write has a staging buffer of its own.
-            self.hold((part.len() as u64).max(MAX_QUEUED_BYTES / MAX_QUEUED_LAUNCHES))?;
-            self.call(bytes.len() as u64, |driver| driver.write(buffer, offset, part))?;
+        for part in words.chunks(STAGE_BYTES).chain((!rest.is_empty()).then_some(&last[..])) {
+            let staged =
+                self.call(bytes.len() as u64, |driver| driver.write(buffer, offset, part))?;
+            if staged > MAX_STAGED_BYTES {
+                self.sync()?;
+            }
             offset += part.len() as u64;
         }
         Ok(())
     }
 
-    pub fn read(&self, buffer: &Handle, offset: usize, out: &mut [u8]) -> Result<()> {
+    pub fn read(&self, downloads: &mut [Download<'_>]) -> Result<()> {
         let _running = self.begin_wait();
-        for (start, out) in (offset..).step_by(TRANSFER_BYTES).zip(out.chunks_mut(TRANSFER_BYTES)) {
-            let words = start / 4 * 4..(start + out.len()).next_multiple_of(4);
-            if words.len() == out.len() {
-                self.read_words(buffer, words, out)?;
-            } else {
-                let mut padded = vec![0; words.len()];
-                self.read_words(buffer, words, &mut padded)?;
-                out.copy_from_slice(&padded[start % 4..][..out.len()]);
-            }
-        }
-        Ok(())
+        let bytes = downloads.iter().map(|download| download.out.len() as u64).sum();
+        self.call(bytes, |driver| driver.read(downloads))
     }
+}
 
-    fn read_words(&self, buffer: &Handle, range: Range<usize>, out: &mut [u8]) -> Result<()> {
-        self.call(out.len() as u64, |driver| {
-            driver.read(buffer, range.start as u64..range.end as u64)?(out)
-        })
+impl exit::Queue for Stream {
+    fn drain(&self) {
+        // A driver that has had no launch since the last wait is left alone.
+        if self.launches.load(Relaxed) > 0 {
+            // Nobody is left to hear of a failure.
+            let _ = self.sync();
+        }
     }
 }

@@ -2,16 +2,24 @@
 
 use std::sync::Arc;
 
-use super::{Gpu, Kernel, driver::Binding};
+use super::{Bindings, Gpu, Kernel, Work, driver::Binding, memory::handle};
 use crate::{
     Api, DType, DeviceKind, Error, Result,
-    backend::{Argument, Backend, Check, HostBuffer, Storage},
+    backend::{Argument, Backend, Part},
     shader::{
-        Needs, Shader, glsl,
+        Needs, Shader,
+        builtin::Halves,
+        glsl,
         patch::{self, Patches},
         with_deep_stack,
     },
+    storage::{Check, Storage},
 };
+
+fn binding(part: Part<'_>) -> Binding<'_> {
+    let bytes = part.bytes();
+    Binding::Buffer(handle(part.storage.lease()), bytes.start as u64..bytes.end as u64)
+}
 
 impl Gpu {
     pub(super) fn run_user_kernel(
@@ -23,53 +31,35 @@ impl Gpu {
         let kernel = self
             .user_kernels
             .get_or_compile(&shader.id, || with_deep_stack(|| self.compile_user_kernel(shader)))?;
-        let whole = |storage: &'_ Storage| 0..(storage.len * storage.dtype.size()) as u64;
-        let mut bindings: Vec<_> = (arguments.iter())
-            .map(|argument| match argument {
-                Argument::Read(storage, range) => {
-                    let size = storage.dtype.size() as u64;
-                    Binding::Buffer(
-                        storage.device_buffer().handle(),
-                        range.start as u64 * size..range.end as u64 * size,
-                    )
-                }
-                Argument::Write(storage) => {
-                    Binding::Buffer(storage.device_buffer().handle(), whole(storage))
-                }
-                Argument::Uniform(bytes) => Binding::Inline(bytes),
-            })
-            .collect();
         let status =
             (kernel.slots.len() > arguments.len()).then(|| self.canary_status()).transpose()?;
-        bindings.extend(
-            status
-                .as_ref()
-                .map(|status| Binding::Buffer(status.device_buffer().handle(), whole(status))),
-        );
+        let own = arguments.iter().map(|argument| match argument {
+            Argument::Read(storage, range) => binding(Part { storage, range: range.clone() }),
+            Argument::Write(storage) => binding(Part::whole(storage)),
+            Argument::Uniform(bytes) => Binding::Inline(bytes),
+        });
+        let bindings: Bindings<'_> =
+            own.chain(status.iter().map(Part::whole).map(binding)).collect();
         // Nothing says how long an invocation runs, so this is a guess on the safe side.
         let invocations = workgroups
             .iter()
             .chain(&shader.workgroup_size())
             .fold(1u64, |all, &count| all.saturating_mul(count.into()));
-        self.launch(
-            &kernel,
-            bindings,
-            workgroups,
-            invocations.saturating_mul(1024).min(self.stream.budget()),
-        )?;
+        let cost = invocations.saturating_mul(1024).min(self.stream.budget);
+        self.launch(&kernel, &bindings, workgroups, Work { cost, ..Work::default() })?;
+        drop(bindings);
         Ok(status.map(|status| {
             let message = format!(
                 "{}: the driver of {} ended a loop early, as it does after 65,535 steps in one invocation; do less in each launch, or use another device, such as `cpu`",
                 shader.name, self.stream.info
             );
-            let len = status.len;
-            Check::new(Arc::new(status), 0..len, move |words| if patch::was_cut(words.bytes()) { Err(Error::kernel(&message)) } else { Ok(()) })
+            Check::new(Arc::new(status), move |words| if patch::was_cut(words.bytes()) { Err(Error::kernel(&message)) } else { Ok(()) })
         }))
     }
 
     fn compile_user_kernel(&self, shader: &Shader) -> Result<Kernel> {
         let needs = Needs::of(shader);
-        needs.check(shader, &self.traits, &self.stream.info)?;
+        needs.check(shader, self.stream.capabilities.numbers, &self.stream.info)?;
         let is_glsl = self.stream.info.api == Api::Gl;
         if is_glsl {
             glsl::check(shader)?;
@@ -81,17 +71,11 @@ impl Gpu {
         };
         let patched =
             (patches != Patches::default()).then(|| patch::apply(shader, patches)).transpose()?;
-        self.stream.counters.lock().compiles += 1;
         self.compile(patched.as_ref().unwrap_or(shader))
     }
 
     fn canary_status(&self) -> Result<Storage> {
-        let memory = self.allocate(DType::U32, patch::FRESH_STATUS.len())?;
-        let status =
-            Storage::new(DType::U32, patch::FRESH_STATUS.len(), memory, &self.stream.counters);
-        self.stream
-            .write(status.device_buffer().handle(), bytemuck::cast_slice(&patch::FRESH_STATUS))?;
-        Ok(status)
+        self.store(DType::U32, bytemuck::cast_slice(&patch::FRESH_STATUS))
     }
 
     fn is_software_wgpu(&self) -> bool {
@@ -106,13 +90,10 @@ impl Gpu {
         if let Some(&known) = self.cuts_loops.get() {
             return Ok(known);
         }
-        let status = self.canary_status()?;
-        let (handle, mut words) =
-            (status.device_buffer().handle(), HostBuffer::allocate(DType::U32, status.len)?);
-        let binding = Binding::Buffer(handle, 0..words.bytes().len() as u64);
-        self.launch(&self.compile(&patch::probe()?)?, vec![binding], [1; 3], 0)?;
-        self.stream.read(handle, 0, words.bytes_mut())?;
-        self.stream.counters.lock().launches -= 1;
+        let probe = self.probe(Halves::Integer);
+        let (kernel, status) = (probe.compile(&patch::probe()?)?, probe.canary_status()?);
+        probe.launch(&kernel, &[binding(Part::whole(&status))], [1; 3], Work::default())?;
+        let words = probe.download(&[Part::whole(&status)])?.remove(0);
         Ok(*self.cuts_loops.get_or_init(|| patch::was_cut(words.bytes())))
     }
 }

@@ -1,24 +1,24 @@
 //! The driver over an OpenCL device: one context, and one in-order queue.
 
-use std::{ops::Range, ptr};
+use std::{collections::VecDeque, ptr};
 
 use opencl3::{
     command_queue::{self, CommandQueue},
     context::Context,
     device::{CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, Device},
     error_codes::{self, ClError},
-    event::Event,
+    event::{CL_COMPLETE, Event},
     kernel::{self, Kernel},
     memory::{Buffer, CL_MEM_READ_WRITE, ClMem},
     program::Program,
-    types::{CL_BLOCKING, CL_NON_BLOCKING, cl_bool},
+    types::CL_NON_BLOCKING,
 };
 use parking_lot::Mutex;
 
 use crate::{
     DeviceKind,
-    backend::gpu::driver::{Binding, Doubles, Driver, DriverResult, Fault, Handle, Ticket, Traits},
-    shader::{Shader, c},
+    backend::gpu::driver::{Binding, Capabilities, Download, Driver, DriverResult, Fault, Handle},
+    shader::{Doubles, NumberTypes, Shader, c},
 };
 
 pub(super) struct OpenClDriver {
@@ -26,6 +26,32 @@ pub(super) struct OpenClDriver {
     context: Context,
     device: Device,
     kind: DeviceKind,
+    uploads: Mutex<Uploads>,
+}
+
+/// Copies of the bytes that queued writes have yet to read, oldest first.
+#[derive(Default)]
+struct Uploads {
+    queued: VecDeque<Upload>,
+    bytes: usize,
+}
+
+struct Upload {
+    event: Event,
+    bytes: Vec<u8>,
+}
+
+/// However small, a write holds about this much of a driver's memory.
+const UPLOAD_OVERHEAD: usize = 4096;
+
+impl Drop for OpenClDriver {
+    fn drop(&mut self) {
+        // The queue may still read them, and if it cannot be waited for they must stay.
+        let uploads = std::mem::take(&mut self.uploads.get_mut().queued);
+        if !uploads.is_empty() && self.queue.finish().is_err() {
+            std::mem::forget(uploads);
+        }
+    }
 }
 
 struct Compiled {
@@ -56,25 +82,25 @@ fn lost(error: ClError) -> Fault {
 impl OpenClDriver {
     pub fn open(device: Device, kind: DeviceKind) -> DriverResult<Self> {
         let context = Context::from_device(&device)?;
-        Ok(Self { queue: CommandQueue::create_default(&context, 0)?, context, device, kind })
+        let queue = CommandQueue::create_default(&context, 0)?;
+        Ok(Self { queue, context, device, kind, uploads: Mutex::default() })
     }
 
     /// # Safety
     ///
-    /// Unless the write is blocking, `bytes` must last until the queue has got to it.
+    /// `bytes` must last until the queue has got to it.
     unsafe fn enqueue_write(
         &self,
         buffer: &Buffer<u8>,
-        blocking: cl_bool,
         offset: usize,
         bytes: &[u8],
-    ) -> Result<(), ClError> {
+    ) -> Result<Event, ClError> {
         // SAFETY: the handles are live, and the caller vouches for the bytes.
         let event = unsafe {
             command_queue::enqueue_write_buffer(
                 self.queue.get(),
                 buffer.get(),
-                blocking,
+                CL_NON_BLOCKING,
                 offset,
                 bytes.len(),
                 bytes.as_ptr().cast(),
@@ -82,19 +108,25 @@ impl OpenClDriver {
                 ptr::null(),
             )
         };
-        event.map(|event| drop(Event::new(event))).map_err(ClError)
+        event.map(Event::new).map_err(ClError)
     }
 }
 
 impl Driver for OpenClDriver {
-    fn traits(&self) -> Traits {
+    fn capabilities(&self) -> Capabilities {
         let has_doubles = self.device.double_fp_config().is_ok_and(|config| config != 0);
-        Traits {
+        let f64 = if has_doubles { Doubles::Full } else { Doubles::None };
+        Capabilities {
             alignment: 32,
-            f16: true,
-            i64: true,
-            f64: if has_doubles { Doubles::Full } else { Doubles::None },
+            numbers: NumberTypes { f16: true, i64: true, f64 },
             matrix_units: None,
+            // Only NVIDIA's driver tells.
+            has_watchdog: self
+                .device
+                .compute_kernel_exec_timeout_nv()
+                .ok()
+                .is_none_or(|is_set| is_set != 0),
+            bounds_its_queue: false,
         }
     }
 
@@ -115,32 +147,44 @@ impl Driver for OpenClDriver {
         if self.kind.is_gpu() {
             static WORD: [u8; 4] = [0; 4];
             // SAFETY: the bytes are static.
-            unsafe { self.enqueue_write(&buffer, CL_NON_BLOCKING, 0, &WORD) }
-                .map_err(out_of_memory)?;
+            unsafe { self.enqueue_write(&buffer, 0, &WORD) }.map_err(out_of_memory)?;
         }
         Ok(Handle::new(buffer))
     }
 
-    fn write(&self, buffer: &Handle, offset: u64, bytes: &[u8]) -> DriverResult<()> {
-        // SAFETY: the write is blocking.
-        Ok(unsafe { self.enqueue_write(buffer.get(), CL_BLOCKING, offset as usize, bytes) }?)
+    /// A blocking write would wait for all that is queued before it.
+    fn write(&self, buffer: &Handle, offset: u64, bytes: &[u8]) -> DriverResult<u64> {
+        let uploads = &mut *self.uploads.lock();
+        let is_done = |upload: &mut Upload| {
+            upload.event.command_execution_status().is_ok_and(|status| status.0 == CL_COMPLETE)
+        };
+        let mut copy = Vec::new();
+        while let Some(done) = uploads.queued.pop_front_if(is_done) {
+            uploads.bytes -= done.bytes.capacity() + UPLOAD_OVERHEAD;
+            copy = if done.bytes.len() == bytes.len() { done.bytes } else { copy };
+        }
+        copy.clear();
+        copy.try_reserve_exact(bytes.len()).map_err(|_| Fault::OutOfMemory)?;
+        copy.extend_from_slice(bytes);
+        // SAFETY: the copy is kept until the write's event is complete.
+        let event = unsafe { self.enqueue_write(buffer.get(), offset as usize, &copy) }?;
+        uploads.bytes += copy.capacity() + UPLOAD_OVERHEAD;
+        uploads.queued.push_back(Upload { event, bytes: copy });
+        self.flush().map(|()| uploads.bytes as u64)
     }
 
-    fn read<'a>(&'a self, buffer: &'a Handle, range: Range<u64>) -> DriverResult<Ticket<'a>> {
-        Ok(Box::new(move |out| {
-            // SAFETY: the read is blocking, so `out` outlives it.
+    fn read(&self, downloads: &mut [Download<'_>]) -> DriverResult<()> {
+        let read = |Download { buffer, offset, out }: &mut Download<'_>| {
+            let buffer = buffer.get::<Buffer<u8>>();
+            // SAFETY: the wait below keeps `out` alive until the queue has got to it.
             unsafe {
-                self.queue.enqueue_read_buffer(
-                    buffer.get::<Buffer<u8>>(),
-                    CL_BLOCKING,
-                    range.start as usize,
-                    out,
-                    &[],
-                )
+                self.queue.enqueue_read_buffer(buffer, CL_NON_BLOCKING, *offset as usize, out, &[])
             }
-            .map(drop)
-            .map_err(lost)
-        }))
+        };
+        let events: Result<Vec<_>, _> = downloads.iter_mut().map(read).collect();
+        self.sync()?;
+        // Only its event says whether a read failed.
+        events.and_then(|events| events.iter().try_for_each(Event::wait)).map_err(lost)
     }
 
     fn compile(&self, shader: &Shader) -> DriverResult<Handle> {

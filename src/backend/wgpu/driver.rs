@@ -2,52 +2,38 @@
 
 use std::{
     borrow::Cow,
-    num::NonZeroU64,
-    ops::Range,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
-        mpsc,
-    },
+    sync::{Arc, OnceLock, mpsc},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
 use wgpu::BufferUsages;
 
-use super::batch::{ARENA_BYTES, Batch, Command};
+use super::batch::{ARENA_BYTES, Batch, Pipeline, Slice};
 use crate::{
-    backend::gpu::driver::{
-        Binding, Doubles, Driver, DriverResult, Fault, Handle, MatrixUnits, Ticket, Traits,
+    backend::{
+        Exchange,
+        gpu::{
+            driver::{Binding, Capabilities, Download, Driver, DriverResult, Fault, Handle},
+            staging::{self, STAGE_BYTES, STAGES_AHEAD, StagedCopy, Stages},
+        },
+        tuning::MatrixUnits,
     },
-    shader::{Origin, Shader, SlotKind},
+    shader::{Doubles, NumberTypes, Origin, Shader, SlotKind},
+    storage::Pool,
 };
 
-pub(crate) struct WgpuDriver {
+pub(super) struct WgpuDriver {
     device: wgpu::Device,
-    queue: wgpu::Queue,
-    arena: wgpu::Buffer,
-    uniform_alignment: usize,
     batch: Mutex<Batch>,
-    pub(super) matrix_units: Option<MatrixUnits>,
-    pub(super) lost: Arc<OnceLock<String>>,
+    /// Staging buffers for reads, by size.
+    readable: Mutex<Pool<u64, wgpu::Buffer>>,
+    pub matrix_units: Option<MatrixUnits>,
+    pub lost: Arc<OnceLock<String>>,
 }
 
-struct Buffer {
-    buffer: wgpu::Buffer,
-    /// The last batch that used it.
-    batch: AtomicU64,
-}
-
-/// Of a copy, as seen from a tensor.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Direction {
-    Import,
-    Export,
-}
-
-struct Kernel {
-    pipeline: wgpu::ComputePipeline,
-    layout: wgpu::BindGroupLayout,
+fn buffer_of(handle: &Handle) -> wgpu::Buffer {
+    handle.get::<wgpu::Buffer>().clone()
 }
 
 /// Runs calls whose errors would otherwise go to the device's handler. Scopes are thread-local.
@@ -89,21 +75,17 @@ fn create_buffer(
 }
 
 impl WgpuDriver {
-    pub(super) fn new(device: wgpu::Device, queue: wgpu::Queue) -> DriverResult<Self> {
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> DriverResult<Self> {
         let limits = device.limits();
         let arena = create_buffer(
             &device,
             ARENA_BYTES.min(limits.max_buffer_size),
             BufferUsages::UNIFORM | BufferUsages::COPY_DST,
         )?;
-        let uniform_alignment = limits.min_uniform_buffer_offset_alignment.max(16) as usize;
-        let batch = Mutex::new(Batch { number: 1, ..Batch::default() });
         Ok(Self {
+            batch: Mutex::new(Batch::new(device.clone(), queue, arena)),
             device,
-            queue,
-            arena,
-            uniform_alignment,
-            batch,
+            readable: Mutex::new(Pool::new()),
             matrix_units: None,
             lost: Arc::default(),
         })
@@ -111,7 +93,7 @@ impl WgpuDriver {
 
     /// A failed submission drops work that other tensors count on, so it ends the device.
     fn submit(&self, batch: &mut Batch) -> DriverResult<wgpu::SubmissionIndex> {
-        let index = scoped(&self.device, || batch.submit(&self.device, &self.queue, &self.arena));
+        let index = scoped(&self.device, || batch.submit()).flatten();
         let index = index.map_err(|fault| Fault::Lost(format!("a submission failed: {fault}")))?;
         index.ok_or_else(|| Fault::Lost("it no longer accepts work".into()))
     }
@@ -121,42 +103,75 @@ impl WgpuDriver {
             self.device.poll(wgpu::PollType::Wait { submission_index: Some(index), timeout: None });
         status.map(drop).map_err(|error| Fault::Lost(error.to_string()))
     }
+}
 
-    /// Copies between a tensor's buffer and an application's, and submits at once. That puts the
-    /// copy in order with the application's own submissions.
-    pub fn exchange(
-        &self,
-        ours: &Handle,
-        theirs: &wgpu::Buffer,
-        bytes: u64,
-        direction: Direction,
-    ) -> DriverResult<()> {
-        let (ours, theirs) = (ours.get::<Buffer>().buffer.clone(), theirs.clone());
-        let copy = match direction {
-            Direction::Import => Command::Copy { from: theirs, offset: 0, to: ours, bytes },
-            Direction::Export => Command::Copy { from: ours, offset: 0, to: theirs, bytes },
-        };
+pub(super) struct Stage {
+    buffer: wgpu::Buffer,
+    bytes: u64,
+    submission: wgpu::SubmissionIndex,
+    mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
+}
+
+impl Stages for WgpuDriver {
+    type Stage = Stage;
+
+    fn start(&self, copies: &[StagedCopy<'_>], bytes: usize, _: bool) -> DriverResult<Stage> {
+        let (size, bytes) = (bytes.next_power_of_two().max(4096) as u64, bytes as u64);
+        let idle = self.readable.lock().take(&size);
+        let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
+        let buffer = idle.map_or_else(|| create_buffer(&self.device, size, usage), Ok)?;
         let mut batch = self.batch.lock();
-        self.submit(&mut batch)?;
-        // Alone in its submission, so that a bad buffer fails nothing else.
-        batch.commands.push(copy);
-        scoped(&self.device, || batch.submit(&self.device, &self.queue, &self.arena)).map(drop)
+        for copy in copies {
+            let from = Slice { buffer: buffer_of(copy.buffer), range: copy.from.clone() };
+            batch.copy(from, buffer.clone(), copy.to as u64);
+        }
+        let submission = self.submit(&mut batch)?;
+        drop(batch);
+        let (sender, mapped) = mpsc::channel();
+        scoped(&self.device, || {
+            buffer.map_async(wgpu::MapMode::Read, ..bytes, move |result| drop(sender.send(result)))
+        })?;
+        Ok(Stage { buffer, bytes, submission, mapped })
+    }
+
+    fn finish(&self, stage: Stage, take: impl FnOnce(&[u8])) -> DriverResult<()> {
+        let Stage { buffer, bytes, submission, mapped } = stage;
+        let lost = |error: &dyn std::error::Error| Fault::Lost(format!("a read failed: {error}"));
+        // Another thread's poll may be the one that runs the callback, a moment later.
+        let result = loop {
+            self.wait(submission.clone())?;
+            match mapped.recv_timeout(Duration::from_millis(1)) {
+                Err(mpsc::RecvTimeoutError::Timeout) => {}
+                result => break result,
+            }
+        };
+        result.map_err(|error| lost(&error))?.map_err(|error| lost(&error))?;
+        take(&buffer.get_mapped_range(..bytes).map_err(|error| lost(&error))?);
+        scoped(&self.device, || buffer.unmap())?;
+        let mut readable = self.readable.lock();
+        readable.put(buffer.size(), buffer.size(), buffer);
+        drop(readable.shrink_to((2 * STAGES_AHEAD * STAGE_BYTES) as u64));
+        Ok(())
     }
 }
 
 impl Driver for WgpuDriver {
-    fn traits(&self) -> Traits {
-        let features = self.device.features();
-        Traits {
+    fn capabilities(&self) -> Capabilities {
+        let has = |feature| self.device.features().contains(feature);
+        Capabilities {
             alignment: self.device.limits().min_storage_buffer_offset_alignment.into(),
-            f16: features.contains(wgpu::Features::SHADER_F16),
-            matrix_units: self.matrix_units,
-            i64: features.contains(wgpu::Features::SHADER_INT64),
-            f64: if features.contains(wgpu::Features::SHADER_F64) {
-                Doubles::Arithmetic
-            } else {
-                Doubles::None
+            numbers: NumberTypes {
+                f16: has(wgpu::Features::SHADER_F16),
+                i64: has(wgpu::Features::SHADER_INT64),
+                f64: if has(wgpu::Features::SHADER_F64) {
+                    Doubles::Arithmetic
+                } else {
+                    Doubles::None
+                },
             },
+            matrix_units: self.matrix_units,
+            has_watchdog: true,
+            bounds_its_queue: false,
         }
     }
 
@@ -165,56 +180,23 @@ impl Driver for WgpuDriver {
             | BufferUsages::UNIFORM
             | BufferUsages::COPY_SRC
             | BufferUsages::COPY_DST;
-        Ok(Handle::new(Buffer {
-            buffer: create_buffer(&self.device, bytes, usage)?,
-            batch: AtomicU64::new(0),
-        }))
+        create_buffer(&self.device, bytes, usage).map(Handle::new)
     }
 
-    fn write(&self, buffer: &Handle, offset: u64, bytes: &[u8]) -> DriverResult<()> {
-        let buffer: &Buffer = buffer.get();
+    fn write(&self, buffer: &Handle, offset: u64, bytes: &[u8]) -> DriverResult<u64> {
         let mut batch = self.batch.lock();
-        // `write_buffer` goes before the next submission, so it would overtake what is recorded.
-        if buffer.batch.load(Relaxed) == batch.number {
+        // A new staging buffer may be refused, and then nothing else must be waiting in the belt.
+        if batch.overflows_chunk(bytes.len()) {
             self.submit(&mut batch)?;
         }
-        drop(batch);
-        scoped(&self.device, || self.queue.write_buffer(&buffer.buffer, offset, bytes))
+        let staged =
+            scoped(&self.device, || batch.upload(bytes, buffer_of(buffer), offset)).flatten();
+        staged.inspect_err(|_| batch.renew_staging())?;
+        Ok(batch.staged_bytes() + batch.bytes_in_flight())
     }
 
-    fn read<'a>(&'a self, buffer: &'a Handle, range: Range<u64>) -> DriverResult<Ticket<'a>> {
-        let bytes = range.end - range.start;
-        let staging =
-            create_buffer(&self.device, bytes, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
-        let from = buffer.get::<Buffer>().buffer.clone();
-        let mut batch = self.batch.lock();
-        batch.commands.push(Command::Copy {
-            from,
-            offset: range.start,
-            to: staging.clone(),
-            bytes,
-        });
-        let index = self.submit(&mut batch)?;
-        drop(batch);
-        let (sender, mapped) = mpsc::channel();
-        scoped(&self.device, || {
-            staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)))
-        })?;
-        Ok(Box::new(move |out| {
-            let lost =
-                |error: &dyn std::error::Error| Fault::Lost(format!("a read failed: {error}"));
-            // Another thread's poll may be the one that runs the callback, a moment later.
-            let result = loop {
-                self.wait(index.clone())?;
-                match mapped.recv_timeout(std::time::Duration::from_millis(1)) {
-                    Err(mpsc::RecvTimeoutError::Timeout) => {}
-                    result => break result,
-                }
-            };
-            result.map_err(|error| lost(&error))?.map_err(|error| lost(&error))?;
-            out.copy_from_slice(&staging.get_mapped_range(..).map_err(|error| lost(&error))?);
-            Ok(())
-        }))
+    fn read(&self, downloads: &mut [Download<'_>]) -> DriverResult<()> {
+        staging::read(self, downloads)
     }
 
     fn compile(&self, shader: &Shader) -> DriverResult<Handle> {
@@ -261,7 +243,7 @@ impl Driver for WgpuDriver {
                 },
                 cache: None,
             });
-            Handle::new(Kernel { pipeline, layout })
+            Handle::new(Arc::new(Pipeline { pipeline, layout }))
         })
     }
 
@@ -271,49 +253,37 @@ impl Driver for WgpuDriver {
         bindings: &[Binding<'_>],
         workgroups: [u32; 3],
     ) -> DriverResult<()> {
-        let Kernel { pipeline, layout } = kernel.get();
-        let room = |binding: &Binding<'_>| {
-            if let Binding::Inline(bytes) = binding {
-                bytes.len().next_multiple_of(self.uniform_alignment)
-            } else {
-                0
-            }
-        };
+        let uniforms = bindings.iter().filter_map(|binding| match binding {
+            Binding::Inline(bytes) => Some(*bytes),
+            Binding::Buffer(..) => None,
+        });
         let mut batch = self.batch.lock();
-        if (batch.uniforms.len() + bindings.iter().map(room).sum::<usize>()) as u64
-            > self.arena.size()
-        {
+        if !batch.has_room_for(uniforms) {
             self.submit(&mut batch)?;
         }
-        let entries = (0..).zip(bindings).map(|(index, binding)| {
-            let (buffer, offset, size) = match binding {
-                Binding::Buffer(handle, range) => {
-                    let buffer: &Buffer = handle.get();
-                    buffer.batch.store(batch.number, Relaxed);
-                    (&buffer.buffer, range.start, range.end - range.start)
+        for binding in bindings {
+            match binding {
+                Binding::Buffer(buffer, range) => {
+                    batch.bind(Slice { buffer: buffer_of(buffer), range: range.clone() })
                 }
-                Binding::Inline(bytes) => {
-                    let offset = batch.uniforms.len();
-                    batch.uniforms.extend_from_slice(bytes);
-                    batch.uniforms.resize(offset + room(binding), 0);
-                    (&self.arena, offset as u64, bytes.len().next_multiple_of(16) as u64)
-                }
-            };
-            let resource = wgpu::BindingResource::Buffer(wgpu::BufferBinding {
-                buffer,
-                offset,
-                size: NonZeroU64::new(size),
-            });
-            wgpu::BindGroupEntry { binding: index, resource }
-        });
-        let descriptor = wgpu::BindGroupDescriptor {
-            label: None,
-            layout,
-            entries: &entries.collect::<Vec<_>>(),
-        };
-        let bindings = scoped(&self.device, || self.device.create_bind_group(&descriptor))?;
-        batch.commands.push(Command::Dispatch { pipeline: pipeline.clone(), bindings, workgroups });
+                Binding::Inline(bytes) => batch.bind_uniform(bytes),
+            }
+        }
+        batch.dispatch(kernel.get::<Arc<Pipeline>>().clone(), bindings.len(), workgroups);
         Ok(())
+    }
+
+    /// Submits at once, which puts the copy in order with the application's own submissions.
+    fn exchange(&self, buffer: &Handle, bytes: u64, exchange: Exchange<'_>) -> DriverResult<bool> {
+        let (from, to) = match exchange {
+            Exchange::Import(theirs) => (theirs.clone(), buffer_of(buffer)),
+            Exchange::Export(theirs) => (buffer_of(buffer), theirs.clone()),
+        };
+        let mut batch = self.batch.lock();
+        self.submit(&mut batch)?;
+        // Alone in its submission, so that a bad buffer fails nothing else.
+        batch.copy(Slice { buffer: from, range: 0..bytes }, to, 0);
+        scoped(&self.device, || batch.submit()).flatten().map(|_| true)
     }
 
     fn flush(&self) -> DriverResult<()> {

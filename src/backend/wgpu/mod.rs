@@ -5,13 +5,11 @@ mod driver;
 
 use std::sync::Arc;
 
-pub(crate) use self::driver::{Direction, WgpuDriver};
+use self::driver::WgpuDriver;
 use super::{
     Route, Survey,
-    gpu::{
-        self,
-        driver::{Fault, MatrixUnits},
-    },
+    gpu::{self, driver::Fault},
+    tuning::MatrixUnits,
 };
 use crate::{Api, DeviceInfo, DeviceKind, Limits};
 
@@ -90,7 +88,7 @@ fn matrix_units(adapter: &wgpu::Adapter) -> Option<MatrixUnits> {
             && [offer.n_size, offer.k_size] == [offer.m_size; 2]
     });
     let size = square.map(|offer| offer.m_size).filter(|size| [8, 16].contains(size)).max()?;
-    Some(MatrixUnits { size, subgroup: adapter.get_info().subgroup_max_size })
+    Some(MatrixUnits { size, subgroup: adapter.get_info().subgroup_max_size, takes_bf16: false })
 }
 
 fn open(adapter: &wgpu::Adapter) -> Result<WgpuDriver, Fault> {
@@ -105,7 +103,7 @@ fn open(adapter: &wgpu::Adapter) -> Result<WgpuDriver, Fault> {
         };
         if matrix_units.is_some() {
             descriptor.required_features |= wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
-            // SAFETY: only our own kernel uses the feature, and only once tuning has checked it.
+            // SAFETY: only our own kernel uses the feature, and only once it has passed a check.
             descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
         }
         pollster::block_on(adapter.request_device(&descriptor))

@@ -1,13 +1,13 @@
-//! The functions that load and store four elements of a buffer.
+//! The functions that load and store a pack of neighbouring elements of a buffer.
 
 use super::Prelude;
 use crate::DType;
 
-/// How a kernel reaches four neighbouring elements of an operand.
+/// How a kernel reaches the elements of a pack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Access {
     /// All at once: they are adjacent, aligned, and at most 32 bits each.
-    Quads,
+    Packed,
     /// One by one, at any stride.
     Elements,
     /// They are the same element.
@@ -20,6 +20,8 @@ pub(crate) enum Access {
 pub(super) struct Accessor<'a> {
     name: &'a str,
     access: Access,
+    /// Elements in a pack: 4, or 8 so that 16-bit ones fill a 16-byte load.
+    width: usize,
     bits: usize,
     /// The dtype whose `decode` and `encode` apply.
     codec: DType,
@@ -30,25 +32,33 @@ pub(super) fn value_type(dtype: DType) -> &'static str {
     if dtype == DType::I64 { "Long" } else { dtype.wide().name() }
 }
 
+pub(super) fn pack_type(dtype: DType, width: usize) -> String {
+    match value_type(dtype) {
+        value if width == 4 && dtype != DType::I64 => format!("vec4<{value}>"),
+        value => format!("array<{value}, {width}>"),
+    }
+}
+
 /// The integer dtype that can carry another's bits.
 pub(super) fn carrier(dtype: DType) -> DType {
     if dtype.size() == 8 { DType::I64 } else { DType::U32 }
 }
 
-/// `each(0), each(1), each(2), each(3)`
-pub(super) fn lanes(each: impl Fn(usize) -> String) -> String {
-    [0, 1, 2, 3].map(each).join(", ")
+/// `each(0), each(1), ..`
+pub(super) fn list(count: usize, each: impl Fn(usize) -> String) -> String {
+    (0..count).map(each).collect::<Vec<_>>().join(", ")
 }
 
+const LOAD_PARAMETERS: &str = "start: u32, step: u32, stride: u32, last: u32";
+
 impl<'a> Accessor<'a> {
-    /// With `raw`, values are the stored bits, so that every NaN and subnormal survives a copy.
-    pub fn new(name: &'a str, dtype: DType, access: Access, raw: bool) -> Self {
-        Self {
-            name,
-            access,
-            bits: 8 * dtype.size(),
-            codec: if raw { carrier(dtype) } else { dtype },
-        }
+    pub fn new(name: &'a str, dtype: DType, access: Access, width: usize) -> Self {
+        Self { name, access, width, bits: 8 * dtype.size(), codec: dtype }
+    }
+
+    /// Makes values the stored bits, so that every NaN and subnormal survives a copy.
+    pub fn raw_if(self, is_raw: bool) -> Self {
+        Self { codec: if is_raw { carrier(self.codec) } else { self.codec }, ..self }
     }
 
     /// Declares the buffer and `load_NAME`.
@@ -59,39 +69,54 @@ impl<'a> Accessor<'a> {
         self.declare_load(prelude);
     }
 
-    /// Declares the buffer and `store_NAME`.
-    pub fn declare_output(&self, prelude: &mut Prelude) {
-        let Self { name, bits, codec, .. } = *self;
-        // Two invocations may then hold parts of one word.
-        let shares_words = bits < 32 && self.access != Access::Quads;
-        prelude.storage(
-            name,
-            "read_write",
-            &if shares_words { "atomic<u32>".into() } else { self.array_element() },
-        );
-        prelude.line(format_args!(
-            "fn store_{name}(at: u32, stride: u32, last: u32, quad: Quad_{}) {{",
-            codec.wide()
-        ));
-        let encoded = |lane: usize| {
-            if bits >= 32 {
-                format!("quad[{lane}]")
-            } else {
-                format!("encode_{codec}(quad[{lane}])")
+    /// Declares `load_NAME` for a template that names it, but does not use the result.
+    pub fn declare_absent(&self, prelude: &mut Prelude) {
+        self.load_function(prelude, &self.pack(), "", &format!("{}()", self.pack()));
+    }
+
+    /// Declares a buffer of 16-bit values, and a `load_NAME` that gives eight as they are stored.
+    pub fn declare_words(self, prelude: &mut Prelude) {
+        let raw = self.raw_if(true);
+        prelude.storage(raw.name, "read", &raw.array_element());
+        let pair = |word: usize| list(2, |half| raw.element(&strided(2 * word + half)));
+        let words = match raw.access {
+            Access::Packed => raw.vector(0),
+            _ => {
+                format!("vec4({})", list(4, |word| format!("encode_two_u32(vec2({}))", pair(word))))
             }
         };
-        match self.access {
-            Access::Quads if bits == 32 => {
-                prelude.line(format_args!("    {name}[at / 4u] = quad;"))
+        raw.load_function(prelude, "vec4<u32>", "", &words);
+    }
+
+    /// Declares the buffer and `store_NAME`.
+    pub fn declare_output(&self, prelude: &mut Prelude) {
+        let Self { name, bits, codec, width, .. } = *self;
+        // Two invocations may then hold parts of one word.
+        let shares_words = bits < 32 && self.access != Access::Packed;
+        let element = if shares_words { "atomic<u32>".into() } else { self.array_element() };
+        prelude.storage(name, "read_write", &element);
+        let pack = self.pack();
+        prelude.line(format_args!(
+            "fn store_{name}(at: u32, stride: u32, last: u32, pack: {pack}) {{"
+        ));
+        let lanes = |first: usize, count| list(count, |lane| format!("pack[{}]", first + lane));
+        match (self.access, bits) {
+            (Access::Packed, 32) => (0..width / 4).for_each(|quad| {
+                let values = lanes(4 * quad, 4);
+                prelude.line(format_args!("    {name}[at / 4u + {quad}u] = vec4({values});"))
+            }),
+            (Access::Packed, _) => {
+                let words = list(self.words(), |word| match bits {
+                    16 => format!("encode_two_{codec}(vec2({}))", lanes(2 * word, 2)),
+                    _ => format!("encode_bytes(vec4({}))", lanes(4 * word, 4)),
+                });
+                prelude.line(format_args!("    {name}[at / {width}u] = {element}({words});"));
             }
-            Access::Quads => prelude
-                .line(format_args!("    {name}[at / 4u] = pack_{bits}(vec4({}));", lanes(encoded))),
-            _ => (0..4).for_each(|lane| {
-                let (at, value) = (format!("at + {lane}u * stride"), encoded(lane));
-                let store = if shares_words {
-                    format!("insert_{name}({at}, {value})")
-                } else {
-                    format!("{name}[{at}] = {value}")
+            _ => (0..width).for_each(|lane| {
+                let at = format!("at + {lane}u * stride");
+                let store = match shares_words {
+                    true => format!("insert_{name}({at}, encode_{codec}(pack[{lane}]))"),
+                    false => format!("{name}[{at}] = pack[{lane}]"),
                 };
                 prelude.line(format_args!("    if last >= {lane}u {{ {store}; }}"));
             }),
@@ -108,11 +133,51 @@ impl<'a> Accessor<'a> {
     }
 
     /// Lanes past `last` repeat that one, or come from the buffer's padding. The address comes in
-    /// two parts, so that a loop divides only the one that changes; for quads both are aligned.
+    /// two parts, so that a loop divides only the one that changes; if packed, both are aligned.
     pub fn declare_load(&self, prelude: &mut Prelude) {
+        let Self { bits, codec, width, .. } = *self;
+        let (mut first, per_group) = (String::new(), if bits == 16 { 2 } else { 4 });
+        let values = match self.access {
+            Access::Packed => {
+                if bits < 32 {
+                    first = format!("    let words = {};\n", self.vector(0));
+                }
+                for group in 0..width / per_group {
+                    let values = match bits {
+                        32 => self.vector(group),
+                        16 => format!("decode_two_{codec}(words[{group}])"),
+                        _ if self.words() == 1 => "decode_bytes(words)".into(),
+                        _ => format!("decode_bytes(words[{group}])"),
+                    };
+                    first += &format!("    let group{group} = {values};\n");
+                }
+                list(width, |lane| format!("group{}[{}]", lane / per_group, lane % per_group))
+            }
+            Access::Repeated => {
+                first = format!("    let value = {};\n", self.element("at"));
+                list(width, |_| "value".into())
+            }
+            Access::Elements | Access::Counter => list(width, |lane| self.element(&strided(lane))),
+        };
+        self.load_function(prelude, &self.pack(), &first, &format!("{}({values})", self.pack()));
+    }
+
+    fn load_function(&self, prelude: &mut Prelude, result: &str, first: &str, value: &str) {
+        prelude.line(format_args!(
+            "fn load_{}({LOAD_PARAMETERS}) -> {result} {{\n    let at = start + step;\n{first}    return {value};\n}}",
+            self.name
+        ));
+    }
+
+    /// One of the buffer's elements that a packed load covers.
+    fn vector(&self, number: usize) -> String {
+        let (name, values) = (self.name, if self.bits == 32 { 4 } else { self.width });
+        format!("{name}[start / {values}u + step / {values}u + {number}u]")
+    }
+
+    fn element(&self, at: &str) -> String {
         let Self { name, bits, codec, .. } = *self;
-        let quad = format!("Quad_{}", codec.wide());
-        let element = |at: &str| match bits {
+        match bits {
             _ if self.access == Access::Counter => at.to_owned(),
             32 | 64 => format!("{name}[{at}]"),
             _ => format!(
@@ -120,34 +185,28 @@ impl<'a> Accessor<'a> {
                 32 / bits,
                 (1 << bits) - 1
             ),
-        };
-        let index = "start / 4u + step / 4u";
-        let (first, values) = match self.access {
-            Access::Quads if bits == 32 => (String::new(), format!("{name}[{index}]")),
-            Access::Quads => (
-                format!("let bits = unpack_{bits}({name}[{index}]);"),
-                lanes(|lane| format!("decode_{codec}(bits[{lane}])")),
-            ),
-            Access::Repeated => {
-                (format!("let value = {};", element("at")), lanes(|_| "value".into()))
-            }
-            Access::Elements | Access::Counter => (
-                "let each = at + min(vec4(0u, 1u, 2u, 3u), vec4(last)) * stride;".into(),
-                lanes(|lane| element(&format!("each[{lane}]"))),
-            ),
-        };
-        prelude.line(format_args!(
-            "fn load_{name}(start: u32, step: u32, stride: u32, last: u32) -> {quad} {{\n    \
-             let at = start + step;\n    {first}\n    return {quad}({values});\n}}"
-        ));
+        }
+    }
+
+    fn pack(&self) -> String {
+        pack_type(self.codec, self.width)
+    }
+
+    fn words(&self) -> usize {
+        self.width * self.bits / 32
     }
 
     fn array_element(&self) -> String {
-        match (self.bits, self.access == Access::Quads) {
+        match (self.bits, self.access == Access::Packed) {
             (32, true) => format!("vec4<{}>", self.codec),
             (32 | 64, _) => value_type(self.codec).into(),
-            (16, true) => "vec2<u32>".into(),
+            (_, true) if self.words() > 1 => format!("vec{}<u32>", self.words()),
             _ => "u32".into(),
         }
     }
+}
+
+/// The address of a lane's element, in a load.
+fn strided(lane: usize) -> String {
+    format!("(at + min({lane}u, last) * stride)")
 }

@@ -1,28 +1,37 @@
 //! The built-in kernels: a key says which, and a prelude completes its template from `shaders/`.
 
 mod accessor;
-mod chain;
+mod formula;
 mod matmul;
 mod prelude;
+mod tiles;
+mod walk;
 
 use self::prelude::Prelude;
 pub(crate) use self::{
     accessor::Access,
-    chain::ChainKernel,
-    matmul::{MatmulKernel, MatmulOperand, Staging, Tiles},
+    matmul::{MatmulForm, MatmulKernel, MatmulOperand, Thin},
+    tiles::{Staging, Tiles},
+    walk::{Role, RowPass, WalkKernel},
 };
 use super::{Origin, Shader, Source};
-use crate::{DType, Result, op::Reduction};
+use crate::{DType, Result};
 
 /// All that a built-in kernel's code depends on. Sizes and scalars are arguments, so not here.
 ///
 /// Its slots are the parameters, the output, and then the stored inputs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::large_enum_variant, reason = "a box would cost every launch an allocation")]
 pub(crate) enum Builtin {
-    Elementwise { chain: ChainKernel, output: Access },
-    Gather { chain: ChainKernel, output: Access },
-    Reduce { chain: ChainKernel, reduction: Reduction, along_columns: bool },
+    Walk(WalkKernel),
     Matmul(MatmulKernel),
+}
+
+/// How f16 is converted to and from f32.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Halves {
+    Native,
+    Integer,
 }
 
 macro_rules! template {
@@ -35,67 +44,51 @@ use template;
 impl Builtin {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Elementwise { .. } => "elementwise",
-            Self::Gather { .. } => "gather",
-            Self::Reduce { .. } => "reduce",
-            Self::Matmul(kernel) => kernel.tiles.staging.kernel_name(),
+            Self::Walk(kernel) => kernel.role.name(),
+            Self::Matmul(kernel) => kernel.form.name(),
         }
     }
 
-    pub fn shader(&self) -> Result<Shader> {
-        let (prelude, templates) = self.parts();
+    /// Whether it does more with some dtype than copy it.
+    pub fn computes(&self, dtype: DType) -> bool {
+        match self {
+            Self::Walk(kernel) => kernel.formula().computes(dtype),
+            Self::Matmul(kernel) => kernel.dtype == dtype,
+        }
+    }
+
+    pub fn shader(&self, name: String, halves: Halves) -> Result<Shader> {
+        let (prelude, templates) = self.parts(halves);
         let source = Source {
             label: self.name().into(),
             text: prelude.complete(templates.into_iter()).into(),
         };
         let module = source.parse()?;
-        Shader::new(self.name().into(), source, module, Origin::Builtin)
+        let shader = Shader::new(name, source, module, Origin::Builtin)?;
+        Ok(Shader { has_bf16_matrices: self.computes(DType::BF16), ..shader })
     }
 
-    fn parts(&self) -> (Prelude, Vec<&'static str>) {
-        let mut prelude = Prelude::default();
-        if self.computes_f64() {
+    fn parts(&self, halves: Halves) -> (Prelude, Vec<&'static str>) {
+        let (mut prelude, has_doubles) = (Prelude::default(), self.computes(DType::F64));
+        if has_doubles {
             prelude.line("enable wgpu_f64;");
         }
-        let templates: &[&str] = match self {
-            Self::Elementwise { chain, output } => {
-                chain.declare_stored(&mut prelude, *output, 0);
-                &[template!("walk"), template!("elementwise")]
-            }
-            Self::Gather { chain, output } => {
-                chain.declare_stored(&mut prelude, *output, 1);
-                prelude.storage("indices", "read", "u32");
-                prelude.line("fn index(row: vec4<u32>) -> u32 { return indices[address(params.views[2], row, 0u)]; }");
-                &[template!("walk"), template!("gather")]
-            }
-            Self::Reduce { chain, reduction, along_columns } => {
-                chain.declare_reduced(&mut prelude, *reduction);
-                prelude.flag("ALONG_COLUMNS", *along_columns);
-                &[template!("walk"), template!("reduce")]
-            }
-            Self::Matmul(kernel) => &kernel.declare(&mut prelude),
+        let mut templates = match self {
+            Self::Walk(kernel) => kernel.declare(&mut prelude),
+            Self::Matmul(kernel) => kernel.declare(&mut prelude),
         };
-        let library = [
+        templates.extend([
             template!("ops/f32"),
             template!("ops/integer"),
             template!("ops/encoding"),
             template!("ops/random"),
-        ];
-        let doubles = self.computes_f64().then_some(template!("ops/f64"));
-        let templates = templates.iter().copied().chain(library).chain(doubles).collect();
+            match halves {
+                Halves::Native => template!("ops/f16_native"),
+                Halves::Integer => template!("ops/f16_integer"),
+            },
+        ]);
+        templates.extend(has_doubles.then_some(template!("ops/f64")));
         (prelude, templates)
-    }
-
-    fn computes_f64(&self) -> bool {
-        match self {
-            Self::Elementwise { chain, .. } | Self::Gather { chain, .. } if chain.is_copy() => {
-                false
-            }
-            Self::Elementwise { chain, .. }
-            | Self::Gather { chain, .. }
-            | Self::Reduce { chain, .. } => chain.steps.iter().any(|step| step.dtype == DType::F64),
-            Self::Matmul(kernel) => kernel.dtype == DType::F64,
-        }
     }
 }
 
@@ -111,46 +104,67 @@ pub(crate) const MATMUL_VERSION: &str = concat!(
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::op::{Action, Primitive, Step};
+    use super::{walk::RowFormula, *};
+    use crate::op::{Action, Primitive, Reduction, Step};
+
+    fn walks() -> impl Iterator<Item = Builtin> {
+        let rows = |formula, pass| Role::Normalize { formula, values: 1, packs: 2, pass };
+        let (reduction, along_columns) = (Reduction::Max, true);
+        let roles = [
+            Role::Elementwise,
+            Role::Transpose,
+            Role::Gather,
+            Role::Reduce { reduction, terms: 1, along_columns, in_flight: 4, accumulate: true },
+            rows(RowFormula::Softmax { is_logarithm: true }, RowPass::Held),
+            rows(RowFormula::Standardize { is_centred: true }, RowPass::WriteParts),
+        ];
+        let steps = [Action::Input(0), Action::Apply(Primitive::Neg, [0][..].into())]
+            .map(|action| Step { action, dtype: DType::F32 });
+        roles.into_iter().map(move |role| {
+            Builtin::Walk(WalkKernel {
+                role,
+                steps: steps[..].into(),
+                output: Access::Elements,
+                inputs: [Access::Packed][..].into(),
+                row_axes: 2,
+                width: 8,
+                workgroup: 64,
+                has_lanes: true,
+            })
+        })
+    }
+
+    fn products() -> impl Iterator<Item = Builtin> {
+        let tiled = [
+            Staging::Direct,
+            Staging::Shared { depth: 8, warp_n: 4 },
+            Staging::Cooperative { size: 8, subgroup: 8, depth: 16 },
+        ]
+        .map(|staging| MatmulForm::Tiled(Tiles { threads: [8, 8], quads: [1, 2], staging }));
+        let thin = Thin { rows: 2, depth: 8, columns: 4, workgroup: 64, has_lanes: true };
+        let operand = MatmulOperand { access: Access::Packed, along_k: true };
+        tiled.into_iter().chain([MatmulForm::Thin(thin)]).map(move |form| {
+            Builtin::Matmul(MatmulKernel {
+                form,
+                dtype: DType::F16,
+                lhs: operand,
+                rhs: operand,
+                bias: Some(Access::Packed),
+                output: Access::Packed,
+                output_dtype: DType::F16,
+                accumulate: false,
+                ragged: true,
+            })
+        })
+    }
 
     /// Unrolling is only an optimisation: each template is valid as it is written, too.
     #[test]
     fn every_template_validates_with_a_default_prelude() {
-        let steps = [Action::Input(0), Action::Apply(Primitive::Neg, [0][..].into())]
-            .map(|action| Step { action, dtype: DType::F64 });
-        let chain = || ChainKernel {
-            steps: steps.to_vec(),
-            inputs: vec![Access::Elements],
-            row_axes: 2,
-            workgroup: 64,
-        };
-        let operand = MatmulOperand { access: Access::Quads, along_k: true };
-        let products = [
-            Staging::Direct,
-            Staging::Shared { depth: 8, warp_n: 4 },
-            Staging::Cooperative { size: 8 },
-        ]
-        .map(|staging| {
-            let tiles = Tiles { threads: [8, 8], quads: [1, 2], staging };
-            Builtin::Matmul(MatmulKernel {
-                tiles,
-                dtype: DType::F16,
-                lhs: operand,
-                rhs: operand,
-                output: Access::Quads,
-                accumulate: false,
-                ragged: true,
-            })
-        });
-        let walks = [
-            Builtin::Elementwise { chain: chain(), output: Access::Elements },
-            Builtin::Gather { chain: chain(), output: Access::Elements },
-            Builtin::Reduce { chain: chain(), reduction: Reduction::Max, along_columns: true },
-        ];
-        for builtin in walks.into_iter().chain(products) {
-            assert!(!builtin.shader().unwrap().source.text.contains("// unroll"));
-            let (prelude, templates) = builtin.parts();
+        for builtin in walks().chain(products()) {
+            let shader = builtin.shader(String::new(), Halves::Native).unwrap();
+            assert!(!shader.source.text.contains("// unroll"));
+            let (prelude, templates) = builtin.parts(Halves::Integer);
             let source = Source {
                 label: builtin.name().into(),
                 text: (prelude.complete([].into_iter()) + &templates.concat()).into(),

@@ -38,6 +38,18 @@ impl Prelude {
         ));
     }
 
+    pub fn buffers(&self) -> usize {
+        self.storage_bindings as usize
+    }
+
+    /// Gives a kernel `across`. A team of one lane needs no template, and no workgroup memory.
+    pub fn across(&mut self, has_lanes: bool) -> Option<&'static str> {
+        if !has_lanes {
+            self.line("fn across(own: Partial, seat: Seat) -> Partial { return own; }");
+        }
+        has_lanes.then_some(super::template!("across"))
+    }
+
     /// The prelude followed by the templates, with their marked loops unrolled.
     pub fn complete<'a>(&self, templates: impl Iterator<Item = &'a str>) -> String {
         let mut text = self.text.clone();

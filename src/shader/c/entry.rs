@@ -78,10 +78,10 @@ impl Body<'_, '_> {
         let ty = &module.types[global.ty].inner;
         let (type_name, pointer) = (self.unit.type_name(ty), self.unit.pointer_type(handle));
         if global.space == AddressSpace::WorkGroup {
-            self.line(format_args!(
-                "{} {type_name} {name}value;",
-                self.unit.dialect.pick("__shared__", "__local")
-            ));
+            // The alignment lets neighbouring accesses merge, and matrix loads require it.
+            let space =
+                self.unit.dialect.pick("__shared__ __attribute__((aligned(16)))", "__local");
+            self.line(format_args!("{space} {type_name} {name}value;"));
         } else {
             let scalars =
                 global.init.map(|init| ir::constant(module, &module.global_expressions, init));

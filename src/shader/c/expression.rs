@@ -127,6 +127,8 @@ impl<'a> Body<'a, '_> {
                 self.unit.compose(ty, &lanes)
             }
             Expression::Compose { ref components, .. } => self.compose(ty, components),
+            Expression::CooperativeLoad { role, data, .. } => self.load_matrix(role, data),
+            Expression::CooperativeMultiplyAdd { a, b, c } => self.multiply_matrices([a, b, c]),
             _ => {
                 let operation =
                     Operation::of(module, expression).expect("other expressions were refused");

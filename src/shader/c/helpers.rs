@@ -13,7 +13,7 @@ use crate::shader::{
     scalar::{Kind, Op, Operation, Recipe, Shape, Source},
 };
 
-/// Neither dialect has f16 without a header or an extension, so it is converted by its bits.
+/// Neither dialect has f16 without a header or an extension, so users' kernels convert its bits.
 const WIDEN_F16: &str = "\
 FUNCTION f32 widen_f16(f16 half_bits) {
     const u32 size = half_bits & 0x7fffu;
@@ -30,6 +30,29 @@ FUNCTION f16 narrow_f32(f32 value) {
         : (size - 0x37fff001u + ((size >> 13) & 1u)) >> 13;
     return (f16)(rounded | ((AS_UINT(value) >> 16) & 0x8000u));
 }";
+
+/// The device's own conversions, in CUDA and OpenCL. Built-in kernels use them once they are checked.
+const NATIVE_WIDEN_F16: [&str; 2] = [
+    r#"FUNCTION f32 widen_f16(f16 half_bits) {
+    f32 value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half_bits));
+    return value;
+}"#,
+    "FUNCTION f32 widen_f16(f16 half_bits) {\n    return vload_half(0, (const half*)&half_bits);\n}",
+];
+
+const NATIVE_NARROW_F32: [&str; 2] = [
+    r#"FUNCTION f16 narrow_f32(f32 value) {
+    f16 half_bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half_bits) : "f"(value));
+    return half_bits;
+}"#,
+    "FUNCTION f16 narrow_f32(f32 value) {
+    f16 half_bits;
+    vstore_half_rte(value, 0, (half*)&half_bits);
+    return half_bits;
+}",
+];
 
 const PARAMETERS: [&str; 4] = ["a", "b", "c", "d"];
 
@@ -204,9 +227,11 @@ impl Unit<'_> {
             Op::LeadingZeros => format!("(({ty}){})", call(dialect.leading_zeros(on))),
             Op::CountOnes => format!("(({ty}){})", call(dialect.count_ones(on))),
             Op::Float(function) => call(&dialect.function(function, on)),
-            Op::Convert(Kind::F16) => call(&self.half_conversion("narrow_f32", NARROW_F32)),
+            Op::Convert(Kind::F16) => {
+                call(&self.half_conversion("narrow_f32", NARROW_F32, NATIVE_NARROW_F32))
+            }
             Op::Convert(_) if on == Kind::F16 => {
-                call(&self.half_conversion("widen_f16", WIDEN_F16))
+                call(&self.half_conversion("widen_f16", WIDEN_F16, NATIVE_WIDEN_F16))
             }
             Op::Bitcast(to @ (Kind::F32 | Kind::F64)) if on.is_signed() => {
                 format!("{}(({unsigned}){a})", dialect.bitcast(to))
@@ -219,7 +244,8 @@ impl Unit<'_> {
         }
     }
 
-    fn half_conversion(&mut self, name: &str, definition: &str) -> String {
+    fn half_conversion(&mut self, name: &str, by_bits: &str, [cuda, opencl]: [&str; 2]) -> String {
+        let definition = if self.is_checked() { by_bits } else { self.dialect.pick(cuda, opencl) };
         self.scalar_name(Kind::F16);
         let (as_float, as_uint) =
             (self.dialect.bitcast(Kind::F32), self.dialect.bitcast(Kind::U32));

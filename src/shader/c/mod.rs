@@ -3,6 +3,7 @@
 //! The kernel takes its slots in order. A buffer is a pointer, then in OpenCL a `u64` offset in
 //! bytes, and then a `u32` size in bytes. An inline uniform is passed by value.
 
+mod cooperative;
 mod dialect;
 mod entry;
 mod expression;
@@ -26,7 +27,7 @@ use super::{Origin, Shader, SlotKind, ir};
 
 pub(crate) const KERNEL_NAME: &str = "anygpu_main";
 
-/// The shader has passed `support::check_constructs`, or is built in.
+/// The shader has passed `constructs::check`, or is built in.
 pub(crate) fn write(shader: &Shader, dialect: Dialect) -> String {
     let module = &shader.module;
     let mut names = Names::default();

@@ -150,6 +150,7 @@ impl<'a> Body<'a, '_> {
                     &format!("{}({})", self.unit.functions[function.index()], list(&values)),
                 );
             }
+            Statement::CooperativeStore { target, data } => self.store_matrix(target, data),
             _ => unreachable!("other statements were refused"),
         }
     }

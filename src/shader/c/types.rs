@@ -61,6 +61,7 @@ impl Unit<'_> {
             TypeInner::Pointer { base, .. } => {
                 format!("{}*", self.type_name(&module.types[base].inner))
             }
+            TypeInner::CooperativeMatrix { role, .. } => self.matrix_type(role),
             TypeInner::Vector { size, scalar } => {
                 let (kind, lanes) = (Kind::of(scalar), size as usize);
                 let element = self.scalar_name(kind);

@@ -1,0 +1,155 @@
+"""Time the jobs of `anygpu bench --full` in eager PyTorch, with TF32 off, and compare.
+
+    bench_torch.py RESULTS.json.. [--device cuda]
+
+Each file is the output of `anygpu bench --full --json`. A ratio above 1 means that anygpu is faster.
+"""
+
+import argparse
+import json
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+
+Work = Callable[[], object]
+Random = Callable[..., torch.Tensor]
+
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16, "f64": torch.float64}
+WIDTH, HEADS, LAYERS, WORDS = 768, 12, 12, 50257
+PICKS = 16384
+BATCH_SECONDS = 0.03
+
+
+class Dense:
+    def __init__(self, inputs: int, outputs: int, random: Random) -> None:
+        self.weight, self.bias = random(inputs, outputs) * 0.1, random(outputs)
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.addmm(self.bias, x, self.weight)
+
+
+@dataclass
+class Layer:
+    qkv: Dense
+    output: Dense
+    up: Dense
+    down: Dense
+    keys: torch.Tensor
+    values: torch.Tensor
+
+
+def gpt2(new: int, past: int, random: Random) -> Work:
+    def layer() -> Layer:
+        return Layer(
+            qkv=Dense(WIDTH, 3 * WIDTH, random),
+            output=Dense(WIDTH, WIDTH, random),
+            up=Dense(WIDTH, 4 * WIDTH, random),
+            down=Dense(4 * WIDTH, WIDTH, random),
+            keys=random(1, HEADS, past, WIDTH // HEADS),
+            values=random(1, HEADS, past, WIDTH // HEADS),
+        )
+
+    layers = [layer() for _ in range(LAYERS)]
+    start, gain, words = random(new, WIDTH), random(WIDTH), random(WORDS, WIDTH)
+
+    def norm(x: torch.Tensor) -> torch.Tensor:
+        return F.layer_norm(x, [WIDTH], gain, gain)
+
+    def next_token() -> object:
+        x = start
+        for own in layers:
+            q, k, v = own.qkv(norm(x)).view(new, 3, 1, HEADS, -1).permute(1, 2, 3, 0, 4)
+            keys, values = torch.cat([own.keys, k], 2), torch.cat([own.values, v], 2)
+            mixed = F.scaled_dot_product_attention(q, keys, values, is_causal=past == 0)
+            x = x + own.output(mixed[0].transpose(0, 1).reshape(new, WIDTH))
+            x = x + own.down(F.gelu(own.up(norm(x))))
+        return (norm(x[-1:]) @ words.T).argmax(-1).item()
+
+    return next_token
+
+
+def product(kind: str, m: int, k: int, n: int, random: Random) -> Work:
+    x, bias = random(m, k), random(n)
+    matrix = random(k, n) if kind == "matmul" else random(n, k).T
+    if kind == "linear_gelu":
+        return lambda: F.gelu(F.linear(x, matrix.T, bias))
+    return lambda: x @ matrix
+
+
+def prepare(job: str, device: str) -> Work:
+    kind, dtype, text = job.split()
+    sizes = [int(size) for size in text.split("x")]
+
+    def random(*shape: int) -> torch.Tensor:
+        return (torch.rand(shape, device=device) - 0.5).to(DTYPES[dtype])
+
+    if kind in ("matmul", "matmul_nt", "linear_gelu"):
+        return product(kind, sizes[0], sizes[1], sizes[2], random)
+    if kind == "gpt2":
+        return gpt2(sizes[0], sizes[1], random)
+    a, b, c, row = random(*sizes), random(*sizes), random(*sizes), random(sizes[-1])
+    picks = torch.arange(PICKS, device=device) * 7919 % sizes[0]
+    on_host = a.cpu() if kind == "upload" else a
+    works: dict[str, Work] = {
+        "add": lambda: a + b,
+        "chain": lambda: (a * b + c).tanh() * 0.5 + a,
+        "bias_gelu": lambda: F.gelu(a + row),
+        "transpose": lambda: a.T.contiguous(),
+        "concatenate": lambda: torch.cat([a, b], 1),
+        "take": lambda: a.index_select(0, picks),
+        "normal": lambda: torch.randn_like(a),
+        "sum_all": lambda: a.sum(),
+        "sum_rows": lambda: a.sum(-1),
+        "sum_columns": lambda: a.sum(0),
+        "argmax": lambda: a.argmax(-1),
+        "softmax": lambda: a.softmax(-1),
+        "layer_norm": lambda: F.layer_norm(a, sizes[-1:], row, row),
+        "attention": lambda: F.scaled_dot_product_attention(a, b, c),
+        "read_one": lambda: (a + b).cpu(),
+        "upload": lambda: on_host.to(device),
+        "download": lambda: a.cpu(),
+    }
+    return works[kind]
+
+
+def seconds(work: Work, device: str) -> float:
+    """By the method of `anygpu bench --full`."""
+
+    def batch(runs: int) -> float:
+        start = time.perf_counter()
+        for _ in range(runs):
+            work()
+        if device == "cuda":
+            torch.cuda.synchronize()
+        return (time.perf_counter() - start) / runs
+
+    batch(1)
+    once = batch(1)
+    if once > 10 * BATCH_SECONDS:
+        return once
+    runs = min(1000, max(1, int(BATCH_SECONDS / once)))
+    return statistics.median(batch(runs) for _ in range(5))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, nargs="+")
+    parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
+    options = parser.parse_args()
+    torch.backends.cuda.matmul.allow_tf32 = False
+    routes = [route for path in options.results for route in json.loads(path.read_bytes())]
+    print(f"{'JOB':32}{'TORCH us':>12}", *(f"{route['api']:>8}" for route in routes))
+    for rows in zip(*(route["jobs"] for route in routes), strict=True):
+        job = rows[0]["job"]
+        theirs = 1e6 * seconds(prepare(job, options.device), options.device)
+        ratios = ("failed" if r["error"] else f"{theirs / r['microseconds']:.2f}" for r in rows)
+        print(f"{job:32}{theirs:12.1f}", *(f"{ratio:>8}" for ratio in ratios), flush=True)
+
+
+if __name__ == "__main__":
+    main()

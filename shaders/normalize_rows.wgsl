@@ -1,0 +1,16 @@
+// Normalises a row with each team. Builds on normalize.wgsl. If IS_HELD, a row is one chunk, and
+// stays in registers. A longer one is read twice.
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let seat = take_seat(group.x, thread);
+    let row = unravel(min(seat.team, params.items - 1u));
+    if IS_HELD {
+        let chunk = read_chunk(row, 0u, seat);
+        let summary = summarize(chunk, seat);
+        if seat.team < params.items { write_chunk(row, chunk, summary); }
+    } else {
+        let summary = summarize_chunks(row, 0u, 1u, seat);
+        if seat.team < params.items { write_chunks(row, 0u, 1u, seat, summary); }
+    }
+}

@@ -1,0 +1,170 @@
+//! Pinned host memory, which the device copies to and from while the host goes on.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use parking_lot::Mutex;
+
+use super::{
+    api::{DevicePointer, NOT_READY, Opaque, call},
+    context::{Context, address},
+};
+use crate::backend::gpu::{
+    driver::DriverResult,
+    staging::{STAGE_BYTES, STAGES_AHEAD, StagedCopy, Stages},
+};
+
+const EVENT_DISABLE_TIMING: u32 = 2;
+
+/// [`STAGE_BYTES`] of memory, and an event that says when the stream is done with it.
+pub(super) struct Pinned {
+    context: Arc<Context>,
+    start: Opaque,
+    event: Option<Opaque>,
+}
+
+impl Pinned {
+    fn new(context: &Arc<Context>) -> DriverResult<Self> {
+        let (mut start, mut event) = Default::default();
+        context.current(|cuda| {
+            // SAFETY: this only writes the address.
+            unsafe { call!(cuda, cuMemHostAlloc(&mut start, STAGE_BYTES, 0)) }
+        })?;
+        let mut pinned = Self { context: context.clone(), start, event: None };
+        // SAFETY: this only writes the handle.
+        context.current(|cuda| unsafe {
+            call!(cuda, cuEventCreate(&mut event, EVENT_DISABLE_TIMING))
+        })?;
+        pinned.event = Some(event);
+        Ok(pinned)
+    }
+
+    fn at(&self, offset: usize) -> *mut u8 {
+        self.start.as_bytes().wrapping_add(offset)
+    }
+
+    /// Marks the end of the copies that use it.
+    fn record(&self) -> DriverResult<()> {
+        let (event, stream) = (self.event.unwrap_or_default(), self.context.stream);
+        // SAFETY: both are of this context.
+        self.context.current(|cuda| unsafe { call!(cuda, cuEventRecord(event, stream)) })
+    }
+
+    fn is_done(&self) -> DriverResult<bool> {
+        self.context.current(|cuda| {
+            // SAFETY: the event lives as long as `self`.
+            match unsafe { (cuda.cuEventQuery)(self.event.unwrap_or_default()) } {
+                NOT_READY => Ok(false),
+                status => cuda.check("cuEventQuery", status).map(|()| true),
+            }
+        })
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: this is the one owner of both.
+        self.context.release(|cuda| unsafe {
+            let destroyed =
+                self.event.map_or(Ok(()), |event| call!(cuda, cuEventDestroy_v2(event)));
+            destroyed.and(call!(cuda, cuMemFreeHost(self.start)))
+        });
+    }
+}
+
+pub(super) struct Transfers {
+    context: Arc<Context>,
+    uploads: Mutex<Uploads>,
+    /// Buffers for reads, that no copy is using.
+    idle: Mutex<Vec<Pinned>>,
+}
+
+#[derive(Default)]
+struct Uploads {
+    /// Small uploads lie side by side in this.
+    open: Option<Pinned>,
+    used: usize,
+    /// Oldest first.
+    sent: VecDeque<Pinned>,
+    done: Vec<Pinned>,
+}
+
+impl Transfers {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self { context, uploads: Mutex::default(), idle: Mutex::default() }
+    }
+
+    /// Returns the size of the full buffers that the device has yet to get to.
+    pub fn upload(&self, to: DevicePointer, bytes: &[u8]) -> DriverResult<u64> {
+        let uploads = &mut *self.uploads.lock();
+        if let Some(full) = uploads.open.take_if(|_| uploads.used + bytes.len() > STAGE_BYTES) {
+            full.record()?;
+            uploads.sent.push_back(full);
+        }
+        while uploads.sent.front().map_or(Ok(false), Pinned::is_done)? {
+            uploads.done.extend(uploads.sent.pop_front());
+        }
+        let open = match &mut uploads.open {
+            Some(open) => open,
+            none => {
+                uploads.used = 0;
+                none.insert(uploads.done.pop().map_or_else(|| Pinned::new(&self.context), Ok)?)
+            }
+        };
+        let (staged, stream) = (open.at(uploads.used), self.context.stream);
+        uploads.used += bytes.len();
+        // SAFETY: that part of the pinned buffer is unused, and stays as it is until its event has
+        // passed. The caller's range is within the device's buffer.
+        self.context.current(|cuda| unsafe {
+            staged.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            call!(cuda, cuMemcpyHtoDAsync_v2(to, staged, bytes.len(), stream))
+        })?;
+        Ok((uploads.sent.len() * STAGE_BYTES) as u64)
+    }
+}
+
+pub(super) struct Stage {
+    pinned: Pinned,
+    bytes: usize,
+    is_last: bool,
+}
+
+impl Stages for Transfers {
+    type Stage = Stage;
+
+    fn start(&self, copies: &[StagedCopy<'_>], bytes: usize, is_last: bool) -> DriverResult<Stage> {
+        let idle = self.idle.lock().pop();
+        let pinned = idle.map_or_else(|| Pinned::new(&self.context), Ok)?;
+        for copy in copies {
+            let (from, stream) = (address(copy.buffer) + copy.from.start, self.context.stream);
+            // SAFETY: both ranges are within their buffers, and a `Pinned` waits before it is freed.
+            self.context.current(|cuda| unsafe {
+                call!(cuda, cuMemcpyDtoHAsync_v2(pinned.at(copy.to), from, copy.bytes(), stream))
+            })?;
+        }
+        if !is_last {
+            pinned.record()?;
+        }
+        Ok(Stage { pinned, bytes, is_last })
+    }
+
+    fn finish(
+        &self,
+        Stage { pinned, bytes, is_last }: Stage,
+        take: impl FnOnce(&[u8]),
+    ) -> DriverResult<()> {
+        match pinned.event.filter(|_| !is_last) {
+            Some(event) => self.context.current(|cuda| {
+                // SAFETY: the event lives as long as `pinned`.
+                unsafe { call!(cuda, cuEventSynchronize(event)) }
+            }),
+            None => self.context.sync(),
+        }?;
+        // SAFETY: the copies that filled these bytes have ended.
+        take(unsafe { std::slice::from_raw_parts(pinned.at(0), bytes) });
+        let mut idle = self.idle.lock();
+        if idle.len() < 2 * STAGES_AHEAD {
+            idle.push(pinned);
+        }
+        Ok(())
+    }
+}

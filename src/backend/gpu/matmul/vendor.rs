@@ -1,0 +1,92 @@
+//! Products through the vendor's library.
+
+use super::{Axes, Gpu, Product, cost};
+use crate::{
+    Result,
+    backend::gpu::{
+        Work,
+        driver::{VendorMatmul, VendorMatrix},
+        memory::handle,
+        planner::{Operand, Planner, longest, surplus_axis},
+    },
+    op::Matmul,
+};
+
+/// The most of k in one call, which bounds a sum's rounding error.
+pub(super) const MAX_DEPTH: usize = 1 << 16;
+
+impl Gpu {
+    /// The library's name, if there is one that takes such operands.
+    pub(super) fn vendor_library(&self, product: &Matmul) -> Option<&'static str> {
+        let rows = product.output.rank() - 2;
+        let is_taken = [&product.lhs, &product.rhs].into_iter().all(|view| {
+            let operand = Operand::new(&view.storage, view.layout.clone());
+            matrix(&operand, 0, rows, rows + 1).is_some()
+        });
+        (is_taken && product.size().n <= i32::MAX as usize && self.tuning.allows_vendor())
+            .then(|| self.stream.driver.vendor_library(product.dtype()))
+            .flatten()
+    }
+
+    pub(super) fn multiply_by_vendor(
+        &self,
+        Product { operands, axes, dtype }: &Product<'_>,
+    ) -> Result<()> {
+        // The library has its own addressing, so only the watchdog and its one batch axis matter.
+        let planner = Planner { max_binding_bytes: u64::MAX, ..self.planner };
+        let too_long = |tile: &[usize]| match axes.size(tile) {
+            // Some versions of cuBLAS fail past a grid's height.
+            size if size.batches > 65_535 => longest(tile, 0..axes.m),
+            size if cost(size, *dtype) > self.stream.budget
+                || size.outputs() > i32::MAX as usize =>
+            {
+                longest(tile, 0..axes.k)
+            }
+            _ => surplus_axis(tile, 0..axes.m, 1),
+        };
+        Planner::split(operands, &planner.tile(operands, too_long), |piece| {
+            let product =
+                describe(&piece.operands, *axes).expect("a piece has the strides of the whole");
+            // How often the library reads an operand is not known.
+            let once = |operand: &Operand<'_>| operand.bytes_for(operand.layout.distinct());
+            let work = Work {
+                cost: cost(product.size, *dtype),
+                bytes: piece.operands.iter().map(once).sum(),
+            };
+            self.stream.launch(work, |driver| driver.vendor_matmul(&product))
+        })
+    }
+}
+
+fn describe<'a>(operands: &[Operand<'a>], axes: Axes) -> Option<VendorMatmul<'a>> {
+    Some(VendorMatmul {
+        dtype: operands[1].storage?.dtype,
+        output_dtype: operands[0].storage?.dtype,
+        size: axes.size(&operands[0].layout.shape),
+        output: matrix(&operands[0], axes.m, axes.m, axes.n)?,
+        lhs: matrix(&operands[1], axes.m, axes.m, axes.k)?,
+        rhs: matrix(&operands[2], axes.m, axes.k, axes.n)?,
+    })
+}
+
+/// `None` where the strides are not of a kind that BLAS libraries take.
+fn matrix<'a>(
+    operand: &Operand<'a>,
+    batch_axes: usize,
+    rows: usize,
+    columns: usize,
+) -> Option<VendorMatrix<'a>> {
+    let (shape, strides) = (&operand.layout.shape, &operand.layout.strides);
+    let leading = |major: usize, minor: usize| {
+        let leading = if shape[major] == 1 { shape[minor] } else { strides[major] };
+        let is_dense = shape[minor] == 1 || strides[minor] == 1;
+        (is_dense && (shape[minor]..=i32::MAX as usize).contains(&leading)).then_some(leading)
+    };
+    Some(VendorMatrix {
+        buffer: handle(operand.storage?.lease()),
+        offset: operand.layout.offset,
+        batch_stride: (0..batch_axes).find(|&axis| shape[axis] > 1).map_or(0, |axis| strides[axis]),
+        leading: leading(rows, columns).or(leading(columns, rows))?,
+        column_major: leading(rows, columns).is_none(),
+    })
+}

@@ -1,0 +1,283 @@
+//! Launches the kernels that take in a chain, which are built on `shaders/walk.wgsl`.
+
+mod elementwise;
+mod gather;
+mod normalize;
+mod reduce;
+
+use bytemuck::{Pod, Zeroable, bytes_of};
+use smallvec::SmallVec;
+
+use super::{
+    Gpu, Launch, Work,
+    planner::{Operand, Operands, Piece, Planner, longest, surplus_axis},
+    stream::relative_cost,
+    teams::{MAX_STEPS, TeamParams, Teams},
+};
+use crate::{
+    DType, Result,
+    backend::KernelName,
+    layout::Dims,
+    op::{Chain, Class, Step},
+    shader::{
+        Doubles,
+        builtin::{Access, Builtin, Role, RowPass, WalkKernel},
+    },
+};
+
+/// What an element's trip through memory costs, in multiplications of a matmul.
+const MEMORY_COST: usize = 32;
+
+/// A chain of more instructions is not copied for several packs: it is bound by arithmetic anyway.
+const LIGHT_CHAIN: usize = 128;
+
+fn instructions(chain: &Chain) -> usize {
+    chain.steps.iter().map(Step::instructions).sum()
+}
+
+/// The start of `Params` in `shaders/walk.wgsl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Header {
+    rows: [u32; 4],
+    teams: TeamParams,
+    columns: u32,
+    items: u32,
+    axis_start: u32,
+    axis_len: u32,
+    zero: u32,
+    epsilon: f32,
+    padding: [u32; 2],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct ViewParams {
+    row_strides: [u32; 4],
+    column_stride: u32,
+    offset: u32,
+    padding: [u32; 2],
+}
+
+/// How a kernel crosses its box of indices, whose last axis is the columns.
+struct Walk<'a> {
+    chain: &'a Chain,
+    role: Role,
+    /// The output, the chain's inputs, and any buffer of the kernel's own.
+    operands: Operands<'a>,
+    /// The kernel's own axis, which is not simply divided among teams.
+    axis: Option<usize>,
+    width: usize,
+    teams: Teams,
+    epsilon: f32,
+}
+
+impl<'a> Walk<'a> {
+    fn new(
+        gpu: &Gpu,
+        chain: &'a Chain,
+        output: Operand<'a>,
+        role: Role,
+        axis: Option<usize>,
+    ) -> Self {
+        let inputs = chain.inputs.iter().map(|input| Operand {
+            storage: input.storage.as_deref(),
+            layout: input.layout.clone(),
+            overhang: 0,
+        });
+        let operands = std::iter::once(output).chain(inputs).collect();
+        let teams = Teams::single(&gpu.stream.info.limits);
+        let mut walk = Self { chain, role, operands, axis, width: 4, teams, epsilon: 0.0 };
+        let operands = || walk.operands.iter().enumerate();
+        let access = |(index, operand), width| walk.access(index, operand, width);
+        let gains = |operand: (usize, &Operand<'_>)| {
+            operand.1.element_bytes() == 2 && walk.access(operand.0, operand.1, 8) == Access::Packed
+        };
+        if operands().any(gains) && operands().all(|each| access(each, 8) == access(each, 4)) {
+            walk.width = 8;
+        }
+        walk
+    }
+
+    fn last(&self) -> usize {
+        self.chain.shape.len() - 1
+    }
+
+    fn access(&self, index: usize, operand: &Operand<'_>, width: usize) -> Access {
+        match (index, self.role, self.axis) {
+            (0, Role::Transpose, Some(axis)) => operand.store_access(axis, width),
+            (0, ..) => operand.store_access(self.last(), width),
+            _ => operand.access(self.last(), width),
+        }
+    }
+
+    /// The other axes that rows lie along.
+    fn row_axes(&self) -> impl DoubleEndedIterator<Item = usize> + Clone {
+        (0..self.last()).filter(|&axis| Some(axis) != self.axis)
+    }
+
+    /// The axis that is the row's x, whatever its size.
+    fn first_row_axis(&self) -> Option<usize> {
+        self.axis.filter(|&axis| axis < self.last())
+    }
+
+    /// How many teams a piece needs.
+    fn items(&self, shape: &[usize]) -> usize {
+        let packs = shape[self.last()].div_ceil(self.width);
+        let per_row = match (self.role, self.axis) {
+            (Role::Transpose, Some(axis)) => {
+                packs * shape[axis].div_ceil(self.width * self.teams.lanes)
+            }
+            (_, Some(axis)) if axis == self.last() => 1,
+            _ => packs,
+        };
+        self.row_axes().map(|axis| shape[axis]).product::<usize>().saturating_mul(per_row)
+    }
+
+    /// The loads that a team makes of each input, along the kernel's own axis.
+    fn loads(&self, shape: &[usize]) -> usize {
+        match self.axis {
+            Some(axis) if axis == self.last() => shape[axis].div_ceil(self.width),
+            axis => axis.map_or(1, |axis| shape[axis]),
+        }
+    }
+
+    /// How many values of the chain a piece computes.
+    fn values(&self, shape: &[usize]) -> usize {
+        let picked = self.axis.filter(|_| self.role == Role::Gather);
+        (0..shape.len()).filter(|&axis| Some(axis) != picked).map(|axis| shape[axis]).product()
+    }
+
+    fn cost(&self, shape: &[usize]) -> u64 {
+        let each =
+            self.chain.steps.iter().map(|step| relative_cost(step.dtype) * step.instructions());
+        self.values(shape).saturating_mul(MEMORY_COST + each.sum::<usize>()) as u64
+    }
+
+    fn bytes_moved(&self, piece: &Piece<'_>, role: Role) -> u64 {
+        let values = self.values(piece.shape());
+        let (output, inputs) = (&piece.operands[0], &piece.operands[1..]);
+        let middle = role.middle().unwrap_or(self.chain.last());
+        let is_input = |step: &&Step| matches!(step.action, crate::op::Action::Input(_));
+        let (first, later) =
+            inputs.split_at(self.chain.steps[..=middle].iter().filter(is_input).count());
+        let read = |operands: &[Operand<'_>], values: usize| -> u64 {
+            operands.iter().map(|operand| operand.bytes_for(values)).sum()
+        };
+        let (first, results) = (read(first, values), output.layout.distinct());
+        let written = (results * output.element_bytes()) as u64;
+        match role {
+            Role::Reduce { accumulate, .. } => {
+                let passes = self.teams.parts * (1 + usize::from(accumulate));
+                first + read(later, results) + written * passes as u64
+            }
+            Role::Normalize { pass: RowPass::SummarizeParts, .. } => first,
+            Role::Normalize { pass: RowPass::ReadTwice, .. } => {
+                2 * first + read(later, values) + written
+            }
+            _ => first + read(later, values) + written,
+        }
+    }
+}
+
+impl Gpu {
+    /// The sizes of the pieces that a walk is cut into.
+    fn tile(&self, walk: &Walk<'_>) -> Dims {
+        // A row that is normalised has to be seen whole.
+        let whole = walk.axis.filter(|_| matches!(walk.role, Role::Normalize { .. }));
+        let own = walk.axis.filter(|_| whole.is_none());
+        let is_reduction = matches!(walk.role, Role::Reduce { .. });
+        let max_workgroups = (self.stream.info.limits.max_workgroups[0] as usize).min(1 << 22);
+        let too_long = |tile: &[usize]| {
+            let divided = (0..tile.len()).filter(|&axis| Some(axis) != walk.axis && tile[axis] > 1);
+            let room = 4 - usize::from(walk.first_row_axis().is_some());
+            if own.is_some_and(|axis| tile[axis] > 1 << 31)
+                || (is_reduction && walk.teams.share(walk.loads(tile)) > MAX_STEPS)
+            {
+                own
+            } else if let Some(axis) = surplus_axis(tile, walk.row_axes(), room) {
+                Some(axis)
+            } else if walk.teams.workgroups(walk.items(tile)) > max_workgroups
+                || walk.cost(tile) > self.stream.budget
+            {
+                longest(tile, divided).or(own)
+            } else {
+                None
+            }
+        };
+        Planner { whole, ..self.planner }.tile(&walk.operands, too_long)
+    }
+
+    fn walk(&self, walk: &Walk<'_>) -> Result<KernelName> {
+        // A copy or a fill only moves bits.
+        if walk.chain.steps.len() > 1 || walk.role.middle().is_some() {
+            self.check_doubles(walk.chain)?;
+        }
+        Planner::split(&walk.operands, &self.tile(walk), |piece| self.launch_piece(walk, &piece))?;
+        Ok(KernelName::Plain(walk.role.name()))
+    }
+
+    fn launch_piece(&self, walk: &Walk<'_>, piece: &Piece<'_>) -> Result<()> {
+        let (shape, first_axis) = (piece.shape(), walk.first_row_axis());
+        let others = walk.row_axes().rev().filter(|&axis| shape[axis] > 1);
+        let row_axes: Dims = first_axis.into_iter().chain(others).collect();
+        let axis_start = walk.axis.map_or(0, |axis| piece.start[axis]);
+        let mut role = walk.role;
+        if let Role::Reduce { accumulate, .. } = &mut role {
+            *accumulate = axis_start > 0;
+        }
+        let access = |index: usize| walk.access(index, &piece.operands[index], walk.width);
+        let kernel = WalkKernel {
+            role,
+            steps: walk.chain.steps.clone(),
+            output: access(0),
+            inputs: (1..=walk.chain.inputs.len()).map(access).collect(),
+            row_axes: row_axes.len() as u32,
+            width: walk.width,
+            workgroup: walk.teams.workgroup as u32,
+            has_lanes: walk.teams.lanes > 1 && role.middle().is_some(),
+        };
+        let header = Header {
+            rows: std::array::from_fn(|i| {
+                let axis = row_axes.get(i).filter(|&&axis| Some(axis) != first_axis);
+                axis.map_or(1, |&axis| shape[axis] as u32)
+            }),
+            teams: walk.teams.params(),
+            columns: shape[walk.last()] as u32,
+            items: walk.items(shape) as u32,
+            axis_start: axis_start.min(u32::MAX as usize) as u32,
+            axis_len: walk.axis.map_or(0, |axis| shape[axis] as u32),
+            zero: 0,
+            epsilon: walk.epsilon,
+            padding: [0; 2],
+        };
+        let mut params = SmallVec::<[u8; 512]>::from_slice(bytes_of(&header));
+        let mut buffers = SmallVec::new();
+        for operand in &piece.operands {
+            let window = self.planner.window(operand);
+            params.extend_from_slice(bytes_of(&ViewParams {
+                row_strides: operand.strides(&row_axes),
+                column_stride: operand.stride(walk.last()),
+                offset: window.offset,
+                padding: [0; 2],
+            }));
+            buffers.extend(window.binding);
+        }
+        params.extend_from_slice(&kernel.formula().scalar_bytes(&walk.chain.scalars));
+        let workgroups = [walk.teams.workgroups(walk.items(shape)), walk.teams.parts, 1];
+        let work = Work { cost: walk.cost(shape), bytes: walk.bytes_moved(piece, role) };
+        self.launch_builtin(
+            Builtin::Walk(kernel),
+            Launch { params: &params, buffers, workgroups, work },
+        )
+    }
+
+    fn check_doubles(&self, chain: &Chain) -> Result<()> {
+        chain.steps.iter().filter(|step| step.dtype == DType::F64).try_for_each(|step| {
+            match step.primitive().filter(|primitive| primitive.class() == Class::Transcendental) {
+                Some(primitive) => self.require_doubles(primitive.name(), Doubles::Full),
+                None => self.require_doubles("arithmetic", Doubles::Arithmetic),
+            }
+        })
+    }
+}

@@ -1,0 +1,127 @@
+//! Normalises rows: held in registers, read twice, or shared among workgroups.
+
+use super::{Gpu, LIGHT_CHAIN, Operand, Walk, instructions};
+use crate::{
+    DType, Result,
+    backend::{
+        Backend, KernelName,
+        gpu::teams::{BUSY, STARVED, Teams},
+    },
+    layout::Layout,
+    op::{Normalization, Normalize, Op, Primitive},
+    shader::builtin::{Role, RowPass},
+    storage::Storage,
+};
+
+/// The most chunks that a team takes in turn, which bounds the rounding error and the loops.
+const MAX_CHUNKS: usize = 256;
+
+/// Going through this many chunks twice takes about as long as a second launch.
+const CHUNKS_PER_LAUNCH: usize = 4;
+
+/// The fields of `Summary` in `shaders/normalize.wgsl`.
+const SUMMARY_LEN: usize = 5;
+
+/// Workgroup memory for each invocation: two partial results, and a summary.
+const SHARED_BYTES: usize = 2 * 16 + 4 * SUMMARY_LEN;
+
+struct Plan {
+    teams: Teams,
+    /// How many values a lane holds.
+    held: usize,
+    is_one_chunk: bool,
+}
+
+impl Gpu {
+    pub(in crate::backend::gpu) fn can_normalize(&self, op: &Normalize) -> bool {
+        self.plan_rows(op).is_some()
+    }
+
+    fn plan_rows(&self, op: &Normalize) -> Option<Plan> {
+        let (limits, columns) = (&self.stream.info.limits, op.columns());
+        let (rows, last) = (op.chain.len() / columns, op.place.rank() - 1);
+        let widest = Teams::max_lanes(limits, SHARED_BYTES);
+        // Along any axis but the innermost, it is neighbouring rows that read neighbouring memory.
+        let is_interleaved = op.place.strides[last] > 1 && columns > 1;
+        let most = if is_interleaved { widest.div_ceil(8) } else { widest };
+        let held = match columns {
+            _ if columns <= 8 || instructions(&op.chain) > LIGHT_CHAIN => 8,
+            _ if (16 * most + 1..=32 * most).contains(&columns) => 32,
+            _ => 16,
+        };
+        let lanes = columns.div_ceil(held).next_power_of_two().min(most);
+        let mut teams = Teams { lanes, is_interleaved, ..Teams::single(limits) };
+        let chunks = |teams: Teams| columns.div_ceil(held * teams.lanes);
+        let is_starved = rows * lanes < STARVED && chunks(teams) > CHUNKS_PER_LAUNCH;
+        let buffers = 1 + Op::Normalize(op).sources().count();
+        if (is_starved || chunks(teams) > MAX_CHUNKS)
+            && widest > 1
+            && buffers < limits.max_bindings as usize
+        {
+            (teams.lanes, teams.is_interleaved) = (widest, false);
+            let wanted = (BUSY / (rows * widest)).max(chunks(teams).div_ceil(MAX_CHUNKS));
+            let room = self.planner.max_span(4) / SUMMARY_LEN;
+            teams.parts = wanted
+                .min(chunks(teams))
+                .min(widest)
+                .min(room)
+                .min(limits.max_workgroups[1] as usize);
+        }
+
+        let row_fits = |bytes: usize, layout: &Layout| {
+            let stride = layout.strides[layout.rank() - 1];
+            (columns - 1) * stride < self.planner.max_span(bytes)
+        };
+        let is_possible = op.chain.dtype().wide() == DType::F32
+            && buffers <= limits.max_bindings as usize
+            && chunks(teams).div_ceil(teams.parts) <= MAX_CHUNKS
+            && row_fits(op.chain.dtype().size(), &op.place)
+            && Op::Normalize(op)
+                .sources()
+                .all(|(source, layout)| row_fits(source.dtype.size(), layout));
+        is_possible.then_some(Plan { teams, held, is_one_chunk: chunks(teams) == 1 })
+    }
+
+    pub(in crate::backend::gpu) fn normalize(
+        &self,
+        op: &Normalize,
+        output: &Storage,
+    ) -> Result<KernelName> {
+        let Plan { teams, held, is_one_chunk } = self.plan_rows(op).expect("it is supported");
+        let mut chain = op.chain.clone().cast(DType::F32);
+        let (values, shape, last) = (chain.last(), &op.chain.shape, op.place.rank() - 1);
+        for (primitive, vector) in [(Primitive::Mul, &op.gain), (Primitive::Add, &op.bias)] {
+            let Some(vector) = vector else { continue };
+            let rows = vector.map(|row| row.broadcast(shape).expect("it is as long as a row"));
+            chain = chain.then(primitive, |chain| chain.push_view(rows));
+        }
+        let chain = chain.cast(output.dtype);
+
+        let formula = op.normalization.into();
+        let role = |packs, pass| Role::Normalize { formula, values, packs, pass };
+        let output = Operand::new(output, op.place.clone());
+        let (summaries, mut walk);
+        walk = Walk::new(self, &chain, output, role(1, RowPass::Held), Some(last));
+        let packs = (held / walk.width) as u32;
+        walk.teams = teams;
+        if let Normalization::Layer { epsilon } | Normalization::Rms { epsilon } = op.normalization
+        {
+            walk.epsilon = epsilon as f32;
+        }
+        if teams.parts == 1 {
+            walk.role = role(packs, if is_one_chunk { RowPass::Held } else { RowPass::ReadTwice });
+            return self.walk(&walk);
+        }
+
+        let each = teams.parts * SUMMARY_LEN;
+        let mut layout = Layout::contiguous(&[&shape[..last], &[each]].concat());
+        summaries = self.allocate(DType::F32, layout.len())?;
+        (layout.shape[last], layout.strides[last]) = (shape[last], 0);
+        walk.operands.push(Operand { storage: Some(&summaries), layout, overhang: each - 1 });
+        walk.teams.part_stride = SUMMARY_LEN;
+        walk.role = role(packs, RowPass::SummarizeParts);
+        self.walk(&walk)?;
+        walk.role = role(packs, RowPass::WriteParts);
+        self.walk(&walk)
+    }
+}

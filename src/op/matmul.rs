@@ -1,0 +1,93 @@
+//! The matrix product as data, and its definition.
+
+use smallvec::SmallVec;
+
+use super::{Chain, Primitive, Reduction, View};
+use crate::{
+    DType,
+    layout::{Dims, Layout, coalesce_leading},
+};
+
+/// `lhs[.., M, K] x rhs[.., K, N] + bias`. The layouts have the same batch axes, at least one, and
+/// nothing is empty. Each matrix of the output is row-major.
+pub(crate) struct Matmul {
+    pub lhs: View,
+    pub rhs: View,
+    /// With the output's shape.
+    pub bias: Option<View>,
+    pub output: Layout,
+}
+
+/// The sizes of a matrix product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct MatmulSize {
+    pub batches: usize,
+    pub m: usize,
+    pub k: usize,
+    pub n: usize,
+}
+
+impl MatmulSize {
+    fn of(lhs: &Layout, rhs: &Layout) -> Self {
+        let rows = lhs.rank() - 2;
+        let batches = lhs.shape[..rows].iter().product();
+        Self { batches, m: lhs.shape[rows], k: lhs.shape[rows + 1], n: rhs.shape[rows + 1] }
+    }
+
+    pub fn outputs(self) -> usize {
+        self.batches * self.m * self.n
+    }
+
+    pub fn multiplications(self) -> usize {
+        self.outputs().saturating_mul(self.k)
+    }
+}
+
+impl Matmul {
+    /// Of operands with equal batch axes, into a row-major output. The bias is a row.
+    pub fn new(mut lhs: View, mut rhs: View, mut bias: Option<View>) -> Self {
+        stack_batches(&mut lhs.layout, &mut rhs.layout);
+        let mut shape = Dims::from(&lhs.layout.shape[..lhs.layout.rank() - 1]);
+        shape.push(rhs.layout.shape[shape.len()]);
+        if let Some(View { layout, .. }) = &mut bias {
+            *layout = layout.broadcast(&shape).expect("the bias is as long as a row");
+        }
+        Self { lhs, rhs, bias, output: Layout::contiguous(&shape) }.coalesced()
+    }
+
+    /// With as few batch axes as possible.
+    pub fn coalesced(mut self) -> Self {
+        let views = [&mut self.lhs, &mut self.rhs].into_iter().chain(&mut self.bias);
+        let layouts = views.map(|view| &mut view.layout).chain([&mut self.output]);
+        coalesce_leading(&mut layouts.collect::<SmallVec<[_; 4]>>(), 2);
+        self
+    }
+
+    pub fn size(&self) -> MatmulSize {
+        MatmulSize::of(&self.lhs.layout, &self.rhs.layout)
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.lhs.storage.dtype
+    }
+
+    /// The definition, less any bias: the terms as `[.., M, K, N]`, and how to combine them along K.
+    pub fn terms(&self) -> (Chain, Reduction) {
+        let (MatmulSize { m, n, .. }, rows) = (self.size(), self.output.rank() - 2);
+        let chain = Chain::copy(self.lhs.map(|layout| layout.insert_axis(rows + 2, n, 0)));
+        let rhs = self.rhs.map(|layout| layout.insert_axis(rows, m, 0));
+        let reduction = if self.dtype() == DType::Bool { Reduction::Max } else { Reduction::Sum };
+        (chain.then(Primitive::Mul, |chain| chain.push_view(rhs)), reduction)
+    }
+}
+
+/// Where every batch has the same right matrix, the left ones may form a single tall matrix.
+fn stack_batches(lhs: &mut Layout, rhs: &mut Layout) {
+    let (size, rows) = (MatmulSize::of(lhs, rhs), lhs.rank() - 2);
+    if size.batches > 1
+        && (0..rows).all(|axis| rhs.shape[axis] == 1 || rhs.strides[axis] == 0)
+        && let Some(tall) = lhs.compose(&Layout::contiguous(&[size.batches * size.m, size.k]))
+    {
+        (*lhs, *rhs) = (tall, rhs.select_axes([rows, rows + 1]));
+    }
+}

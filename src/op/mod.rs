@@ -1,0 +1,168 @@
+//! Operations as plain data: what a tensor asks of a back end.
+
+mod chain;
+mod matmul;
+mod primitive;
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+pub(crate) use self::{
+    chain::{Action, Chain, Input, Step, Steps},
+    matmul::{Matmul, MatmulSize},
+    primitive::{Class, Primitive},
+};
+use crate::{DType, layout::Layout, storage::Storage};
+
+/// All that a back end can be asked to compute. None of it is empty.
+///
+/// Every back end supports the first three. The others are fused: each has a definition over
+/// simpler operations, which serves wherever a back end has no kernel for it.
+#[derive(Clone, Copy)]
+pub(crate) enum Op<'a> {
+    Elementwise(&'a Elementwise),
+    Reduce(&'a Reduce),
+    Gather(&'a Gather),
+    Normalize(&'a Normalize),
+    Matmul(&'a Matmul),
+}
+
+impl<'a> Op<'a> {
+    /// Of the output.
+    pub fn dtype(self) -> DType {
+        match self {
+            Self::Elementwise(Elementwise { chain, .. })
+            | Self::Reduce(Reduce { chain, .. })
+            | Self::Normalize(Normalize { chain, .. }) => chain.dtype(),
+            Self::Gather(gather) => gather.source.storage.dtype,
+            Self::Matmul(product) => product.dtype(),
+        }
+    }
+
+    /// How many elements it writes.
+    pub fn len(self) -> usize {
+        match self {
+            Self::Elementwise(Elementwise { chain, .. })
+            | Self::Normalize(Normalize { chain, .. }) => chain.len(),
+            Self::Reduce(Reduce { chain, axis, .. }) => chain.len() / chain.shape[*axis],
+            Self::Gather(gather) => gather.output_shape().iter().product(),
+            Self::Matmul(product) => product.output.len(),
+        }
+    }
+
+    /// The stored values that it reads.
+    pub fn sources(self) -> impl Iterator<Item = (&'a Storage, &'a Layout)> {
+        let (inputs, views): (&[Input], SmallVec<[&View; 3]>) = match self {
+            Self::Elementwise(Elementwise { chain, .. }) | Self::Reduce(Reduce { chain, .. }) => {
+                (&chain.inputs, SmallVec::new())
+            }
+            Self::Normalize(Normalize { chain, gain, bias, .. }) => {
+                (&chain.inputs, gain.iter().chain(bias).collect())
+            }
+            Self::Gather(Gather { source, indices }) => (&[], [source, indices][..].into()),
+            Self::Matmul(Matmul { lhs, rhs, bias, .. }) => {
+                (&[], [lhs, rhs].into_iter().chain(bias).collect())
+            }
+        };
+        let stored =
+            inputs.iter().filter_map(|input| Some((input.storage.as_deref()?, &input.layout)));
+        stored.chain(views.into_iter().map(|view| (&*view.storage, &view.layout)))
+    }
+}
+
+/// A view of stored values.
+#[derive(Clone)]
+pub(crate) struct View {
+    pub storage: Arc<Storage>,
+    pub layout: Layout,
+}
+
+impl View {
+    /// Another view of the same storage.
+    pub fn map(&self, change: impl FnOnce(Layout) -> Layout) -> Self {
+        Self { storage: self.storage.clone(), layout: change(self.layout.clone()) }
+    }
+}
+
+/// Writes a chain's values to `place`, whose offsets rise in row-major order.
+pub(crate) struct Elementwise {
+    pub chain: Chain,
+    pub place: Layout,
+}
+
+impl Elementwise {
+    pub fn new(mut chain: Chain, mut place: Layout) -> Self {
+        chain.coalesce(&mut place);
+        Self { chain, place }
+    }
+}
+
+/// How a reduction combines its terms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Reduction {
+    Sum,
+    Max,
+    Min,
+}
+
+/// Combines values along one axis, into a row-major output.
+pub(crate) struct Reduce {
+    pub chain: Chain,
+    /// The step that gives the terms, in a wide dtype. The later ones finish each result, as by
+    /// dividing it for a mean: to them, this step's value is the combined one.
+    pub terms: usize,
+    pub reduction: Reduction,
+    pub axis: usize,
+}
+
+/// What is done to the values along one axis.
+#[derive(Clone, Copy)]
+pub(crate) enum Normalization {
+    Softmax,
+    LogSoftmax,
+    Layer { epsilon: f64 },
+    Rms { epsilon: f64 },
+}
+
+impl Normalization {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Softmax => "softmax",
+            Self::LogSoftmax => "log_softmax",
+            Self::Layer { .. } => "layer_norm",
+            Self::Rms { .. } => "rms_norm",
+        }
+    }
+}
+
+/// Normalises a chain along its last axis, multiplies by a gain, adds a bias, and rounds once.
+pub(crate) struct Normalize {
+    pub chain: Chain,
+    pub normalization: Normalization,
+    /// These two are vectors as long as a row.
+    pub gain: Option<View>,
+    pub bias: Option<View>,
+    /// A permutation of the row-major layout.
+    pub place: Layout,
+}
+
+impl Normalize {
+    pub fn columns(&self) -> usize {
+        self.chain.shape[self.chain.shape.len() - 1]
+    }
+}
+
+/// `output[i, j, k] = source[i, indices[j], k]`, where the indices are u32. An index out of range
+/// leaves its part of the output as it was.
+pub(crate) struct Gather {
+    pub source: View,
+    pub indices: View,
+}
+
+impl Gather {
+    pub fn output_shape(&self) -> [usize; 3] {
+        let source = &self.source.layout.shape;
+        [source[0], self.indices.layout.len(), source[2]]
+    }
+}

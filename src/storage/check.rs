@@ -1,0 +1,97 @@
+//! Conditions that can only be tested once queued work has run.
+
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use parking_lot::Mutex;
+
+use super::{HostBuffer, Storage};
+use crate::Result;
+
+/// A test of a few values on a device. The results that depend on it carry it, so a failure is
+/// reported by every read of them, on whichever thread, and never turns into plausible values.
+pub(crate) struct Check {
+    /// Older checks have lower ones.
+    number: u64,
+    evidence: Mutex<Option<Arc<Storage>>>,
+    judge: Box<dyn Fn(HostBuffer) -> Result<()> + Send + Sync>,
+    verdict: OnceLock<Result<()>>,
+}
+
+impl Check {
+    pub fn new(
+        evidence: Arc<Storage>,
+        judge: impl Fn(HostBuffer) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self {
+            number: NEXT.fetch_add(1, Relaxed),
+            evidence: Mutex::new(Some(evidence)),
+            judge: Box::new(judge),
+            verdict: OnceLock::new(),
+        }
+    }
+
+    /// What has to be read for [`Self::judge`], unless there is a verdict already.
+    pub fn evidence(&self) -> Option<Arc<Storage>> {
+        self.evidence.lock().clone()
+    }
+
+    pub fn judge(&self, values: HostBuffer) {
+        self.verdict.get_or_init(|| (self.judge)(values));
+        self.evidence.lock().take();
+    }
+
+    pub fn verdict(&self) -> Option<&Result<()>> {
+        self.verdict.get()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.verdict(), Some(Err(_)))
+    }
+
+    fn has_passed(&self) -> bool {
+        matches!(self.verdict(), Some(Ok(())))
+    }
+}
+
+/// A set of checks, oldest first, that is cheap to pass on.
+#[derive(Clone, Default)]
+pub(crate) struct Checks(Option<Arc<[Arc<Check>]>>);
+
+impl Checks {
+    pub fn of(check: Arc<Check>) -> Self {
+        Self(Some([check].into()))
+    }
+
+    pub fn as_slice(&self) -> &[Arc<Check>] {
+        self.0.as_deref().unwrap_or_default()
+    }
+
+    pub fn contains(&self, check: &Check) -> bool {
+        self.as_slice().binary_search_by_key(&check.number, |own| own.number).is_ok()
+    }
+
+    /// Takes on the checks of values that these are computed from.
+    pub fn inherit(&mut self, source: &Self) {
+        match (&self.0, &source.0) {
+            (_, Some(theirs)) if theirs.iter().all(|check| check.has_passed()) => {}
+            (_, None) => {}
+            (None, _) => self.clone_from(source),
+            (Some(own), Some(theirs)) if Arc::ptr_eq(own, theirs) => {}
+            (Some(own), Some(theirs)) => {
+                let both = own.iter().chain(&**theirs);
+                let mut open: Vec<_> = both.filter(|check| !check.has_passed()).cloned().collect();
+                open.sort_by_key(|check| check.number);
+                open.dedup_by_key(|check| check.number);
+                // One failure is enough to report, and more would pile up in a loop.
+                if let Some(failed) = open.iter().position(|check| check.has_failed()) {
+                    open.truncate(failed + 1);
+                }
+                self.0 = Some(open.into());
+            }
+        }
+    }
+}

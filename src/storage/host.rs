@@ -1,0 +1,171 @@
+//! Values in host memory.
+
+use std::{any::Any, sync::LazyLock};
+
+use bytemuck::Pod;
+use parking_lot::Mutex;
+
+use super::Pool;
+use crate::{
+    DType, Element, Error, Result,
+    dtype::{Stored, with_element},
+};
+
+/// A `Vec` of any element type, which a user's own `Vec` can become and come back from.
+pub(crate) struct HostBuffer {
+    dtype: DType,
+    values: Box<dyn Values>,
+    recycle: bool,
+}
+
+trait Values: Any + Send + Sync {
+    fn bytes(&self) -> &[u8];
+    fn bytes_mut(&mut self) -> &mut [u8];
+}
+
+impl<T: Pod + Send + Sync> Values for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        bytemuck::cast_slice_mut(self)
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Size {
+    dtype: &'static str,
+    bytes: usize,
+}
+
+/// Large blocks come fresh from the kernel, and faulting them in costs more than most operations.
+static RELEASED: Mutex<Pool<Size, Box<dyn Values>>> = Mutex::new(Pool::new());
+const MAX_RELEASED_BYTES: u64 = 256 << 20;
+const RECYCLED_FROM_BYTES: usize = 16 << 10;
+
+/// The machine's or the container's memory. An allocation past it may be granted, and kill the process when used.
+pub(crate) static MEMORY_BYTES: LazyLock<Option<u64>> = LazyLock::new(|| {
+    #[cfg(unix)]
+    {
+        // SAFETY: `sysconf` only reads the system's configuration.
+        let [pages, page_bytes] =
+            [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+        let installed = u64::try_from(pages).ok()? * u64::try_from(page_bytes).ok()?;
+        let container =
+            ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
+        let limits = container
+            .iter()
+            .filter_map(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok());
+        limits.chain([installed]).min()
+    }
+    #[cfg(not(unix))]
+    None
+});
+
+impl HostBuffer {
+    /// A buffer with unspecified contents.
+    pub fn allocate(dtype: DType, len: usize) -> Result<Self> {
+        let bytes = len.saturating_mul(dtype.size());
+        let recycle = bytes >= RECYCLED_FROM_BYTES;
+        let limit = MEMORY_BYTES.unwrap_or(isize::MAX as u64);
+        let fresh = || with_element!(dtype, T => zeroed::<<T as Stored>::Plain>(len));
+        let released =
+            if recycle { RELEASED.lock().take(&Size { dtype: dtype.name(), bytes }) } else { None };
+        let values = match released {
+            None if bytes as u64 <= limit => fresh().or_else(|| {
+                release();
+                fresh()
+            }),
+            released => released,
+        };
+        let values = values.ok_or_else(|| Error::OutOfMemory {
+            device: "the host".into(),
+            requested: bytes as u64,
+            limit,
+        })?;
+        Ok(Self { dtype, values, recycle })
+    }
+
+    pub fn from_vec<T: Element>(values: Vec<T>) -> Self {
+        Self { dtype: T::DTYPE, values: Box::new(T::into_plain(values)), recycle: false }
+    }
+
+    pub fn from_bytes(dtype: DType, bytes: &[u8]) -> Result<Self> {
+        let mut buffer = Self::allocate(dtype, bytes.len() / dtype.size())?;
+        buffer.bytes_mut().copy_from_slice(bytes);
+        Ok(buffer)
+    }
+
+    /// The values, without a copy. `T` is the buffer's dtype.
+    pub fn into_vec<T: Element>(mut self) -> Vec<T> {
+        self.recycle = false;
+        let values: &mut dyn Any = &mut *self.values;
+        T::from_plain(std::mem::take(values.downcast_mut().expect("the caller checked the dtype")))
+    }
+
+    /// Frees the memory now, so that loading a model onto a GPU holds one tensor at a time.
+    pub fn discard(mut self) {
+        self.recycle = false;
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes().len() / self.dtype.size()
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.values.bytes()
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.values.bytes_mut()
+    }
+}
+
+impl Drop for HostBuffer {
+    fn drop(&mut self) {
+        if self.recycle {
+            let size = Size { dtype: self.dtype.name(), bytes: self.bytes().len() };
+            let bytes = size.bytes as u64;
+            let values = std::mem::replace(&mut self.values, Box::new(Vec::<u8>::new()));
+            if bytes <= MAX_RELEASED_BYTES {
+                let mut released = RELEASED.lock();
+                released.put(size, bytes, values);
+                let evicted = released.shrink_to(MAX_RELEASED_BYTES);
+                drop(released);
+                drop(evicted);
+            }
+        }
+    }
+}
+
+/// Frees the buffers that are kept for reuse.
+pub(crate) fn release() {
+    let released = RELEASED.lock().shrink_to(0);
+    drop(released);
+}
+
+fn zeroed<T: Pod + Send + Sync>(len: usize) -> Option<Box<dyn Values>> {
+    let mut values: Box<dyn Values> =
+        Box::new(bytemuck::allocation::try_zeroed_vec::<T>(len).ok()?);
+    request_huge_pages(values.bytes_mut());
+    Some(values)
+}
+
+/// Huge pages spare 511 of every 512 page faults and TLB misses.
+fn request_huge_pages(bytes: &mut [u8]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = bytes.as_ptr().align_offset(HUGE_PAGE).min(bytes.len());
+    let pages = bytes[start..].as_chunks_mut::<HUGE_PAGE>().0;
+    if !pages.is_empty() {
+        // SAFETY: the range is page-aligned memory that we own, and the advice keeps its contents.
+        #[cfg(target_os = "linux")]
+        unsafe {
+            libc::madvise(pages.as_mut_ptr().cast(), size_of_val(pages), libc::MADV_HUGEPAGE);
+        }
+    }
+}

@@ -1,0 +1,14 @@
+// Runs a block's threads in turn, as fibers.
+#pragma once
+
+#include "launch.h"
+
+// What one lane gives a warp-wide instruction.
+struct Lane { const char* text; void* const* operands; };
+
+void run_block(Launch& launch, void (*thread)(), bool has_barriers);
+void barrier();
+void warp_instruction(const char* text, void* const* operands);
+
+// In ptx.cpp.
+void emulate(const Launch& launch, const Lane* lanes);
