@@ -1,8 +1,8 @@
 // Multiplies up to ROWS rows by a matrix, which it reads once. Builds on matmul.wgsl and across.wgsl.
 //
 // A team computes COLUMNS results for each row, and the lanes of all the parts take k in turn, DEPTH
-// values at a time. Such a block of the matrix is four packs, whichever way it lies, so four loads
-// are in flight and each value of a row serves several columns. QUADS is COLUMNS / 4.
+// values at a time. Such a block of the matrix is PACKS packs, at least four, whose loads are in
+// flight together, and each value of a row serves several columns. QUADS is COLUMNS / 4.
 
 alias Partial = vec4<Real>;
 alias Sums = array<Partial, ROWS * QUADS>;
@@ -17,8 +17,8 @@ fn accumulate(sums: ptr<function, Sums>, bases: vec2<u32>, n: u32, k: u32, ragge
     let rhs = params.rhs;
     let last_k = select(DEPTH - 1u, params.k - 1u - k, ragged);
     let last_n = rhs.outer_len - 1u - n;
-    var block: array<MatrixPack, 4>;
-    for (var i = 0u; i < 4u; i++) { // unroll
+    var block: array<MatrixPack, PACKS>;
+    for (var i = 0u; i < PACKS; i++) { // unroll
         if RHS_ALONG_K {
             block[i] = load_rhs(bases.y + (n + min(i, last_n)) * rhs.outer_stride, k * rhs.inner_stride, rhs.inner_stride, last_k);
         } else {

@@ -2,9 +2,10 @@
 //
 // A team takes a row a chunk at a time, with PACKS packs in each lane's registers. Either
 // softmax.wgsl or standardize.wgsl says what is computed:
-//   summarize(Chunk, seat) -> Summary   of a chunk, for every lane
+//   prepared(x, Summary) -> f32          the work on a value that its summary and its result share
+//   summarize(&Chunk, seat) -> Summary   for every lane. It leaves the chunk's values prepared
 //   merge(Summary, Summary) -> Summary
-//   factor(Summary) -> f32              and with it
+//   factor(Summary) -> f32               and with it, of a prepared value,
 //   normalized(x, Summary, factor)
 
 struct Summary {
@@ -20,7 +21,7 @@ struct Summary {
 
 struct Chunk {
     values: array<Pack, PACKS>,
-    // The column of this lane's first value.
+    // The column of this lane's first value. For a team with no row it is past the end.
     first: u32,
     // Of the whole team's values, how many are within the row.
     count: f32,
@@ -44,7 +45,7 @@ fn is_within(first: u32, pack: u32, lane: u32) -> bool {
 
 fn read_chunk(row: vec4<u32>, number: u32, seat: Seat) -> Chunk {
     var chunk: Chunk;
-    chunk.first = number * chunk_len() + WIDTH * seat.lane;
+    chunk.first = select(params.columns, number * chunk_len() + WIDTH * seat.lane, seat.team < params.items);
     chunk.count = f32(min(chunk_len(), params.columns - number * chunk_len()));
     for (var i = 0u; i < PACKS; i++) { // unroll
         chunk.values[i] = evaluate_nearest(row, column_of(chunk.first, i));
@@ -52,6 +53,7 @@ fn read_chunk(row: vec4<u32>, number: u32, seat: Seat) -> Chunk {
     return chunk;
 }
 
+// Its values are prepared.
 fn write_chunk(row: vec4<u32>, chunk: Chunk, summary: Summary) {
     let by = factor(summary);
     for (var i = 0u; i < PACKS; i++) { // unroll
@@ -67,7 +69,8 @@ fn write_chunk(row: vec4<u32>, chunk: Chunk, summary: Summary) {
 fn summarize_chunks(row: vec4<u32>, first: u32, stride: u32, seat: Seat) -> Summary {
     var all: Summary;
     for (var number = first; number < chunks_per_row(); number += stride) {
-        let own = summarize(read_chunk(row, number, seat), seat);
+        var chunk = read_chunk(row, number, seat);
+        let own = summarize(&chunk, seat);
         if number == first { all = own; } else { all = merge(all, own); }
     }
     return all;
@@ -75,6 +78,12 @@ fn summarize_chunks(row: vec4<u32>, first: u32, stride: u32, seat: Seat) -> Summ
 
 fn write_chunks(row: vec4<u32>, first: u32, stride: u32, seat: Seat, summary: Summary) {
     for (var number = first; number < chunks_per_row(); number += stride) {
-        write_chunk(row, read_chunk(row, number, seat), summary);
+        var chunk = read_chunk(row, number, seat);
+        for (var i = 0u; i < PACKS; i++) { // unroll
+            for (var lane = 0u; lane < WIDTH; lane++) { // unroll
+                chunk.values[i][lane] = prepared(chunk.values[i][lane], summary);
+            }
+        }
+        write_chunk(row, chunk, summary);
     }
 }

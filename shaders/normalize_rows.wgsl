@@ -6,11 +6,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let seat = take_seat(group.x, thread);
     let row = unravel(min(seat.team, params.items - 1u));
     if IS_HELD {
-        let chunk = read_chunk(row, 0u, seat);
-        let summary = summarize(chunk, seat);
-        if seat.team < params.items { write_chunk(row, chunk, summary); }
+        var chunk = read_chunk(row, 0u, seat);
+        let summary = summarize(&chunk, seat);
+        write_chunk(row, chunk, summary);
     } else {
-        let summary = summarize_chunks(row, 0u, 1u, seat);
-        if seat.team < params.items { write_chunks(row, 0u, 1u, seat, summary); }
+        write_chunks(row, 0u, 1u, seat, summarize_chunks(row, 0u, 1u, seat));
     }
 }

@@ -23,18 +23,34 @@ fn identities() -> Pack {
     return pack;
 }
 
-// A pack of terms, with the identity past the axis's end.
-fn terms(row: vec4<u32>, column: u32, step: u32) -> Pack {
+// A pack of terms. Only a `ragged` one may reach past the axis's end, and it has the identity there.
+fn terms(row: vec4<u32>, column: u32, step: u32, ragged: bool) -> Pack {
     var pack: Pack;
-    if ALONG_COLUMNS {
+    if !ALONG_COLUMNS {
+        pack = evaluate(vec4(select(step, min(step, params.axis_len - 1u), ragged), row.yzw), column);
+    } else if ragged {
         pack = evaluate_nearest(row, WIDTH * step);
     } else {
-        pack = evaluate(vec4(min(step, params.axis_len - 1u), row.yzw), column);
+        pack = evaluate(row, WIDTH * step);
     }
     for (var lane = 0u; lane < WIDTH; lane++) { // unroll
-        pack[lane] = select(identity(), pack[lane], select(step, WIDTH * step + lane, ALONG_COLUMNS) < params.axis_len);
+        let is_past = select(step, WIDTH * step + lane, ALONG_COLUMNS) >= params.axis_len;
+        pack[lane] = select(pack[lane], identity(), ragged & is_past);
     }
     return pack;
+}
+
+fn round_of_terms(row: vec4<u32>, column: u32, first: u32, stride: u32, ragged: bool) -> Pack {
+    var packs: array<Pack, IN_FLIGHT>;
+    for (var i = 0u; i < IN_FLIGHT; i++) { // unroll
+        packs[i] = terms(row, column, first + i * stride, ragged);
+    }
+    // The last to arrive goes first, which keeps a compiler from waiting between the loads.
+    var together = packs[IN_FLIGHT - 1u];
+    for (var i = 0u; i < IN_FLIGHT; i++) { // unroll
+        if i + 1u < IN_FLIGHT { together = combine_packs(together, packs[i]); }
+    }
+    return together;
 }
 
 @compute @workgroup_size(WORKGROUP)
@@ -47,13 +63,12 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let stride = params.teams.parts * team_size();
 
     var results = identities();
-    for (var step = group.y * team_size() + seat.lane; step < steps; step += IN_FLIGHT * stride) {
-        var together = terms(row, column, step);
-        for (var i = 0u; i < IN_FLIGHT; i++) { // unroll
-            if i > 0u { together = combine_packs(together, terms(row, column, step + i * stride)); }
-        }
-        results = combine_packs(results, together);
+    var step = group.y * team_size() + seat.lane;
+    let whole_steps = params.axis_len / select(1u, WIDTH, ALONG_COLUMNS);
+    for (; step + (IN_FLIGHT - 1u) * stride < whole_steps; step += IN_FLIGHT * stride) {
+        results = combine_packs(results, round_of_terms(row, column, step, stride, false));
     }
+    if step < steps { results = combine_packs(results, round_of_terms(row, column, step, stride, true)); }
 
     for (var lane = 0u; lane < WIDTH; lane++) { // unroll
         if ALONG_COLUMNS && lane > 0u { results[0] = combine(results[0], results[lane]); }

@@ -10,30 +10,42 @@ fn combine(a: Partial, b: Partial) -> Partial {
 // The least finite origin, so that a chunk that is all -inf adds nothing, and not NaN.
 const LEAST_ORIGIN = -3.4028234e38f;
 
-fn summarize(chunk: Chunk, seat: Seat) -> Summary {
+// e^(x - origin), for an origin that is at least x. WGSL allows `exp2` an error that grows with its
+// argument, but here only where the result is far below the tolerance, and the rounding of the
+// difference grows as fast.
+fn relative_exp(x: f32, origin: f32) -> f32 {
+    let difference = disguised(x - origin, 1u);
+    return select(exp2(max(difference * LOG2_E, -160.0)), difference, is_nan(difference));
+}
+
+fn prepared(x: f32, summary: Summary) -> f32 {
+    return select(relative_exp(x, summary.origin), disguised(x - summary.origin, 1u), IS_LOGARITHM);
+}
+
+fn summarize(chunk: ptr<function, Chunk>, seat: Seat) -> Summary {
     var greatest = LEAST_ORIGIN;
     for (var i = 0u; i < PACKS; i++) { // unroll
         for (var lane = 0u; lane < WIDTH; lane++) { // unroll
-            greatest = max(greatest, select(LEAST_ORIGIN, chunk.values[i][lane], is_within(chunk.first, i, lane)));
+            chunk.values[i][lane] = select(lowest_f32(), chunk.values[i][lane], is_within(chunk.first, i, lane));
+            greatest = max(greatest, chunk.values[i][lane]);
         }
     }
-    let origin = across(Partial(greatest, 0.0), seat).x;
+    var summary = Summary(chunk.count, across(Partial(greatest, 0.0), seat).x, 0.0, 1.0, 0.0);
     var total = 0.0;
     for (var i = 0u; i < PACKS; i++) { // unroll
         for (var lane = 0u; lane < WIDTH; lane++) { // unroll
-            total += select(0.0, exp_f32(shifted(chunk.values[i][lane], origin)), is_within(chunk.first, i, lane));
+            let x = chunk.values[i][lane];
+            chunk.values[i][lane] = prepared(x, summary);
+            total += select(chunk.values[i][lane], relative_exp(x, summary.origin), IS_LOGARITHM);
         }
     }
-    return Summary(chunk.count, origin, across(Partial(0.0, total), seat).y, 1.0, 0.0);
-}
-
-fn shifted(x: f32, origin: f32) -> f32 {
-    return disguised(x - origin, 1u);
+    summary.spread = across(Partial(0.0, total), seat).y;
+    return summary;
 }
 
 fn merge(a: Summary, b: Summary) -> Summary {
     let origin = max(a.origin, b.origin);
-    let total = a.spread * exp_f32(shifted(a.origin, origin)) + b.spread * exp_f32(shifted(b.origin, origin));
+    let total = a.spread * relative_exp(a.origin, origin) + b.spread * relative_exp(b.origin, origin);
     return Summary(a.count + b.count, origin, total, 1.0, 0.0);
 }
 
@@ -42,8 +54,6 @@ fn factor(summary: Summary) -> f32 {
     return select(usual, from_bits(F32_NAN), magnitude(summary.spread) == 0u);
 }
 
-// Where a row is held, the compiler keeps the exponentials that `summarize` made.
 fn normalized(x: f32, summary: Summary, by: f32) -> f32 {
-    if IS_LOGARITHM { return shifted(x, summary.origin) - by; }
-    return exp_f32(shifted(x, summary.origin)) * by;
+    return select(x * by, x - by, IS_LOGARITHM);
 }

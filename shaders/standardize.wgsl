@@ -14,7 +14,11 @@ fn deviation(x: f32, origin: f32, unit: f32) -> f32 {
     return disguised(disguised(x * unit, 1u) - origin * unit, 1u);
 }
 
-fn summarize(chunk: Chunk, seat: Seat) -> Summary {
+fn prepared(x: f32, summary: Summary) -> f32 {
+    return deviation(x, summary.origin, summary.unit);
+}
+
+fn summarize(chunk: ptr<function, Chunk>, seat: Seat) -> Summary {
     const NOTHING = Partial(0.0, 0.0, -3.4028234e38f, -3.4028234e38f);
     let weight = 1.0 / chunk.count;
     var own = NOTHING;
@@ -34,6 +38,7 @@ fn summarize(chunk: Chunk, seat: Seat) -> Summary {
     for (var i = 0u; i < PACKS; i++) { // unroll
         for (var lane = 0u; lane < WIDTH; lane++) { // unroll
             let d = select(0.0, deviation(chunk.values[i][lane], origin, unit), is_within(chunk.first, i, lane));
+            chunk.values[i][lane] = d;
             sums += vec2(d, d * d);
         }
     }
@@ -63,5 +68,5 @@ fn factor(summary: Summary) -> f32 {
 }
 
 fn normalized(x: f32, summary: Summary, by: f32) -> f32 {
-    return (deviation(x, summary.origin, summary.unit) - summary.offset) * by;
+    return (x - summary.offset) * by;
 }

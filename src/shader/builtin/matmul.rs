@@ -24,7 +24,7 @@ pub(crate) enum MatmulForm {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Thin {
     pub rows: u32,
-    /// Of an invocation's block of the matrix. One of the two is 4, and the other a pack's width.
+    /// Of an invocation's block of the matrix. The depth is also the width of a pack.
     pub depth: usize,
     pub columns: usize,
     pub workgroup: u32,
@@ -39,11 +39,17 @@ impl MatmulForm {
         }
     }
 
-    /// Of the packs of the left operand, and of the right one.
-    pub fn widths(self) -> [usize; 2] {
+    /// Of the operands' packs.
+    pub fn width(self) -> usize {
         match self {
-            Self::Tiled(tiles) => [if tiles.is_cooperative() { 8 } else { 4 }; 2],
-            Self::Thin(Thin { depth, columns, .. }) => [depth, depth.max(columns)],
+            Self::Tiled(tiles) => {
+                if tiles.is_cooperative() {
+                    8
+                } else {
+                    4
+                }
+            }
+            Self::Thin(Thin { depth, .. }) => depth,
         }
     }
 }
@@ -94,9 +100,8 @@ impl MatmulKernel {
         } else {
             output.declare_absent(prelude)
         }
-        let operands = [("lhs", self.lhs), ("rhs", self.rhs)];
-        for ((name, operand), width) in operands.into_iter().zip(self.form.widths()) {
-            let accessor = Accessor::new(name, self.dtype, operand.access, width);
+        for (name, operand) in [("lhs", self.lhs), ("rhs", self.rhs)] {
+            let accessor = Accessor::new(name, self.dtype, operand.access, self.form.width());
             match self.is_cooperative() {
                 true => accessor.declare_words(prelude),
                 false => accessor.declare_input(prelude),
@@ -107,9 +112,10 @@ impl MatmulKernel {
     }
 
     fn declare_thin(&self, prelude: &mut Prelude, thin: Thin) -> Vec<&'static str> {
-        let pack = pack_type(self.dtype, self.form.widths()[1]);
+        let pack = pack_type(self.dtype, thin.depth);
         prelude.line(format_args!("alias MatrixPack = {pack};"));
         prelude.constant("WORKGROUP", thin.workgroup);
+        prelude.constant("PACKS", if self.rhs.along_k { thin.columns } else { thin.depth } as u32);
         prelude.constant("ROWS", thin.rows);
         prelude.constant("DEPTH", thin.depth as u32);
         prelude.constant("COLUMNS", thin.columns as u32);

@@ -7,7 +7,8 @@ use naga::{CooperativeData, CooperativeRole, Expression, Handle};
 
 use super::{Body, Unit, names::list};
 
-/// The 8x8 quarters at (outer, k) = (0, 0), (8, 0), (0, 8) and (8, 8), however memory lies.
+/// The 8x8 quarters at (row, column) = (0, 0), (8, 0), (0, 8) and (8, 8), however memory lies. So the
+/// registers that one `mma` takes are neighbours, as the hardware needs them.
 const FACTOR: &str = "typedef struct { u32 r[4]; } matrix_factor;";
 
 /// The left eight columns, then the right eight.
@@ -25,7 +26,7 @@ const LOAD: &str = r#"FUNCTION matrix_factor NAME(const void* start, u32 stride)
 const MULTIPLY_ADD: &str = r#"FUNCTION matrix_sum NAME(matrix_factor a, matrix_factor b, matrix_sum c) {
     #pragma unroll
     for (int h = 0; h < 2; h++) {
-        asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.TYPE.TYPE.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : "+f"(c.r[4 * h]), "+f"(c.r[4 * h + 1]), "+f"(c.r[4 * h + 2]), "+f"(c.r[4 * h + 3]) : "r"(a.r[0]), "r"(a.r[1]), "r"(a.r[2]), "r"(a.r[3]), "r"(b.r[h]), "r"(b.r[h + 2]));
+        asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.TYPE.TYPE.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : "+f"(c.r[4 * h]), "+f"(c.r[4 * h + 1]), "+f"(c.r[4 * h + 2]), "+f"(c.r[4 * h + 3]) : "r"(a.r[0]), "r"(a.r[1]), "r"(a.r[2]), "r"(a.r[3]), "r"(b.r[2 * h]), "r"(b.r[2 * h + 1]));
     }
     return c;
 }"#;
@@ -56,16 +57,14 @@ impl Unit<'_> {
 
 impl Body<'_, '_> {
     pub(super) fn load_matrix(&mut self, role: CooperativeRole, data: CooperativeData) -> String {
-        let (name, row, transpose) = match data.row_major == (role == CooperativeRole::A) {
-            true => ("load_along_k", "lane % 16u * stride + lane / 16u * 16u", ""),
-            false => (
-                "load_across_k",
-                "(lane % 8u + lane / 16u * 8u) * stride + lane / 8u % 2u * 16u",
-                ".trans",
-            ),
+        let (order, row) = match data.row_major {
+            true => ("rows", "lane % 16u * stride + lane / 16u * 16u"),
+            false => ("columns", "(lane % 8u + lane / 16u * 8u) * stride + lane / 8u % 2u * 16u"),
         };
+        // A register holds two neighbours along k.
+        let transpose = if data.row_major == (role == CooperativeRole::A) { "" } else { ".trans" };
         let definition = LOAD.replace("ROW", row).replace("TRANSPOSE", transpose);
-        let load = self.unit.matrix_function(name, &definition);
+        let load = self.unit.matrix_function(&format!("load_{role:?}_by_{order}"), &definition);
         let unit = self.target_type(data.pointer).size(self.unit.module.to_ctx());
         let (start, stride) = (self.render(data.pointer).address(), self.value(data.stride));
         format!("{load}({start}, {stride} * {unit}u)")

@@ -202,6 +202,14 @@ impl<'a> Body<'a, '_> {
         if matches!(ty, TypeInner::Atomic(_)) {
             return self.atomic(pointer, AtomicFunction::Exchange { compare: None }, value, None);
         }
+        // Otherwise each 16-bit lane would be taken out of its word, and put back.
+        if let Expression::Bitcast { expr: bits, .. } = self.function.expressions[value]
+            && !self.unit.is_checked()
+            && ty.scalar_width() == Some(2)
+        {
+            let (words, bits) = (self.unit.type_name(self.type_of(bits)), self.value(bits));
+            return self.line(format_args!("*({words}*){} = {};", place.address(), bare(&bits)));
+        }
         let is_buffer = matches!(
             self.type_of(pointer).pointer_space(),
             Some(naga::AddressSpace::Storage { .. })

@@ -226,19 +226,17 @@ impl Gpu {
             padding: [0; 3],
         };
         let is_thin = matches!(plan.form, MatmulForm::Thin(_));
-        let reading =
-            |operand: &Operand<'_>, along_k: bool, outer: usize, width: usize| MatmulOperand {
-                along_k,
-                access: operand.access(if along_k { axes.k } else { outer }, width),
-            };
+        let reading = |operand: &Operand<'_>, along_k: bool, outer: usize| MatmulOperand {
+            along_k,
+            access: operand.access(if along_k { axes.k } else { outer }, plan.form.width()),
+        };
         let [lhs_along_k, rhs_along_k] =
             [lhs, rhs].map(|operand| operand.layout.strides[axes.k] == 1);
-        let [lhs_width, rhs_width] = plan.form.widths();
         let kernel = MatmulKernel {
             form: plan.form,
             dtype,
-            lhs: reading(lhs, lhs_along_k || is_thin, axes.m, lhs_width),
-            rhs: reading(rhs, rhs_along_k, axes.n, rhs_width),
+            lhs: reading(lhs, lhs_along_k || is_thin, axes.m),
+            rhs: reading(rhs, rhs_along_k, axes.n),
             bias: bias.map(|bias| bias.access(axes.n, 4)),
             output: output.store_access(axes.n, 4),
             output_dtype: output.storage.map_or(dtype, |storage| storage.dtype),

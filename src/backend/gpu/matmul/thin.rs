@@ -5,7 +5,7 @@ use crate::{
     Result,
     backend::{
         KernelName,
-        gpu::teams::{IN_FLIGHT, MAX_STEPS, Sums, Teams},
+        gpu::teams::{MAX_STEPS, Sums, Teams},
         slices::through_partials,
     },
     op::{Matmul, MatmulSize},
@@ -62,11 +62,11 @@ impl Gpu {
         let (matrix, size) = (&operands[2], axes.size(&operands[0].layout.shape));
         let along_k = matrix.layout.strides[axes.k] == 1;
         let is_packed = matrix.access(if along_k { axes.k } else { axes.n }, 8) == Access::Packed;
-        let width = if dtype.size() == 2 && is_packed { 8 } else { 4 };
-        let (depth, columns) = if along_k { (width, 4) } else { (4, width) };
+        let depth = if dtype.size() == 2 && is_packed { 8 } else { 4 };
+        let columns = if along_k { 4 } else { depth };
         let sums = Sums {
             items: size.batches * size.n.div_ceil(columns),
-            loads: IN_FLIGHT * size.k.div_ceil(depth),
+            loads: columns * size.k.div_ceil(depth),
             abreast: (!along_k).then_some(size.n.div_ceil(columns)),
             partial_bytes: 4 * dtype.wide().size(),
             max_parts: self.planner.max_span(8) / 2 / size.outputs(),

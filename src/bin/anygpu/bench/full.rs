@@ -6,10 +6,7 @@ use anygpu::{Api, Device, DeviceKind, Result, Tensor, internals};
 use serde::Serialize;
 
 use super::jobs::{Job, Kind, Work};
-use crate::{
-    Outcome,
-    output::{self, Progress},
-};
+use crate::{Outcome, output};
 
 const JOBS: &str = include_str!("jobs.txt");
 
@@ -48,20 +45,30 @@ struct Figures {
 pub fn run(devices: &[Device], jobs: &[Job], as_json: bool) -> Outcome {
     let all: Vec<Job> = JOBS.lines().map(str::parse).collect::<Result<_, _>>()?;
     let jobs = if jobs.is_empty() { &all } else { jobs };
-    let (mut routes, mut progress) = (Vec::new(), Progress::new("measuring"));
+    // A whole run takes minutes, so each line is shown as it comes.
+    let show = |line: String| {
+        if !as_json {
+            return output::print(line);
+        }
+        output::note(line);
+        Ok(())
+    };
+    let mut routes = Vec::new();
     for device in devices {
         let (info, bench) = (device.info(), Bench::new(device)?);
+        let copy_gb_per_s = 1e-9 * bench.copy_bytes_per_second;
+        show(format!("{info} copies {copy_gb_per_s:.1} GB/s"))?;
+        show(line(["JOB", "us", "LAUNCHES", "OF COPY", "OF CUBLAS"].map(String::from)))?;
         let mut rows = Vec::new();
         for job in jobs {
-            progress.show(
-                (routes.len() * jobs.len() + rows.len()) as f64
-                    / (devices.len() * jobs.len()) as f64,
-            );
-            let figures = bench.measure(job);
-            let error = figures.as_ref().err().map(ToString::to_string);
-            rows.push(Row { job: job.to_string(), figures: figures.ok(), error });
+            let figures = bench.measure(job).map_err(|error| error.to_string());
+            show(text(job, &figures))?;
+            rows.push(Row {
+                job: job.to_string(),
+                error: figures.as_ref().err().cloned(),
+                figures: figures.ok(),
+            });
         }
-        let copy_gb_per_s = 1e-9 * bench.copy_bytes_per_second;
         routes.push(Route {
             name: info.name.clone(),
             api: info.api,
@@ -70,30 +77,29 @@ pub fn run(devices: &[Device], jobs: &[Job], as_json: bool) -> Outcome {
             jobs: rows,
         });
     }
-    drop(progress);
-    match as_json {
-        true => output::print_json(&routes),
-        false => output::print(routes.iter().map(text).collect::<Vec<_>>().join("\n\n")),
-    }?;
+    if as_json {
+        output::print_json(&routes)?;
+    }
     let first_error = routes.into_iter().flat_map(|route| route.jobs).find_map(|row| row.error);
     first_error.map_or(Ok(()), |error| Err(error.into()))
 }
 
-fn text(Route { name, api, kind, copy_gb_per_s, jobs }: &Route) -> String {
+fn line([job, time, launches, of_copy, of_cublas]: [String; 5]) -> String {
+    format!("{job:32}{time:>12}{launches:>10}{of_copy:>9}{of_cublas:>11}")
+}
+
+fn text(job: &Job, figures: &Result<Figures, String>) -> String {
     let fraction = |value: Option<f64>| value.map_or("-".into(), |value| format!("{value:.2}"));
-    let mut table =
-        vec![["JOB", "us", "LAUNCHES", "OF COPY", "OF CUBLAS"].map(String::from).to_vec()];
-    table.extend(jobs.iter().map(|row| match &row.figures {
-        Some(own) => vec![
-            row.job.clone(),
+    match figures {
+        Ok(own) => line([
+            job.to_string(),
             format!("{:.1}", own.microseconds),
             own.launches.to_string(),
             fraction(own.fraction_of_copy),
             fraction(own.fraction_of_cublas),
-        ],
-        None => vec![row.job.clone(), "failed".into()],
-    }));
-    format!("{name} [{api}, {kind}] copies {copy_gb_per_s:.1} GB/s\n{}", output::table(&table))
+        ]),
+        Err(error) => format!("{job} failed: {error}"),
+    }
 }
 
 struct Bench {
