@@ -1,17 +1,18 @@
 // Notices a driver that has begun to end loops early. It is added to a user's kernel, so it has
-// names of its own, and a group that puts its slot last.
+// names of its own, and a group that puts its slot last. It tells through a texture, two texels
+// wide, since the kernel may have taken every binding that a buffer could have.
 
-@group(999999) @binding(0) var<storage, read_write> anygpu_status: array<atomic<u32>, 2>;
+@group(999999) @binding(0) var anygpu_signal: texture_storage_2d<r32uint, write>;
 
-// Takes `rounds` times the bound in the buffer in steps, unless the driver cuts in.
+// Takes twice `rounds` in steps, unless the driver cuts in.
 fn anygpu_count(rounds: u32) {
-    let bound = rounds * atomicLoad(&anygpu_status[1]);
+    let size = textureDimensions(anygpu_signal);
     var steps = 0u;
-    for (; steps < bound; steps++) {
+    for (; steps < rounds * size.x; steps++) {
         // Keeps the loop from being worked out in advance.
-        if atomicLoad(&anygpu_status[1]) == 0u { break; }
+        if steps * steps + size.y == 0u { break; }
     }
-    if steps != bound { atomicStore(&anygpu_status[0], 1u); }
+    if steps != rounds * size.x { textureStore(anygpu_signal, vec2(0u), vec4(1u)); }
 }
 
 fn anygpu_canary() {

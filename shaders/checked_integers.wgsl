@@ -14,5 +14,8 @@ fn anygpu_remainder_i32_N(a: Signed, b: Signed) -> Signed {
     return select(size, -size, a < Signed());
 }
 
+// GLSL has no `abs` for these, and would take them as signed.
+fn anygpu_abs_u32_N(a: Unsigned) -> Unsigned { return a; }
+
 fn anygpu_convert_i32_N(x: Float) -> Signed { return Signed(clamp(x, Float(-2147483648.0), Float(2147483520.0))); }
 fn anygpu_convert_u32_N(x: Float) -> Unsigned { return Unsigned(clamp(x, Float(), Float(4294967040.0))); }

@@ -114,7 +114,9 @@ impl Error {
     }
 
     pub(crate) fn kernel(message: impl Into<String>) -> Self {
-        Self::Kernel { message: message.into() }
+        // naga starts its messages so, and whoever prints ours adds the same.
+        let message: String = message.into();
+        Self::Kernel { message: message.strip_prefix("error: ").unwrap_or(&message).into() }
     }
 }
 

@@ -101,6 +101,10 @@ pub struct DeviceInfo {
     pub pci_address: Option<String>,
     /// A reason for care with this route.
     pub caveat: Option<String>,
+    /// The setting of `CUDA_VISIBLE_DEVICES` that hides this card, if one does. It is then chosen only
+    /// by its name or by another API's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hidden: Option<String>,
     /// The sizes that this route accepts.
     pub limits: Limits,
 }
@@ -122,6 +126,7 @@ impl DeviceInfo {
             memory_bytes: None,
             pci_address: None,
             caveat: None,
+            hidden: None,
             limits,
         }
     }

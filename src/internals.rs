@@ -4,20 +4,20 @@ use std::path::Path;
 
 use crate::{
     Api, Device, Kernel, Launch, Result, Tensor,
-    device::survey,
+    device::{survey, visible_routes},
     io::{self, Target},
 };
 pub use crate::{
-    doctor::{Probe, RouteTest, report},
+    doctor::{Probe, RouteTest, report, test_routes},
     trial::{Trial, fastest},
     tune::Configuration,
 };
 
 pub const APIS: [Api; Api::ALL.len()] = Api::ALL;
 
-/// Opens every route of every API.
+/// Opens every route of every API, but for those to hidden cards.
 pub fn routes() -> impl Iterator<Item = Result<Device>> {
-    APIS.into_iter().flat_map(routes_of)
+    visible_routes().map(Device::on_route)
 }
 
 pub fn routes_of(api: Api) -> impl Iterator<Item = Result<Device>> {
@@ -56,10 +56,15 @@ pub fn compile_for_cpu(kernel: &Kernel) -> Result<()> {
 
 /// Whether bytes load as a tensor file.
 pub fn loads(bytes: &[u8]) -> bool {
-    io::read_bytes(bytes, Target { device: &Device::cpu(), widens: true }).is_ok()
+    io::load_bytes(bytes).is_ok()
 }
 
-/// As [`Tensor::load_npy`], but refuses integers that it would widen.
+/// Writes a `.npy` file to standard output.
+pub fn print_npy(tensor: &Tensor) -> Result<()> {
+    io::write_npy(&mut std::io::stdout().lock(), "standard output", tensor)
+}
+
+/// As [`Tensor::load_npy`], but refuses numbers that it would widen.
 pub fn load_unchanged(path: &Path, device: &Device) -> Result<Tensor> {
     io::load_one(path, Target { device, widens: false })
 }

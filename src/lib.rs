@@ -36,7 +36,7 @@ pub use crate::{
     dtype::{DType, Element},
     error::{Error, Result},
     info::{Api, CudaLibrary, DeviceInfo, DeviceKind, Limits, Stats},
-    io::{load, save},
+    io::{TensorFile, TensorInfo, load, save, save_with_metadata},
     kernel::{Kernel, Launch},
     tensor::{Operand, Tensor},
     tune::{TuneReport, TuneTrial, tune},

@@ -5,6 +5,7 @@ pub(crate) mod cpu;
 pub(crate) mod cuda;
 mod engine;
 pub(crate) mod gpu;
+mod hardware;
 #[cfg(feature = "opencl")]
 pub(crate) mod opencl;
 mod reduce;

@@ -32,6 +32,8 @@ pub(crate) struct Survey {
 pub(crate) struct Problem {
     pub kind: ProblemKind,
     pub message: String,
+    /// The card that it is about, if the API lists one.
+    pub pci_address: Option<String>,
 }
 
 /// What the doctor has particular advice for.
@@ -42,6 +44,8 @@ pub(crate) enum ProblemKind {
     DriverMismatch,
     /// A forward-compatibility library is in use, on a card that does not support one.
     ForwardCompatibility,
+    /// The switches between NVIDIA's cards have not been set up.
+    FabricNotReady,
     /// A card needs an NVRTC of this major version, and none was found.
     NoNvrtc {
         wanted: u32,
@@ -52,8 +56,12 @@ pub(crate) enum ProblemKind {
 }
 
 impl Problem {
+    pub fn new(kind: ProblemKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), pci_address: None }
+    }
+
     pub fn other(message: impl Into<String>) -> Self {
-        Self { kind: ProblemKind::Other, message: message.into() }
+        Self::new(ProblemKind::Other, message)
     }
 }
 

@@ -1,6 +1,6 @@
-//! Which tiles a device uses for matmul: the defaults, or the winners of a search.
+//! The sizes that suit a device: its workgroups, and matmul's default tiles or the winners of a search.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -92,6 +92,7 @@ impl Winners {
 pub(crate) struct Tuning {
     defaults: &'static [Tiles],
     limits: Limits,
+    max_invocations: AtomicU32,
     is_software: bool,
     matrix_units: Option<MatrixUnits>,
     entry: Entry,
@@ -110,6 +111,7 @@ impl Tuning {
         Self {
             defaults: if is_software { SOFTWARE } else { HARDWARE },
             limits: info.limits,
+            max_invocations: info.limits.max_workgroup_invocations.into(),
             is_software,
             matrix_units,
             entry,
@@ -117,6 +119,15 @@ impl Tuning {
             forced: Mutex::default(),
             avoids_vendor: AtomicBool::new(false),
         }
+    }
+
+    /// What built-in kernels keep to.
+    pub(super) fn limits(&self) -> Limits {
+        Limits { max_workgroup_invocations: self.max_invocations.load(Relaxed), ..self.limits }
+    }
+
+    pub(super) fn limit_workgroups(&self, invocations: u32) {
+        self.max_invocations.fetch_min(invocations.max(1), Relaxed);
     }
 
     /// About how many workgroups it takes to keep the device busy.
@@ -129,7 +140,7 @@ impl Tuning {
         // Twice the registers for each result leave room for only the small tiles.
         let suits = |tiles: &Tiles| {
             !tiles.is_cooperative()
-                && tiles.fits(dtype, &self.limits)
+                && tiles.fits(dtype, &self.limits())
                 && (dtype != DType::F64 || tiles.quads == [1, 1])
         };
         let choices = self.winners().single.into_iter().chain(self.defaults.iter().copied());
@@ -154,7 +165,7 @@ impl Tuning {
         let takes =
             |units: &MatrixUnits| dtype == DType::F16 || (dtype == DType::BF16 && units.takes_bf16);
         let all = self.matrix_units.filter(takes).into_iter().flat_map(MatrixUnits::tiles);
-        all.filter(move |tiles| tiles.fits(dtype, &self.limits))
+        all.filter(move |tiles| tiles.fits(dtype, &self.limits()))
     }
 
     /// The first choice with which a product keeps the device busy, or else the last.
@@ -188,7 +199,7 @@ impl Tuning {
                 }
             }
         }
-        all.retain(|tiles| tiles.fits(dtype, &self.limits));
+        all.retain(|tiles| tiles.fits(dtype, &self.limits()));
         all
     }
 

@@ -6,6 +6,7 @@ pub(crate) mod selection;
 mod selector;
 #[cfg(test)]
 mod tests;
+mod visibility;
 
 use std::{
     fmt,
@@ -53,9 +54,17 @@ pub fn devices() -> Vec<DeviceInfo> {
     ThisMachine.cards(&Api::ALL).iter().map(ranking::Card::info).collect()
 }
 
-/// Whether there is a GPU that some API reaches. A software driver does not count.
+/// Every route, but for those to hidden cards.
+pub(crate) fn visible_routes() -> impl Iterator<Item = &'static Arc<Route>> {
+    let cards = ThisMachine.cards(&Api::ALL);
+    let routes = Api::ALL.into_iter().flat_map(|api| &survey(api).routes);
+    routes.filter(move |route| !ranking::is_hidden(&cards, route))
+}
+
+/// Whether there is a GPU that some API reaches. A software driver does not count, nor does a
+/// [hidden](DeviceInfo::hidden) card.
 pub fn has_gpu() -> bool {
-    devices().iter().any(|device| device.kind.is_gpu())
+    devices().iter().any(|device| device.kind.is_gpu() && device.hidden.is_none())
 }
 
 /// Selection asks for these after it has listed every API in this process.

@@ -8,6 +8,8 @@ use crate::{Api, DeviceInfo, DeviceKind, backend::Route};
 #[derive(Clone)]
 pub(crate) struct Card<'a> {
     pub routes: Vec<&'a Arc<Route>>,
+    /// As [`DeviceInfo::hidden`].
+    pub hidden: Option<String>,
 }
 
 impl Card<'_> {
@@ -28,6 +30,7 @@ impl Card<'_> {
             routes: infos().map(|info| info.api).collect(),
             memory_bytes: infos().find_map(|info| info.memory_bytes),
             pci_address: infos().find_map(|info| info.pci_address.clone()),
+            hidden: self.hidden.clone(),
             ..route.info.clone()
         }
     }
@@ -44,6 +47,11 @@ impl Card<'_> {
     }
 }
 
+pub(crate) fn is_hidden(cards: &[Card<'_>], route: &Arc<Route>) -> bool {
+    let hidden = cards.iter().filter(|card| card.hidden.is_some());
+    hidden.flat_map(|card| &card.routes).any(|own| Arc::ptr_eq(own, route))
+}
+
 pub(super) fn rank<'a>(routes: impl IntoIterator<Item = &'a Arc<Route>>) -> Vec<Card<'a>> {
     let routes: Vec<_> = routes.into_iter().collect();
     let mut cards: Vec<Card<'a>> = Vec::new();
@@ -58,7 +66,7 @@ pub(super) fn rank<'a>(routes: impl IntoIterator<Item = &'a Arc<Route>>) -> Vec<
                 [card] if candidates.iter().filter(|other| other.contains(&card)).count() == 1 => {
                     cards[card].routes.push(route)
                 }
-                _ => cards.push(Card { routes: vec![route] }),
+                _ => cards.push(Card { routes: vec![route], hidden: None }),
             }
         }
     }

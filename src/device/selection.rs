@@ -2,7 +2,10 @@
 
 use std::{fmt, sync::Arc};
 
-use super::ranking::{Card, rank};
+use super::{
+    ranking::{Card, rank},
+    visibility,
+};
 use crate::{
     Api, DeviceInfo, DeviceKind, Error, Result, Selector,
     backend::{Route, Survey},
@@ -51,8 +54,16 @@ pub(crate) trait Machine<'a, T> {
     /// Why some GPU is out of reach through these APIs, if one is.
     fn diagnose(&self, apis: &[Api]) -> Option<String>;
 
+    fn visible_devices(&self) -> Option<String> {
+        std::env::var_os(visibility::VARIABLE).map(|value| value.to_string_lossy().into_owned())
+    }
+
     fn cards(&self, apis: &[Api]) -> Vec<Card<'a>> {
-        rank(apis.iter().flat_map(|&api| &self.survey(api).routes))
+        let mut cards = rank(apis.iter().flat_map(|&api| &self.survey(api).routes));
+        if let Some(value) = self.visible_devices().filter(|_| apis.contains(&Api::Cuda)) {
+            visibility::hide(&mut cards, &value, self.survey(Api::Cuda));
+        }
+        cards
     }
 }
 
@@ -114,10 +125,19 @@ pub(super) fn prefer<'a, T>(machine: &impl Machine<'a, T>, selector: &Selector) 
     choice
 }
 
-fn matches<'a, T>(machine: &impl Machine<'a, T>, selector: &Selector) -> Vec<Card<'a>> {
+/// The cards that match, and what hides any others that would.
+fn matches<'a, T>(
+    machine: &impl Machine<'a, T>,
+    selector: &Selector,
+) -> (Vec<Card<'a>>, Option<String>) {
     let mut cards = machine.cards(selector.apis());
     cards.retain(|card| card.routes.iter().any(|route| selector.accepts(card.kind(), &route.info)));
-    cards
+    let hidden: Vec<_> = cards
+        .extract_if(.., |card| card.hidden.is_some() && selector.passes_over_hidden())
+        .collect();
+    let names: Vec<_> = hidden.iter().map(|card| card.info().name).collect();
+    let setting = hidden.into_iter().find_map(|card| card.hidden);
+    (cards, setting.map(|setting| format!("{setting} hides {}", names.join(", "))))
 }
 
 fn best_match<'a, T>(
@@ -125,7 +145,7 @@ fn best_match<'a, T>(
     selector: &Selector,
     skipped: &mut Vec<String>,
 ) -> Option<Choice<'a, T>> {
-    let cards = matches(machine, selector);
+    let (cards, hiding) = matches(machine, selector);
     let wanted = match *selector {
         Selector::Nth(_, index) => cards.get(index..=index)?,
         _ => &cards,
@@ -143,7 +163,7 @@ fn best_match<'a, T>(
             }
         };
         let info = card.describe(route);
-        let reason = match selector {
+        let reason: String = match selector {
             Selector::Auto if info.kind == DeviceKind::Cpu => "no usable GPU was found".into(),
             Selector::Auto => format!("the highest ranked of {} devices", cards.len()),
             _ if wanted.len() == 1 => format!("asked for `{selector}`"),
@@ -151,7 +171,7 @@ fn best_match<'a, T>(
         };
         let selection = Selection {
             requested: selector.clone(),
-            reason,
+            reason: hiding.map_or(reason.clone(), |hiding| format!("{reason} ({hiding})")),
             fallback: None,
             skipped: skipped.clone(),
         };
@@ -166,7 +186,8 @@ fn explain<'a, T>(
     skipped: &[String],
 ) -> Fallback {
     let found = machine.cards(&Api::ALL).iter().map(Card::info).collect();
-    let (apis, count) = (selector.apis(), matches(machine, selector).len());
+    let (apis, (cards, hiding)) = (selector.apis(), matches(machine, selector));
+    let count = cards.len();
     let problems = || {
         apis.iter().flat_map(|&api| {
             machine
@@ -188,8 +209,7 @@ fn explain<'a, T>(
         (None, Selector::Nth(inner, _)) if count > 0 => {
             format!("`{inner}` has {count} of them, and the index counts from 0")
         }
-        _ => machine
-            .diagnose(apis)
+        _ => (hiding.or_else(|| machine.diagnose(apis)))
             .map_or(absence.clone(), |diagnosis| format!("{absence} ({diagnosis})")),
     };
     Fallback { cause, found }

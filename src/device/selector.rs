@@ -89,6 +89,14 @@ impl Selector {
         }
     }
 
+    /// Whether it asks for a sort of device, and names neither an API nor a card.
+    pub(super) fn passes_over_hidden(&self) -> bool {
+        match self {
+            Self::Nth(inner, _) => inner.passes_over_hidden(),
+            _ => matches!(self, Self::Auto | Self::Gpu | Self::Discrete | Self::Integrated),
+        }
+    }
+
     /// Whether a route, from one of [`Self::apis`], to a device of this kind matches.
     pub(super) fn accepts(&self, kind: DeviceKind, route: &DeviceInfo) -> bool {
         match self {

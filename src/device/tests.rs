@@ -20,6 +20,7 @@ fn route(name: &str, kind: DeviceKind, api: Api, address: &str) -> Route {
 struct Pretend {
     surveys: [Survey; Api::ALL.len()],
     broken: Vec<Api>,
+    visible: Option<&'static str>,
     asked: RefCell<Vec<Api>>,
 }
 
@@ -30,7 +31,7 @@ impl Pretend {
         routes
             .into_iter()
             .for_each(|route| surveys[route.info.api as usize].routes.push(Arc::new(route)));
-        Self { surveys, broken: Vec::new(), asked: RefCell::default() }
+        Self { surveys, broken: Vec::new(), visible: None, asked: RefCell::default() }
     }
 
     fn chosen(&self, selector: &str) -> DeviceInfo {
@@ -51,6 +52,10 @@ impl<'a> Machine<'a, ()> for &'a Pretend {
     fn open(&self, route: &Route) -> Result<()> {
         let failure = Error::Driver { device: route.info.to_string(), reason: "broken".into() };
         if self.broken.contains(&route.info.api) { Err(failure) } else { Ok(()) }
+    }
+
+    fn visible_devices(&self) -> Option<String> {
+        self.visible.map(String::from)
     }
 
     fn diagnose(&self, _: &[Api]) -> Option<String> {
@@ -137,6 +142,68 @@ fn identical_cards_stay_apart() {
     ]);
     assert_eq!(pair.listing(), [vec![Cuda, Vulkan], vec![Cuda, Vulkan], vec![Gl], vec![Cpu]]);
     assert_eq!(pair.chosen("cuda:1").pci_address.unwrap(), "0000:02:00.0");
+}
+
+/// Two NVIDIA cards, of which CUDA lists some, and an integrated GPU.
+fn cluster_node(visible: &'static str, cuda: &[u8]) -> Pretend {
+    let card = |api, bus: u8| {
+        let mut route =
+            route(&format!("NVIDIA A{bus}"), Discrete, api, &format!("0000:0{bus}:00.0"));
+        route.uuid = (api != Vulkan).then_some([0xa0 + bus; 16]);
+        route
+    };
+    let others = [
+        card(Vulkan, 2),
+        card(Vulkan, 1),
+        card(OpenCl, 1),
+        card(OpenCl, 2),
+        route("Intel HD", Integrated, Vulkan, ""),
+    ];
+    Pretend {
+        visible: Some(visible),
+        ..Pretend::new(cuda.iter().map(|&bus| card(Cuda, bus)).chain(others))
+    }
+}
+
+#[test]
+fn hidden_cards_are_passed_over_on_every_api() {
+    for (visible, cuda, expected) in [
+        ("", &[][..], "Intel HD"),
+        ("-1,0", &[], "Intel HD"),
+        ("2", &[], "Intel HD"),
+        ("1", &[], "NVIDIA A2"),
+        ("GPU-a2a2a2a2-a2", &[], "NVIDIA A2"),
+        ("GPU-ffff", &[], "Intel HD"),
+        // CUDA puts its fastest card first.
+        ("0", &[2], "NVIDIA A2"),
+    ] {
+        let machine = cluster_node(visible, cuda);
+        for selector in ["auto", "gpu", "gpu:0"] {
+            assert_eq!(machine.chosen(selector).name, expected, "{visible}");
+        }
+        let reason = prefer(&&machine, &Selector::Auto).selection.reason;
+        assert!(
+            reason.contains(&format!("CUDA_VISIBLE_DEVICES={visible:?} hides NVIDIA A1")),
+            "{reason}"
+        );
+        assert_eq!(
+            [machine.chosen("vulkan").name, machine.chosen("name:a1").name],
+            ["NVIDIA A1"; 2]
+        );
+        assert!(machine.chosen("name:a1").hidden.is_some());
+    }
+    let message = require(&&cluster_node("", &[]), &Selector::Discrete).err().unwrap().to_string();
+    assert!(message.contains("hides NVIDIA A1, NVIDIA A2"), "{message}");
+    assert!((&cluster_node("1,0", &[])).cards(&Api::ALL).iter().all(|card| card.hidden.is_none()));
+}
+
+#[test]
+fn a_card_that_cuda_lists_but_cannot_compile_for_is_visible() {
+    let mut machine = cluster_node("0", &[]);
+    let problem =
+        Problem { pci_address: Some("0000:02:00.0".into()), ..Problem::other("no NVRTC") };
+    machine.surveys[Cuda as usize].problems.push(problem);
+    assert_eq!(machine.chosen("auto").name, "NVIDIA A2");
 }
 
 #[test]

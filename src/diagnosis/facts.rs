@@ -23,6 +23,14 @@ pub(crate) struct Facts {
     pub distribution: Distribution,
     pub has_vulkan_loader: bool,
     pub manifests: Vec<Manifest>,
+    /// Those that variables give the loader.
+    pub named_manifests: Vec<NamedManifest>,
+    pub has_cuda_library: bool,
+    pub has_nvidia_control: bool,
+    /// CUDA needs `/dev/nvidia-uvm`, which a module of its own provides.
+    pub has_nvidia_uvm: bool,
+    /// `/dev/kfd`, through which ROCm reaches AMD's GPUs.
+    pub amd_compute_file: Option<DeviceFile>,
     pub in_container: bool,
     pub wsl: Option<Wsl>,
     pub nvidia_module_version: Option<String>,
@@ -40,6 +48,8 @@ pub(crate) struct PciCard {
     pub driver: Option<String>,
     /// The firmware's display, which on a hybrid laptop is the integrated GPU.
     pub is_boot_display: bool,
+    /// It has no graphics, so no Vulkan is to be expected.
+    pub is_accelerator: bool,
     pub device_files: Vec<DeviceFile>,
 }
 
@@ -65,6 +75,13 @@ pub(crate) struct Manifest {
     pub path: String,
     pub library: String,
     pub library_exists: bool,
+}
+
+pub(crate) struct NamedManifest {
+    pub variable: &'static str,
+    pub path: String,
+    /// `None` if there is no such manifest.
+    pub found: Option<Manifest>,
 }
 
 pub(crate) struct Wsl {
@@ -145,6 +162,11 @@ impl System {
             distribution: self.distribution(),
             has_vulkan_loader: self.find_library(&folders, "libvulkan.so.1").is_some(),
             manifests: self.manifests(&folders),
+            named_manifests: self.named_manifests(&folders),
+            has_cuda_library: cuda.is_some(),
+            has_nvidia_control: self.exists("/dev/nvidiactl"),
+            has_nvidia_uvm: self.exists("/dev/nvidia-uvm"),
+            amd_compute_file: self.device_file("/dev/kfd".into()),
             in_container: self.exists("/.dockerenv")
                 || self.exists("/run/.containerenv")
                 || ["container", "KUBERNETES_SERVICE_HOST"]
@@ -183,10 +205,15 @@ impl System {
     fn card(&self, address: String) -> Option<PciCard> {
         let folder = format!("/sys/bus/pci/devices/{address}");
         let value = |name: &str| self.read(&format!("{folder}/{name}"));
-        let vendor = match value("class").starts_with("0x03").then(|| value("vendor"))?.as_str() {
+        let is_accelerator = value("class").starts_with("0x12");
+        let vendor = match (is_accelerator || value("class").starts_with("0x03"))
+            .then(|| value("vendor"))?
+            .as_str()
+        {
             "0x10de" => Vendor::Nvidia,
             "0x1002" => Vendor::Amd,
-            "0x8086" => Vendor::Intel,
+            // Intel's accelerators are neural processors.
+            "0x8086" if !is_accelerator => Vendor::Intel,
             _ => return None,
         };
         let driver =
@@ -200,19 +227,22 @@ impl System {
                 .map(|name| format!("/dev/dri/{name}"))
                 .collect(),
         };
-        let device_files = (paths.into_iter().filter(|path| self.exists(path)))
-            .map(|path| DeviceFile {
-                is_usable: (self.may_use)(&self.path(&path)),
-                group: self.group(&path),
-                path,
-            })
-            .collect();
+        let device_files = paths.into_iter().filter_map(|path| self.device_file(path)).collect();
         Some(PciCard {
             is_boot_display: value("boot_vga") == "1",
+            is_accelerator,
             address,
             vendor,
             driver,
             device_files,
+        })
+    }
+
+    fn device_file(&self, path: String) -> Option<DeviceFile> {
+        self.exists(&path).then(|| DeviceFile {
+            is_usable: (self.may_use)(&self.path(&path)),
+            group: self.group(&path),
+            path,
         })
     }
 
@@ -290,27 +320,43 @@ impl System {
         bases.dedup();
         let folders =
             bases.iter().map(|base| format!("{}/vulkan/icd.d", base.trim_end_matches('/')));
-        let manifest = |folder: &str, name: &str| {
-            let path = format!("{folder}/{name}");
-            let library = serde_json::from_str::<serde_json::Value>(&self.read(&path)).ok()?["ICD"]
-                ["library_path"]
-                .as_str()?
-                .to_owned();
-            let library_exists = match library.find('/') {
-                Some(0) => self.exists(&library),
-                Some(_) => self.exists(&format!("{folder}/{library}")),
-                None => self.find_library(library_folders, &library).is_some(),
-            };
-            Some(Manifest { path, library, library_exists })
+        let paths = folders.flat_map(|folder| self.files_in(&folder));
+        paths.filter_map(|path| self.manifest(path, library_folders)).collect()
+    }
+
+    fn files_in(&self, folder: &str) -> Vec<String> {
+        self.list(folder).iter().map(|name| format!("{folder}/{name}")).collect()
+    }
+
+    /// An entry is a manifest, a folder of them, or a bare name that the loader looks for itself.
+    fn named_manifests(&self, library_folders: &[String]) -> Vec<NamedManifest> {
+        let mut all = Vec::new();
+        for variable in ["VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES"] {
+            for entry in self.variable_list(variable).filter(|entry| entry.starts_with('/')) {
+                let mut paths = self.files_in(&entry);
+                paths.retain(|path| path.ends_with(".json"));
+                for path in if paths.is_empty() { vec![entry] } else { paths } {
+                    all.push(NamedManifest {
+                        variable,
+                        found: self.manifest(path.clone(), library_folders),
+                        path,
+                    });
+                }
+            }
+        }
+        all
+    }
+
+    fn manifest(&self, path: String, library_folders: &[String]) -> Option<Manifest> {
+        let json: serde_json::Value = serde_json::from_str(&self.read(&path)).ok()?;
+        let (library, (folder, _)) =
+            (json["ICD"]["library_path"].as_str()?.to_owned(), path.rsplit_once('/')?);
+        let library_exists = match library.find('/') {
+            Some(0) => self.exists(&library),
+            Some(_) => self.exists(&format!("{folder}/{library}")),
+            None => self.find_library(library_folders, &library).is_some(),
         };
-        folders
-            .flat_map(|folder| {
-                self.list(&folder)
-                    .iter()
-                    .filter_map(|name| manifest(&folder, name))
-                    .collect::<Vec<_>>()
-            })
-            .collect()
+        Some(Manifest { path, library, library_exists })
     }
 }
 

@@ -13,6 +13,17 @@ pub enum Vendor {
     Intel,
 }
 
+impl Vendor {
+    pub(crate) fn is_named_in(self, name: &str) -> bool {
+        let words: &[&str] = match self {
+            Self::Nvidia => &["nvidia", "geforce", "quadro", "tesla", "nouveau", "nvk"],
+            Self::Amd => &["amd", "radeon", "gfx"],
+            Self::Intel => &["intel"],
+        };
+        words.iter().any(|word| name.to_lowercase().contains(word))
+    }
+}
+
 impl std::fmt::Display for Vendor {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(match self {
@@ -95,4 +106,10 @@ pub enum FindingKind {
     SelfTestFailed,
     /// A card is out of reach for none of the known reasons.
     Unexplained,
+    /// A device file that CUDA or ROCm needs is not there.
+    NoDeviceFile,
+    /// AMD's GPU can compute, but no OpenCL driver reaches it.
+    NoOpenClDriver,
+    /// NVIDIA's fabric manager has not set up the switches between the cards.
+    FabricNotReady,
 }

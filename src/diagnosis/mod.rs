@@ -1,11 +1,13 @@
 //! Says why a GPU is not being used, and how to fix that.
 
+mod compute;
 mod facts;
 mod finding;
 pub(crate) mod packages;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod variables;
 
 pub use self::finding::*;
 pub(crate) use self::{

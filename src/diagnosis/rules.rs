@@ -2,7 +2,7 @@
 
 use super::{
     Finding, FindingKind as Kind, Severity, Vendor,
-    facts::{Facts, PciCard, Wsl},
+    facts::{DeviceFile, Facts, PciCard, Wsl},
     packages,
 };
 use crate::{
@@ -46,18 +46,18 @@ pub(crate) fn problem(
 }
 
 impl Verdict {
-    fn note_if(mut self, is_harmless: bool) -> Self {
+    pub(super) fn note_if(mut self, is_harmless: bool) -> Self {
         if is_harmless {
             self.finding.severity = Severity::Note;
         }
         self
     }
 
-    fn hiding(self, kind: DeviceKind) -> Self {
+    pub(super) fn hiding(self, kind: DeviceKind) -> Self {
         Self { hides: (self.finding.severity == Severity::Problem).then_some(kind), ..self }
     }
 
-    fn about(self, api: Api) -> Self {
+    pub(super) fn about(self, api: Api) -> Self {
         Self { api: Some(api), ..self }
     }
 }
@@ -66,29 +66,24 @@ fn commands<const N: usize>(commands: [&str; N]) -> Vec<String> {
     commands.map(String::from).into()
 }
 
-impl Vendor {
-    fn is_named_in(self, name: &str) -> bool {
-        let words: &[&str] = match self {
-            Self::Nvidia => &["nvidia", "geforce", "quadro", "tesla", "nouveau", "nvk"],
-            Self::Amd => &["amd", "radeon", "gfx"],
-            Self::Intel => &["intel"],
-        };
-        words.iter().any(|word| name.to_lowercase().contains(word))
-    }
-}
-
 impl Case<'_> {
     /// Problems first, each explanation once.
     pub fn judge(&self) -> Vec<Verdict> {
         let mut verdicts: Vec<Verdict> =
             self.switched_off().into_iter().chain(self.hosted()).collect();
-        let is_explained = !verdicts.is_empty();
+        verdicts.extend(self.without_uvm());
+        let is_explained = !verdicts.is_empty()
+            || self.problems.iter().any(|(_, problem)| problem.kind == ProblemKind::FabricNotReady);
+        verdicts.extend(self.without_rocm().into_iter().chain(self.named_manifests()));
         verdicts.extend(
             self.problems.iter().filter_map(|(api, problem)| self.api_problem(*api, problem)),
         );
         for card in &self.facts.cards {
             let (routes, is_nvidia) = (self.routes(card), card.vendor == Vendor::Nvidia);
-            if routes.contains(&Api::Vulkan) || (is_nvidia && is_explained) {
+            let is_rocms = card.is_accelerator && card.driver.as_deref() == Some("amdgpu");
+            let has_all =
+                routes.contains(&Api::Vulkan) || (card.is_accelerator && !routes.is_empty());
+            if has_all || is_rocms || (is_nvidia && is_explained) {
                 continue;
             }
             if !routes.is_empty() || (is_nvidia && self.lacks_nvrtc()) {
@@ -111,7 +106,7 @@ impl Case<'_> {
         verdicts
     }
 
-    fn gpus(&self) -> impl Iterator<Item = &DeviceInfo> {
+    pub(super) fn gpus(&self) -> impl Iterator<Item = &DeviceInfo> {
         self.devices.iter().filter(|device| device.kind.is_gpu())
     }
 
@@ -133,7 +128,7 @@ impl Case<'_> {
     }
 
     /// CUDA's driver sees a card, and only the compiler is wanting.
-    fn lacks_nvrtc(&self) -> bool {
+    pub(super) fn lacks_nvrtc(&self) -> bool {
         self.problems.iter().any(|(_, problem)| matches!(problem.kind, ProblemKind::NoNvrtc { .. }))
     }
 
@@ -146,7 +141,7 @@ impl Case<'_> {
         known.into_iter().find(|(name, _)| self.variable(name).is_some()).map(|(_, menu)| menu)
     }
 
-    fn variable(&self, name: &str) -> Option<&str> {
+    pub(super) fn variable(&self, name: &str) -> Option<&str> {
         self.facts.variables.get(name).map(String::as_str)
     }
 
@@ -249,13 +244,18 @@ impl Case<'_> {
             {
                 Some(container_without_gpu(card.vendor).note_if(self.gpus().next().is_some()))
             }
-            Some(_) => self.no_permission(card).or_else(|| {
-                self.version_mismatch(
-                    card.vendor == Vendor::Nvidia
-                        && !self.gpus().any(|device| device.api == Api::Cuda),
-                    false,
-                )
-            }),
+            Some(_) => card
+                .device_files
+                .iter()
+                .find(|file| !file.is_usable)
+                .map(|file| self.no_permission(file))
+                .or_else(|| {
+                    self.version_mismatch(
+                        card.vendor == Vendor::Nvidia
+                            && !self.gpus().any(|device| device.api == Api::Cuda),
+                        false,
+                    )
+                }),
         };
         let mut verdicts: Vec<_> = single.into_iter().collect();
         if verdicts.is_empty() {
@@ -290,18 +290,17 @@ impl Case<'_> {
         verdicts
     }
 
-    fn no_permission(&self, card: &PciCard) -> Option<Verdict> {
-        let file = card.device_files.iter().find(|file| !file.is_usable)?;
+    pub(super) fn no_permission(&self, file: &DeviceFile) -> Verdict {
         let group = file.group.as_deref().filter(|&group| group != "root").unwrap_or("render");
         let (advice, command) = match self.facts.in_container {
             true => (
                 "Start the container with the file's group.",
                 format!(
                     "docker run {} --group-add $(stat -c %g {}) IMAGE",
-                    if file.path.starts_with("/dev/nvidia") {
-                        "--gpus all"
-                    } else {
-                        "--device /dev/dri"
+                    match file.path.as_str() {
+                        "/dev/nvidiactl" => "--gpus all",
+                        "/dev/kfd" => "--device /dev/kfd --device /dev/dri",
+                        _ => "--device /dev/dri",
                     },
                     file.path
                 ),
@@ -310,12 +309,12 @@ impl Case<'_> {
                 ("Join its group, then log in again.", format!("sudo usermod -aG {group} $USER"))
             }
         };
-        Some(problem(
+        problem(
             Kind::NoPermission,
             format!("this user may not open {}", file.path),
             advice,
             vec![command],
-        ))
+        )
     }
 
     /// `is_reported` says that CUDA itself has complained of it.
@@ -395,75 +394,7 @@ impl Case<'_> {
         Some(verdict.about(Api::Vulkan))
     }
 
-    /// The variables that are set, and could hide this card, or with `None` any that there is.
-    fn variables(&self, card: Option<&PciCard>) -> Vec<Verdict> {
-        let could_be = |vendor| {
-            card.map_or_else(
-                || self.facts.cards.iter().any(|card| card.vendor == vendor),
-                |card| card.vendor == vendor,
-            )
-        };
-        let (nvidia, mesa) =
-            (could_be(Vendor::Nvidia), could_be(Vendor::Amd) || could_be(Vendor::Intel));
-        let any = nvidia || mesa || self.gpus().next().is_some();
-        // Mesa only reorders devices, unless the value ends in `!`.
-        let is_exclusive =
-            |name| any && self.variable(name).is_some_and(|value| value.ends_with('!'));
-        let known = [
-            (
-                "CUDA_VISIBLE_DEVICES",
-                Some(Api::Cuda),
-                "limits the cards that CUDA sees",
-                nvidia || (card.is_none() && self.facts.cards.is_empty() && any),
-            ),
-            ("VK_DRIVER_FILES", Some(Api::Vulkan), "replaces the list of Vulkan drivers", any),
-            ("VK_ICD_FILENAMES", Some(Api::Vulkan), "replaces the list of Vulkan drivers", any),
-            ("VK_LOADER_DRIVERS_SELECT", Some(Api::Vulkan), "filters the Vulkan drivers", any),
-            ("VK_LOADER_DRIVERS_DISABLE", Some(Api::Vulkan), "filters the Vulkan drivers", any),
-            ("OCL_ICD_VENDORS", Some(Api::OpenCl), "replaces the list of OpenCL drivers", any),
-            (
-                "MESA_VK_DEVICE_SELECT_FORCE_DEFAULT_DEVICE",
-                Some(Api::Vulkan),
-                "makes Mesa offer only one GPU",
-                any,
-            ),
-            ("WGPU_BACKEND", None, "limits the APIs that wgpu tries", any),
-            (
-                "DRI_PRIME",
-                Some(Api::Vulkan),
-                "makes Mesa offer only one GPU",
-                is_exclusive("DRI_PRIME"),
-            ),
-            (
-                "MESA_VK_DEVICE_SELECT",
-                Some(Api::Vulkan),
-                "makes Mesa offer only one GPU",
-                is_exclusive("MESA_VK_DEVICE_SELECT"),
-            ),
-        ];
-        let verdicts = known.into_iter().filter(|(.., matters)| *matters).filter_map(
-            |(name, api, effect, _)| {
-                let summary = format!("{name}={} {effect}", self.variable(name)?);
-                let command = if cfg!(windows) {
-                    format!("Remove-Item Env:{name}")
-                } else {
-                    format!("unset {name}")
-                };
-                Some(Verdict {
-                    api,
-                    ..problem(
-                        Kind::HiddenByVariable,
-                        summary,
-                        "Unless that is meant, remove the variable.",
-                        vec![command],
-                    )
-                })
-            },
-        );
-        verdicts.collect()
-    }
-
-    fn api_problem(&self, api: Api, Problem { kind, message }: &Problem) -> Option<Verdict> {
+    fn api_problem(&self, api: Api, Problem { kind, message, .. }: &Problem) -> Option<Verdict> {
         let verdict = match *kind {
             ProblemKind::Other => return None,
             ProblemKind::Crashed => problem(
@@ -473,6 +404,13 @@ impl Case<'_> {
                 packages::prefer(self.devices[0].api),
             ),
             ProblemKind::DriverMismatch => self.version_mismatch(true, true)?,
+            ProblemKind::FabricNotReady => problem(
+                Kind::FabricNotReady,
+                "CUDA is not ready (error 802): the switches between the cards have not been set up",
+                "On the host, install nvidia-fabricmanager in the driver's own version, and start it.",
+                commands(["sudo systemctl enable --now nvidia-fabricmanager"]),
+            )
+            .hiding(DeviceKind::Discrete),
             ProblemKind::ForwardCompatibility => {
                 let advice = "Take cuda-compat off the library path, or update the host's driver.";
                 problem(

@@ -81,6 +81,7 @@ impl Machine {
         let version = "NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.54.14  Thu Feb 22\nGCC version:  gcc version 12.2.0";
         self.card(NVIDIA, "0x10de", "nvidia")
             .file("dev/nvidiactl", "")
+            .file("dev/nvidia-uvm", "")
             .file("proc/driver/nvidia/version", version)
             .manifest(NVIDIA_MANIFEST, "libGLX_nvidia.so.0")
     }
@@ -118,7 +119,7 @@ impl Machine {
     }
 
     fn cuda_says(mut self, kind: ProblemKind, message: &str) -> Self {
-        self.problems.push((Api::Cuda, Problem { kind, message: message.into() }));
+        self.problems.push((Api::Cuda, Problem::new(kind, message)));
         self
     }
 
@@ -369,4 +370,52 @@ fn variables_that_hide_devices() {
             .variable(name, value)
             .has(HiddenByVariable, &[&format!("{name}={value}")]);
     }
+}
+
+#[test]
+fn a_named_manifest_is_judged_with_nothing_on_the_bus() {
+    let broken =
+        || Machine::new().manifest("opt/icd/gpu.json", "libgpu.so").without("usr/lib/libgpu.so");
+    for (name, value) in
+        [("VK_DRIVER_FILES", "/opt/icd/gpu.json"), ("VK_ICD_FILENAMES", "/opt/icd")]
+    {
+        broken()
+            .variable(name, value)
+            .has(BrokenVulkanManifest, &[name, "/opt/icd/gpu.json", "libgpu.so"]);
+    }
+    Machine::new()
+        .variable("VK_DRIVER_FILES", "/typo.json")
+        .notes(BrokenVulkanManifest, &["/typo.json"]);
+}
+
+#[test]
+fn accelerators_and_their_device_files() {
+    let accelerator = |vendor, driver| {
+        Machine::new()
+            .card(NVIDIA, vendor, driver)
+            .file(&format!("sys/bus/pci/devices/{NVIDIA}/class"), "0x120000")
+    };
+    accelerator("0x1002", "").has(NoKernelDriver, &["AMD", NVIDIA]);
+    accelerator("0x1002", "amdgpu").has(NoDeviceFile, &["/dev/kfd"]);
+    accelerator("0x1002", "amdgpu").file("dev/kfd", "forbidden").has(NoPermission, &["/dev/kfd"]);
+    Machine::new().file("dev/kfd", "").has(NoOpenClDriver, &["/dev/kfd", "ROCm"]);
+    let working = accelerator("0x1002", "amdgpu").reaches(
+        "AMD Instinct",
+        DeviceKind::Discrete,
+        &[Api::OpenCl],
+        NVIDIA,
+    );
+    assert!(
+        working.verdicts().is_empty() && accelerator("0x8086", "intel_vpu").verdicts().is_empty()
+    );
+}
+
+#[test]
+fn cuda_without_its_device_file_or_its_fabric() {
+    let sandbox = Machine::new().file("dev/nvidiactl", "").file("usr/lib/libcuda.so.1", "");
+    sandbox.has(NoDeviceFile, &["/dev/nvidia-uvm", "nvidia-modprobe"]);
+    Machine::new()
+        .nvidia()
+        .cuda_says(ProblemKind::FabricNotReady, "")
+        .has(FabricNotReady, &["802", "fabricmanager"]);
 }

@@ -31,6 +31,20 @@ pub fn diagnose() -> Report {
     report(&Api::ALL.map(Probe::of))
 }
 
+/// Records a test of each route, given its API's position and its own. A hidden card is left alone.
+pub fn test_routes(probes: &mut [Probe; Api::ALL.len()], test: impl Fn(usize, usize) -> RouteTest) {
+    let probed = Probed { surveys: probes.each_ref().map(Probe::survey), probes };
+    let cards = (&probed).cards(&Api::ALL);
+    let visible = probed.surveys.each_ref().map(|survey| {
+        survey.routes.iter().map(|route| !ranking::is_hidden(&cards, route)).collect::<Vec<_>>()
+    });
+    for (api, probe) in probes.iter_mut().enumerate() {
+        for (index, route) in probe.routes.iter_mut().enumerate() {
+            route.test = visible[api][index].then(|| test(api, index));
+        }
+    }
+}
+
 /// The report on probes of every API, in the order of `Api::ALL`.
 pub fn report(probes: &[Probe; Api::ALL.len()]) -> Report {
     let probed = Probed { surveys: probes.each_ref().map(Probe::survey), probes };
@@ -122,6 +136,7 @@ impl Probed<'_> {
             pci_address: info.pci_address,
             memory_bytes: info.memory_bytes,
             free_bytes,
+            hidden: info.hidden,
             routes: routes.collect(),
         }
     }

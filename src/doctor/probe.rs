@@ -55,19 +55,9 @@ impl Probe {
 
     /// Stands for an API whose probe did not come back.
     pub fn crashed(api: Api, how: &str) -> Self {
-        let problem = Problem {
-            kind: ProblemKind::Crashed,
-            message: format!("its driver {how} while listing devices"),
-        };
+        let problem =
+            Problem::new(ProblemKind::Crashed, format!("its driver {how} while listing devices"));
         Self { api, routes: Vec::new(), problems: vec![problem], libraries: Vec::new() }
-    }
-
-    /// Records the test of each route, given its position.
-    pub fn test_routes(&mut self, mut test: impl FnMut(usize) -> RouteTest) {
-        self.routes
-            .iter_mut()
-            .enumerate()
-            .for_each(|(index, route)| route.test = Some(test(index)));
     }
 
     /// For ranking. Its routes cannot be opened.

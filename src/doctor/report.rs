@@ -36,6 +36,9 @@ pub struct DeviceReport {
     pub memory_bytes: Option<u64>,
     /// Free memory, where a route was tested and its API tells.
     pub free_bytes: Option<u64>,
+    /// As [`DeviceInfo::hidden`](crate::DeviceInfo::hidden). A hidden card is not tested.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hidden: Option<String>,
     /// Best first.
     pub routes: Vec<RouteReport>,
 }

@@ -2,7 +2,9 @@
 
 use std::io::Read;
 
-use super::{Failure, Target, invalid};
+use bytemuck::Pod;
+
+use super::{Failure, Target, fp8::Fp8, invalid};
 use crate::{
     DType, Tensor,
     layout::{MAX_RANK, element_count},
@@ -18,13 +20,14 @@ pub(super) enum Encoding {
     U16,
     /// Read as i64, if every value is one.
     U64,
+    Fp8(Fp8),
 }
 
 impl Encoding {
     fn size(self) -> usize {
         match self {
             Self::Same(dtype) => dtype.size(),
-            Self::I8 => 1,
+            Self::I8 | Self::Fp8(_) => 1,
             Self::I16 | Self::U16 => 2,
             Self::U64 => 8,
         }
@@ -38,15 +41,17 @@ impl Encoding {
             Self::I16 => Some("int16"),
             Self::U16 => Some("uint16"),
             Self::U64 => Some("uint64"),
+            Self::Fp8(_) => Some("float8"),
         }
     }
 
-    fn dtype(self) -> DType {
+    pub fn dtype(self) -> DType {
         match self {
             Self::Same(dtype) => dtype,
             Self::I8 | Self::I16 => DType::I32,
             Self::U16 => DType::U32,
             Self::U64 => DType::I64,
+            Self::Fp8(_) => DType::F16,
         }
     }
 }
@@ -54,6 +59,8 @@ impl Encoding {
 pub(super) struct Array {
     pub encoding: Encoding,
     pub big_endian: bool,
+    /// Whether the first axis varies fastest.
+    pub fortran_order: bool,
     pub shape: Vec<usize>,
 }
 
@@ -80,7 +87,8 @@ impl Array {
             )));
         }
         if let Some(own) = encoding.foreign_name().filter(|_| !widens) {
-            let nearest = dtype.to_string().replace('i', "int").replace('u', "uint");
+            let nearest =
+                dtype.to_string().replace('i', "int").replace('u', "uint").replace('f', "float");
             return Err(invalid(format!(
                 "a kernel cannot take {own}; save it with `astype(np.{nearest})`, or with `view(np.uint8)` to give its bytes"
             )));
@@ -97,9 +105,13 @@ impl Array {
                 bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0))
             }
             Encoding::Same(_) => {}
-            Encoding::I8 => widen(bytes, |value: i8| value.into()),
-            Encoding::I16 => widen(bytes, |value: i16| value.into()),
-            Encoding::U16 => widen(bytes, |value: u16| value.into()),
+            Encoding::I8 => widen(bytes, <i32 as From<i8>>::from),
+            Encoding::I16 => widen(bytes, <i32 as From<i16>>::from),
+            Encoding::U16 => widen(bytes, <u32 as From<u16>>::from),
+            Encoding::Fp8(format) => {
+                let table: [_; 256] = std::array::from_fn(|bits| format.widen(bits as u8));
+                widen(bytes, |bits: u8| table[usize::from(bits)])
+            }
             Encoding::U64 => {
                 if let Some(value) = bytemuck::cast_slice::<u8, u64>(bytes)
                     .iter()
@@ -111,16 +123,20 @@ impl Array {
                 }
             }
         }
-        Ok(Tensor::from_host(values, shape, device)?)
+        if !self.fortran_order {
+            return Ok(Tensor::from_host(values, shape, device)?);
+        }
+        let stored: Vec<_> = shape.iter().rev().copied().collect();
+        let reversed: Vec<_> = (0..shape.len() as isize).rev().collect();
+        Ok(Tensor::from_host(values, &stored, device)?.permute(&reversed)?)
     }
 }
 
-/// Spreads narrow integers from the start of `bytes` over all of it, last first.
-fn widen<T: bytemuck::Pod>(bytes: &mut [u8], convert: impl Fn(T) -> i32) {
-    for index in (0..bytes.len() / 4).rev() {
-        let value = convert(bytemuck::pod_read_unaligned(
-            &bytes[index * size_of::<T>()..][..size_of::<T>()],
-        ));
-        bytes[4 * index..][..4].copy_from_slice(&value.to_ne_bytes());
+/// Spreads narrow numbers from the start of `bytes` over all of it, last first.
+fn widen<Narrow: Pod, Wide: Pod>(bytes: &mut [u8], convert: impl Fn(Narrow) -> Wide) {
+    let [narrow, wide] = [size_of::<Narrow>(), size_of::<Wide>()];
+    for index in (0..bytes.len() / wide).rev() {
+        let value = convert(bytemuck::pod_read_unaligned(&bytes[index * narrow..][..narrow]));
+        bytes[index * wide..][..wide].copy_from_slice(bytemuck::bytes_of(&value));
     }
 }

@@ -33,6 +33,7 @@ pub(super) fn replace(
         .suffix(".partial")
         .make_in(folder, |path| File::create_new(path))?;
     if let Some(old) = old {
+        keep_owner(file.as_file(), &old);
         file.as_file().set_permissions(old.permissions())?;
     }
     write(file.as_file_mut())?;
@@ -40,6 +41,17 @@ pub(super) fn replace(
     file.persist(&path).map_err(|error| error.error)?;
     Ok(())
 }
+
+/// Only root may give a file away, but anyone may keep it in a group of their own.
+#[cfg(unix)]
+fn keep_owner(file: &File, old: &fs::Metadata) {
+    use std::os::unix::fs::{MetadataExt, fchown};
+    let _ = fchown(file, Some(old.uid()), Some(old.gid()))
+        .or_else(|_| fchown(file, None, Some(old.gid())));
+}
+
+#[cfg(not(unix))]
+fn keep_owner(_: &File, _: &fs::Metadata) {}
 
 /// A link stays a link, and its target is replaced.
 fn follow_links(path: &Path) -> PathBuf {

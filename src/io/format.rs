@@ -11,10 +11,14 @@ pub(super) enum Format {
     Npy,
     Npz,
     Safetensors,
+    /// Of a sharded checkpoint, or else some other JSON.
+    Index,
 }
 
 impl Format {
     pub fn of(start: &[u8]) -> Result<Self, Failure> {
+        let text = encoding_rs::UTF_8.decode(start).0;
+        let is_text = text.chars().all(|c| !c.is_control() || c.is_ascii_whitespace());
         let reason = match start {
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => return Ok(Self::Npy),
             // This goes before the others, since its first bytes are a length, and can be anything.
@@ -23,6 +27,7 @@ impl Format {
             [0x80, 2..=5, ..]
             | [b'c', b'n', b'u', b'm', b'p', b'y', ..]
             | [b'(', b'd' | b'l', b'p', ..] => PICKLE,
+            _ if is_text && text.trim_start().starts_with('{') => return Ok(Self::Index),
             [_, _, _, _, _, _, _, _, b'{', b'"', ..] => return Ok(Self::Safetensors),
             [] => "it is empty; copy or download it again",
             [0x1f, 0x8b, ..] => "it is compressed with gzip; unpack it first",
@@ -33,6 +38,10 @@ impl Format {
             }
             _ if start.trim_ascii_start().starts_with(b"<") => {
                 "it is a web page, not the data; download the file itself, not the page about it"
+            }
+            _ if is_text && text.contains(|c: char| c.is_ascii_digit() || ",;\t\n".contains(c)) => {
+                "it is text, such as CSV, and not a .npy, .npz or safetensors file; \
+                 convert it with `np.save(FILE, np.loadtxt(TEXT, delimiter=\",\"))`"
             }
             _ if start.len() < 9 => {
                 "it is cut off within its first bytes; copy or download it again"

@@ -3,35 +3,39 @@
 mod array;
 mod atomic;
 mod format;
+mod fp8;
 mod npy;
 mod npz;
 mod safetensors;
+mod shards;
+mod tensor_file;
 
 use std::{
     borrow::Borrow,
     collections::BTreeMap,
-    fs::File,
-    io::{self, BufReader, Cursor, Read, Seek},
+    io::{self, Read, Seek, Write},
     path::Path,
 };
 
-use self::format::Format;
+pub use self::tensor_file::{TensorFile, TensorInfo};
 use crate::{Device, Error, Result, Tensor};
 
 type Named = BTreeMap<String, Tensor>;
+type Metadata = BTreeMap<String, String>;
 
 /// Where a file's arrays go.
 #[derive(Clone, Copy)]
 pub(crate) struct Target<'a> {
     pub device: &'a Device,
-    /// Whether integers that have no dtype here are widened. If not, they are refused.
+    /// Whether numbers that have no dtype here are widened. If not, they are refused.
     pub widens: bool,
 }
 
 /// Loads every tensor in a safetensors or `.npz` file, one at a time.
 ///
-/// The contents decide the format, not the name. A `.npy` file gives one tensor, `arr_0`. Integers
-/// that have no dtype here are widened without loss.
+/// The contents decide the format, not the name. A `.npy` file gives one tensor, `arr_0`, and the
+/// index of a sharded checkpoint gives those of all its shards. Numbers that have no dtype here are
+/// widened without loss. [`TensorFile`] lists a file, and loads only some of it.
 ///
 /// ```
 /// use anygpu::{DType, Device, Tensor};
@@ -45,8 +49,7 @@ pub(crate) struct Target<'a> {
 /// # Ok::<(), anygpu::Error>(())
 /// ```
 pub fn load(path: impl AsRef<Path>, device: &Device) -> Result<BTreeMap<String, Tensor>> {
-    let path = path.as_ref();
-    open(path, Target { device, widens: true }).map_err(|failure| failure.at(path))
+    TensorFile::open(path)?.read_all(Target { device, widens: true })
 }
 
 /// Saves named tensors: as NumPy's archive if the name ends in `.npz`, and otherwise as safetensors.
@@ -56,7 +59,21 @@ pub fn save<N: AsRef<str>, T: Borrow<Tensor>>(
     path: impl AsRef<Path>,
     tensors: impl IntoIterator<Item = (N, T)>,
 ) -> Result<()> {
+    save_with_metadata(path, tensors, Metadata::new())
+}
+
+/// As [`save`], with text that [`TensorFile::metadata`] gives back. Only safetensors can hold any.
+///
+/// Its `format` is `pt` unless that is given, since transformers may refuse a file without it.
+pub fn save_with_metadata<N: AsRef<str>, T: Borrow<Tensor>>(
+    path: impl AsRef<Path>,
+    tensors: impl IntoIterator<Item = (N, T)>,
+    metadata: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+) -> Result<()> {
     let path = path.as_ref();
+    let metadata: Metadata = (metadata.into_iter())
+        .map(|(key, value)| (key.as_ref().into(), value.as_ref().into()))
+        .collect();
     let mut named = Named::new();
     for (name, tensor) in tensors {
         if named.insert(name.as_ref().into(), tensor.borrow().clone()).is_some() {
@@ -69,10 +86,13 @@ pub fn save<N: AsRef<str>, T: Borrow<Tensor>>(
         Some(extension) if extension == "npy" => Err(misused(
             "a .npy file has no names; use `save_npy`, or end the name in .npz or .safetensors",
         )),
+        Some(extension) if extension == "npz" && !metadata.is_empty() => {
+            Err(misused("a .npz file has no place for metadata; end the name in .safetensors"))
+        }
         Some(extension) if extension == "npz" => {
             atomic::replace(path, |file| npz::write(file, &named))
         }
-        _ => atomic::replace(path, |file| safetensors::write(file, &named)),
+        _ => atomic::replace(path, |file| safetensors::write(file, &named, metadata)),
     };
     written.map_err(|failure| failure.at(path))
 }
@@ -92,57 +112,30 @@ impl Tensor {
 }
 
 pub(crate) fn load_one(path: &Path, target: Target<'_>) -> Result<Tensor> {
-    let mut named = open(path, target).map_err(|failure| failure.at(path))?;
-    let count = named.len();
-    let names: Vec<_> = named.keys().take(8).cloned().collect();
-    let several = || {
-        invalid(format!(
-            "it holds {count} tensors, such as {names:?}; use `anygpu::load`, or save one by itself"
+    let mut file = TensorFile::open(path)?;
+    let names: Vec<_> = file.tensors().keys().take(8).cloned().collect();
+    match &names[..] {
+        [only] => file.read(only, target),
+        _ => Err(invalid(format!(
+            "it holds {} tensors, such as {names:?}; use `anygpu::load`, or save one by itself",
+            file.tensors().len()
         ))
-        .at(path)
-    };
-    named.pop_first().filter(|_| count == 1).map(|(_, tensor)| tensor).ok_or_else(several)
-}
-
-fn open(path: &Path, target: Target<'_>) -> Result<Named, Failure> {
-    // Windows would only say that access to it is denied.
-    if path.is_dir() {
-        return Err(io::Error::new(
-            io::ErrorKind::IsADirectory,
-            "it is a folder; name a file in it",
-        )
-        .into());
-    }
-    let mut file = File::open(path)?;
-    let metadata = file.metadata()?;
-    if metadata.is_file() {
-        return read(&mut BufReader::new(file), metadata.len(), target);
-    }
-    // A pipe has no length to check its header against, until it has been read.
-    let mut bytes = Vec::new();
-    file.by_ref().take(format::SIGNATURE_BYTES).read_to_end(&mut bytes)?;
-    Format::of(&bytes)?;
-    file.read_to_end(&mut bytes)?;
-    read_bytes(&bytes, target)
-}
-
-pub(crate) fn read_bytes(bytes: &[u8], target: Target<'_>) -> Result<Named, Failure> {
-    read(&mut Cursor::new(bytes), bytes.len() as u64, target)
-}
-
-trait Input: Read + Seek {}
-impl<T: Read + Seek> Input for T {}
-
-fn read(file: &mut dyn Input, len: u64, target: Target<'_>) -> Result<Named, Failure> {
-    let mut start = Vec::new();
-    file.take(format::SIGNATURE_BYTES).read_to_end(&mut start)?;
-    file.rewind()?;
-    match Format::of(&start)? {
-        Format::Npy => Ok(Named::from([("arr_0".into(), npy::read(file, len, target)?)])),
-        Format::Npz => npz::read(file, len, target),
-        Format::Safetensors => safetensors::read(file, len, target),
+        .at(path)),
     }
 }
+
+pub(crate) fn load_bytes(bytes: &[u8]) -> Result<Named> {
+    TensorFile::from_bytes(bytes)?.read_all(Target { device: &Device::cpu(), widens: true })
+}
+
+/// `name` stands for the sink in errors.
+pub(crate) fn write_npy(sink: &mut dyn Write, name: &str, tensor: &Tensor) -> Result<()> {
+    let written = npy::write(sink, tensor).and_then(|()| Ok(sink.flush()?));
+    written.map_err(|failure| failure.at(Path::new(name)))
+}
+
+trait Input: Read + Seek + Send + Sync {}
+impl<T: Read + Seek + Send + Sync> Input for T {}
 
 /// An error that has yet to learn which file it is about.
 pub(crate) enum Failure {
@@ -167,9 +160,14 @@ impl Failure {
     }
 
     fn of_tensor(self, name: &str) -> Self {
+        self.explained(&format!("`{name}`"))
+    }
+
+    /// Says first what it is about.
+    fn explained(self, subject: &str) -> Self {
         match self {
             Self::File { kind, reason } => {
-                Self::File { kind, reason: format!("`{name}`: {reason}") }
+                Self::File { kind, reason: format!("{subject}: {reason}") }
             }
             device => device,
         }

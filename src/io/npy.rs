@@ -6,9 +6,10 @@
 use std::io::{Read, Write};
 
 use super::{
-    Failure, Target,
+    Failure, Input, Metadata,
     array::{Array, Encoding},
     invalid,
+    tensor_file::{Contents, Entry, Source},
 };
 use crate::{DType, Tensor};
 
@@ -30,8 +31,18 @@ const CODES: [(&str, Encoding); 12] = [
     ("u8", Encoding::U64),
 ];
 
-/// `len` is the size of all that `file` gives.
-pub(super) fn read(file: &mut dyn Read, len: u64, target: Target<'_>) -> Result<Tensor, Failure> {
+/// As NumPy names an array that has no name.
+pub(super) const NAME: &str = "arr_0";
+
+pub(super) fn contents(mut file: Box<dyn Input>, len: u64) -> Result<Contents, Failure> {
+    let (array, available) = read_header(&mut file, len)?;
+    let entry = Entry { shape: array.shape.clone(), array: Ok(array), place: len - available };
+    let (source, entries) = (Source::Plain { file, len }, [(NAME.into(), entry)].into());
+    Ok(Contents { source, entries, metadata: Metadata::new() })
+}
+
+/// `len` is the size of all that `file` gives. Also returns how much of that is left.
+pub(super) fn read_header(file: &mut dyn Read, len: u64) -> Result<(Array, u64), Failure> {
     let (mut start, mut header_len) = ([0; 8], [0; 4]);
     file.read_exact(&mut start)?;
     let width = match (start.starts_with(MAGIC), start[6]) {
@@ -54,18 +65,11 @@ pub(super) fn read(file: &mut dyn Read, len: u64, target: Target<'_>) -> Result<
     let available = available.ok_or_else(|| invalid(format!("it is cut off or damaged: its header claims {header_len} of its {len} bytes; copy or download it again")))?;
     let mut header = vec![0; header_len as usize];
     file.read_exact(&mut header)?;
-
-    let (mut array, fortran_order) = parse(&String::from_utf8_lossy(&header))?;
-    if !fortran_order {
-        return array.read(file, available, target);
-    }
-    array.shape.reverse();
-    let reversed: Vec<_> = (0..array.shape.len() as isize).rev().collect();
-    Ok(array.read(file, available, target)?.permute(&reversed)?)
+    Ok((parse(&String::from_utf8_lossy(&header))?, available))
 }
 
 /// Reads a Python dictionary such as `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3)}`.
-fn parse(header: &str) -> Result<(Array, bool), Failure> {
+fn parse(header: &str) -> Result<Array, Failure> {
     let text: String = header
         .chars()
         .filter(|c| !c.is_whitespace())
@@ -102,7 +106,7 @@ fn parse(header: &str) -> Result<(Array, bool), Failure> {
         .split_terminator(',')
         .map(|size| size.trim_end_matches('L').parse().map_err(|_| damaged()))
         .collect::<Result<_, _>>()?;
-    Ok((Array { encoding, big_endian: descr.starts_with('>'), shape }, fortran_order))
+    Ok(Array { encoding, big_endian: descr.starts_with('>'), fortran_order, shape })
 }
 
 fn unsupported(descr: &str, code: &str) -> Failure {

@@ -1,13 +1,21 @@
 //! NumPy's `.npz`: a zip archive of `.npy` files.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter, Read, Write},
 };
 
 use zip::{CompressionMethod, ZipArchive, ZipWriter, result::ZipError, write::SimpleFileOptions};
 
-use super::{Failure, Input, Named, Target, format::PICKLE, invalid, npy};
+use super::{
+    Failure, Input, Metadata, Named, Target,
+    array::Array,
+    format::PICKLE,
+    invalid, npy,
+    tensor_file::{Contents, Entry, Source},
+};
+use crate::Tensor;
 
 /// Deflate cannot do better, so a larger claim is a lie.
 const MAX_COMPRESSION: u64 = 1032;
@@ -24,37 +32,67 @@ impl From<ZipError> for Failure {
     }
 }
 
-pub(super) fn read(file: &mut dyn Input, len: u64, target: Target<'_>) -> Result<Named, Failure> {
-    let mut archive = ZipArchive::new(file)?;
+pub(super) struct Archive {
+    zip: ZipArchive<Box<dyn Input>>,
+    len: u64,
+}
+
+pub(super) fn contents(file: Box<dyn Input>, len: u64) -> Result<Contents, Failure> {
+    let mut archive = Archive { zip: ZipArchive::new(file)?, len };
     let mut names = Vec::new();
-    for index in 0..archive.len() {
-        names.push(String::from_utf8_lossy(archive.by_index_raw(index)?.name_raw()).into_owned());
+    for index in 0..archive.zip.len() {
+        names.push(
+            String::from_utf8_lossy(archive.zip.by_index_raw(index)?.name_raw()).into_owned(),
+        );
     }
     if names.iter().any(|name| name.ends_with("data.pkl")) {
         return Err(invalid(PICKLE));
     }
-    let mut named = Named::new();
-    // Folders, and the litter that macOS adds to an archive, hold no arrays.
-    for (index, name) in names
-        .iter()
-        .enumerate()
-        .filter(|(_, name)| !name.ends_with('/') && !name.starts_with("__MACOSX/"))
-    {
+    let mut entries = BTreeMap::new();
+    for (index, name) in names.iter().enumerate().filter(|(_, name)| !is_litter(name)) {
+        // An array that cannot be read, such as one of text, keeps nobody from the others.
+        let array =
+            archive.with_array(index, |array, _, _| Ok(array)).map_err(|failure| match failure {
+                Failure::File { reason, .. } => reason,
+                Failure::Device(error) => error.to_string(),
+            });
+        let shape = array.as_ref().map(|array| array.shape.clone()).unwrap_or_default();
         let name = name.strip_suffix(".npy").unwrap_or(name);
-        let mut read = || {
-            let mut entry = archive.by_index(index)?;
-            let ratio =
-                if entry.compression() == CompressionMethod::Stored { 1 } else { MAX_COMPRESSION };
-            let available =
-                entry.size().min(entry.compressed_size().min(len).saturating_mul(ratio));
-            let tensor = npy::read(&mut entry, available, target)?;
-            // The checksum is only tested at the end of the entry.
-            io::copy(&mut entry, &mut io::sink())?;
-            Ok(tensor)
-        };
-        named.insert(name.into(), read().map_err(|failure| as_damage(failure).of_tensor(name))?);
+        entries.insert(name.into(), Entry { shape, array, place: index as u64 });
     }
-    Ok(named)
+    Ok(Contents { source: Source::Archive(archive), entries, metadata: Metadata::new() })
+}
+
+/// Folders, and what macOS and Windows leave in them, hold no arrays.
+fn is_litter(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    path.split('/').any(|folder| folder == "__MACOSX")
+        || ["", ".DS_Store", "Thumbs.db", "desktop.ini"].contains(&name)
+}
+
+impl Archive {
+    pub fn read(&mut self, index: usize, target: Target<'_>) -> Result<Tensor, Failure> {
+        self.with_array(index, |array, data, available| {
+            let tensor = array.read(data, available, target)?;
+            // The checksum is only tested at the end of the entry.
+            io::copy(data, &mut io::sink())?;
+            Ok(tensor)
+        })
+    }
+
+    /// Gives an entry's header, its data, and the most bytes that there can be of that.
+    fn with_array<T>(
+        &mut self,
+        index: usize,
+        read: impl FnOnce(Array, &mut dyn Read, u64) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let mut entry = self.zip.by_index(index)?;
+        let ratio =
+            if entry.compression() == CompressionMethod::Stored { 1 } else { MAX_COMPRESSION };
+        let len = entry.size().min(entry.compressed_size().min(self.len).saturating_mul(ratio));
+        let header = npy::read_header(&mut entry, len);
+        header.and_then(|(array, available)| read(array, &mut entry, available)).map_err(as_damage)
+    }
 }
 
 /// The decompressor calls a damaged stream an invalid input.

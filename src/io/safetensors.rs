@@ -8,16 +8,18 @@ use safetensors::{
 };
 
 use super::{
-    Failure, Named, Target,
+    Failure, Input, Named,
     array::{Array, Encoding},
+    fp8::Fp8,
     invalid,
+    tensor_file::{Contents, Entry, Source},
 };
 use crate::DType;
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
-const DTYPES: [(Dtype, Encoding); 13] = [
+const DTYPES: [(Dtype, Encoding); 17] = [
     (Dtype::F32, Encoding::Same(DType::F32)),
     (Dtype::F16, Encoding::Same(DType::F16)),
     (Dtype::BF16, Encoding::Same(DType::BF16)),
@@ -31,9 +33,13 @@ const DTYPES: [(Dtype, Encoding); 13] = [
     (Dtype::I16, Encoding::I16),
     (Dtype::U16, Encoding::U16),
     (Dtype::U64, Encoding::U64),
+    (Dtype::F8_E4M3, Encoding::Fp8(Fp8::E4M3)),
+    (Dtype::F8_E5M2, Encoding::Fp8(Fp8::E5M2)),
+    (Dtype::F8_E4M3FNUZ, Encoding::Fp8(Fp8::E4M3Fnuz)),
+    (Dtype::F8_E5M2FNUZ, Encoding::Fp8(Fp8::E5M2Fnuz)),
 ];
 
-pub(super) fn read(file: &mut dyn Read, len: u64, target: Target<'_>) -> Result<Named, Failure> {
+pub(super) fn contents(mut file: Box<dyn Input>, len: u64) -> Result<Contents, Failure> {
     let mut header_len = [0; 8];
     file.read_exact(&mut header_len)?;
     let header_len = u64::from_le_bytes(header_len);
@@ -54,29 +60,40 @@ pub(super) fn read(file: &mut dyn Read, len: u64, target: Target<'_>) -> Result<
             "it is cut off: its tensors need {needed} bytes, and {available} are there; copy or download it again"
         )));
     }
-    let mut infos: Vec<_> = metadata.tensors().into_iter().collect();
-    infos.sort_by_key(|(_, info)| info.data_offsets);
-    let tensors = infos.into_iter().map(|(name, TensorInfo { dtype, shape, .. })| {
-        let unsupported = || {
-            invalid(format!(
-                "its dtype {dtype} is not supported; convert it to float16 or float32 first"
-            ))
-        };
-        let encoding = DTYPES
-            .iter()
-            .find(|(known, _)| known == dtype)
-            .map(|(_, encoding)| *encoding)
-            .ok_or_else(unsupported);
-        let tensor = encoding.and_then(|encoding| {
-            Array { encoding, big_endian: false, shape: shape.clone() }
-                .read(file, available, target)
+    let entries =
+        metadata.tensors().into_iter().map(|(name, TensorInfo { dtype, shape, data_offsets })| {
+            let array = match DTYPES.iter().find(|(known, _)| known == dtype) {
+                Some(&(_, encoding)) => Ok(Array {
+                    encoding,
+                    big_endian: false,
+                    fortran_order: false,
+                    shape: shape.clone(),
+                }),
+                None => Err(format!(
+                    "its dtype {dtype} is not supported; convert it to float16 or float32 first"
+                )),
+            };
+            (
+                name,
+                Entry {
+                    shape: shape.clone(),
+                    array,
+                    place: 8 + header_len + data_offsets.0 as u64,
+                },
+            )
         });
-        Ok((name.clone(), tensor.map_err(|failure| failure.of_tensor(&name))?))
-    });
-    tensors.collect()
+    Ok(Contents {
+        entries: entries.collect(),
+        metadata: metadata.metadata().clone().into_iter().flatten().collect(),
+        source: Source::Plain { file, len },
+    })
 }
 
-pub(super) fn write(file: &mut dyn Write, named: &Named) -> Result<(), Failure> {
+pub(super) fn write(
+    file: &mut dyn Write,
+    named: &Named,
+    mut text: super::Metadata,
+) -> Result<(), Failure> {
     if named.contains_key("__metadata__") {
         return Err(invalid(
             "the format keeps the name `__metadata__` for itself; rename that tensor",
@@ -98,8 +115,19 @@ pub(super) fn write(file: &mut dyn Write, named: &Named) -> Result<(), Failure> 
             TensorInfo { dtype, shape: tensor.shape().into(), data_offsets: (start, end) },
         ));
     }
-    let metadata = Metadata::new(None, infos).map_err(|error| invalid(error.to_string()))?;
-    let mut header = serde_json::to_vec(&metadata).map_err(|error| invalid(error.to_string()))?;
+    text.entry("format".into()).or_insert_with(|| "pt".into());
+    let metadata = Metadata::new(Some(text.into_iter().collect()), infos)
+        .map_err(|error| invalid(error.to_string()))?;
+    // Sorted, so that the same tensors always give the same file.
+    let mut header = serde_json::to_value(&metadata).map_err(|error| invalid(error.to_string()))?;
+    header.sort_all_objects();
+    let mut header = header.to_string().into_bytes();
+    if header.len() as u64 > MAX_HEADER_BYTES {
+        return Err(invalid(format!(
+            "its names and metadata take {} bytes, and the format allows {MAX_HEADER_BYTES}; keep large data in tensors",
+            header.len()
+        )));
+    }
     header.resize(header.len().next_multiple_of(8), b' ');
     file.write_all(&[&(header.len() as u64).to_le_bytes(), &header[..]].concat())?;
     tensors.iter().try_for_each(|(_, tensor)| Ok(file.write_all(tensor.to_host()?.bytes())?))

@@ -5,7 +5,10 @@ use std::{borrow::Cow, sync::Arc};
 use bytemuck::Pod;
 use naga::{AddressSpace, Span, StorageAccess};
 
-use super::{Kernel, binding};
+use super::{
+    Kernel, binding,
+    uniform::{self, Number},
+};
 use crate::{
     Device, Error, Result, Tensor,
     backend::Argument,
@@ -33,7 +36,8 @@ struct Named<'a> {
 enum Bound<'a> {
     Read(&'a Tensor),
     Write(&'a mut Tensor),
-    Uniform(Cow<'a, [u8]>),
+    /// With the type of its numbers, unless it is a struct or bytes.
+    Uniform(Cow<'a, [u8]>, Option<Number>),
 }
 
 impl Bound<'_> {
@@ -41,7 +45,7 @@ impl Bound<'_> {
         match self {
             Self::Read(tensor) => Some(tensor),
             Self::Write(tensor) => Some(tensor),
-            Self::Uniform(_) => None,
+            Self::Uniform(..) => None,
         }
     }
 }
@@ -73,8 +77,11 @@ impl<'a> Launch<'a> {
     }
 
     /// Binds a `var<uniform>` to a value with the same layout, padding included.
+    ///
+    /// Numbers, and arrays of them, must be of the declared type, or be read as the same values. So
+    /// write `&0.1f32` for an `f32`: a bare `0.1` is an f64.
     pub fn uniform<T: Pod>(self, name: &'a str, value: &'a T) -> Self {
-        self.bind(name, Bound::Uniform(bytemuck::bytes_of(value).into()))
+        self.bind(name, Bound::Uniform(bytemuck::bytes_of(value).into(), Number::within::<T>()))
     }
 
     /// Binds a tensor in whichever way its variable is declared. A uniform takes its bytes.
@@ -83,7 +90,7 @@ impl<'a> Launch<'a> {
             Some((AddressSpace::Uniform, ty)) => {
                 binding::check_elements(&self.kernel.0.user.module, ty, tensor.dtype())
                     .map_err(|problem| self.error(format!("`{name}` {problem}")))?;
-                self.bind(name, Bound::Uniform(tensor.to_host()?.bytes().to_vec().into()))
+                self.bind(name, Bound::Uniform(tensor.to_host()?.bytes().to_vec().into(), None))
             }
             Some((AddressSpace::Storage { access }, _))
                 if access.contains(StorageAccess::STORE) =>
@@ -222,16 +229,25 @@ impl<'a> Launch<'a> {
     ) -> Result<Bound<'a>> {
         let method = match slot.kind {
             SlotKind::Read => "read",
-            SlotKind::Write => "write",
+            SlotKind::Write | SlotKind::Signal => "write",
             SlotKind::InlineUniform | SlotKind::Uniform => "uniform",
         };
         let position = self.bindings.iter().position(|named| named.name == slot.name);
         let checked =
             match (position.map(|position| self.bindings.swap_remove(position).value), slot.kind) {
                 (None, _) => Err(format!("is not bound; bind it with `{method}`")),
-                (Some(Bound::Uniform(bytes)), SlotKind::InlineUniform | SlotKind::Uniform) => {
-                    binding::check_uniform(slot, &bytes, &device.info().limits)
-                        .map(|()| Bound::Uniform(bytes))
+                (
+                    Some(Bound::Uniform(bytes, number)),
+                    SlotKind::InlineUniform | SlotKind::Uniform,
+                ) => {
+                    let (module, limits) = (&shader.module, &device.info().limits);
+                    let ty = &module.types[module.global_variables[slot.global].ty].inner;
+                    let fits = u64::from(slot.min_bytes) <= limits.max_uniform_bytes;
+                    let numbers = (number.filter(|_| fits))
+                        .map(|number| uniform::check_numbers(module, ty, number, &bytes));
+                    let verdicts = [binding::check_uniform(slot, &bytes, limits)].into_iter().chain(numbers);
+                    let problems: Vec<_> = verdicts.filter_map(Result::err).collect();
+                    if problems.is_empty() { Ok(Bound::Uniform(bytes, number)) } else { Err(problems.join(". It ")) }
                 }
                 (Some(bound @ Bound::Read(_)), SlotKind::Read)
                 | (Some(bound @ Bound::Write(_)), SlotKind::Write) => {
@@ -253,7 +269,7 @@ impl<'a> Launch<'a> {
 
 fn prepare<'a>(bound: Bound<'a>, device: &Device) -> Result<Prepared<'a>> {
     Ok(match bound {
-        Bound::Uniform(bytes) => Prepared::Uniform(bytes),
+        Bound::Uniform(bytes, _) => Prepared::Uniform(bytes),
         Bound::Write(tensor) if (tensor.len() * tensor.dtype().size()).is_multiple_of(4) => {
             Prepared::Write(tensor, None)
         }

@@ -2,6 +2,7 @@
 
 mod binding;
 mod launch;
+mod uniform;
 
 use std::{
     fmt,
@@ -112,15 +113,10 @@ fn read_text(path: &Path) -> io::Result<String> {
     const MOST: u64 = 4 << 20;
     let mut bytes = Vec::new();
     std::fs::File::open(path)?.take(MOST).read_to_end(&mut bytes)?;
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes).ok(),
-    };
-    text.ok_or_else(|| {
-        io::Error::new(io::ErrorKind::InvalidData, "it is not WGSL text; save it as UTF-8")
-    })
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into()),
+        _ => {
+            Err(io::Error::new(io::ErrorKind::InvalidData, "it is not WGSL text; save it as UTF-8"))
+        }
+    }
 }

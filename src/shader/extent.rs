@@ -20,7 +20,8 @@ struct Extent {
 }
 
 /// Refuses a kernel that no compiler would finish, or whose variables no device has room for.
-pub(super) fn check(module: &Module, source: &Source) -> Result<()> {
+/// Returns the bytes that an invocation's variables take.
+pub(super) fn check(module: &Module, source: &Source) -> Result<u64> {
     let size_of = |ty| u64::from(ir::size_of(module, ty));
     let private =
         module.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::Private);
@@ -60,5 +61,5 @@ pub(super) fn check(module: &Module, source: &Source) -> Result<()> {
         }
         extents.push(extent);
     }
-    Ok(())
+    Ok(private_bytes + extents.last().map_or(0, |entry_point| entry_point.bytes))
 }

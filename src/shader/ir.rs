@@ -235,6 +235,25 @@ pub(crate) fn functions(module: &Module) -> impl Iterator<Item = &naga::Function
         .chain(module.entry_points.iter().map(|entry| &entry.function))
 }
 
+/// What validation found of each of [`functions`].
+pub(crate) fn infos<'a>(
+    module: &'a Module,
+    info: &'a naga::valid::ModuleInfo,
+) -> impl Iterator<Item = &'a naga::valid::FunctionInfo> {
+    let called = module.functions.iter().map(|(handle, _)| &info[handle]);
+    called.chain((0..module.entry_points.len()).map(|index| info.get_entry_point(index)))
+}
+
+pub(crate) fn has_barriers(module: &Module) -> bool {
+    let is_barrier = |nested: &Nested<'_>| {
+        matches!(
+            nested.statement,
+            Statement::ControlBarrier(_) | Statement::WorkGroupUniformLoad { .. }
+        )
+    };
+    functions(module).any(|function| statements(&function.body).iter().any(is_barrier))
+}
+
 /// The built-in values in an entry point's argument: its own, or one for each member of its struct.
 pub(crate) fn inputs(module: &Module, argument: &naga::FunctionArgument) -> Vec<naga::BuiltIn> {
     let bindings = match &module.types[argument.ty].inner {

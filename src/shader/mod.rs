@@ -12,6 +12,7 @@ mod limits;
 mod needs;
 pub(crate) mod patch;
 pub(crate) mod scalar;
+pub(crate) mod software;
 mod source;
 mod uniformity;
 mod user;
@@ -43,6 +44,8 @@ pub(crate) struct Shader {
     pub origin: Origin,
     /// Whether the f16 in its cooperative matrices stands for bf16, which WGSL cannot say.
     pub has_bf16_matrices: bool,
+    /// Whether it counts on workgroup memory to start at zero.
+    pub needs_cleared_memory: bool,
 }
 
 #[derive(PartialEq)]
@@ -69,6 +72,8 @@ pub(crate) enum SlotKind {
     /// Small enough to travel with the launch, and not in a buffer.
     InlineUniform,
     Uniform,
+    /// A texture, whose first texel goes to the launch's buffer afterwards. Only wgpu has it.
+    Signal,
 }
 
 /// OpenCL promises 1024 bytes for all of a kernel's arguments.
@@ -96,6 +101,7 @@ impl Shader {
                     SlotKind::Write
                 }
                 AddressSpace::Storage { .. } => SlotKind::Read,
+                AddressSpace::Handle => SlotKind::Signal,
                 _ if min_bytes > MAX_INLINE_BYTES - inline_bytes => SlotKind::Uniform,
                 _ => {
                     inline_bytes += min_bytes.next_multiple_of(16);
@@ -119,6 +125,7 @@ impl Shader {
             module,
             info,
             slots,
+            needs_cleared_memory: origin != Origin::Builtin,
             origin,
             has_bf16_matrices: false,
         })

@@ -36,12 +36,7 @@ impl Needs {
     pub fn of(shader: &Shader) -> Self {
         let Shader { module, info, .. } = shader;
         let mut needs = Self::default();
-        let infos = module
-            .functions
-            .iter()
-            .map(|(handle, _)| &info[handle])
-            .chain([info.get_entry_point(0)]);
-        for (function, info) in ir::functions(module).zip(infos) {
+        for (function, info) in ir::functions(module).zip(ir::infos(module, info)) {
             needs.loops |= ir::statements(&function.body)
                 .iter()
                 .any(|nested| matches!(nested.statement, Statement::Loop { .. }));

@@ -24,14 +24,7 @@ const MAX_VISITS: usize = 4_000_000;
 
 /// `module` has one entry point.
 pub(super) fn check(module: &Module, source: &Source) -> Result<()> {
-    let is_barrier = |nested: &ir::Nested<'_>| {
-        matches!(
-            nested.statement,
-            Statement::ControlBarrier(_) | Statement::WorkGroupUniformLoad { .. }
-        )
-    };
-    if !ir::functions(module).any(|function| ir::statements(&function.body).iter().any(is_barrier))
-    {
+    if !ir::has_barriers(module) {
         return Ok(());
     }
     let function = &module.entry_points[0].function;

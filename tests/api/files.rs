@@ -6,19 +6,19 @@ use anygpu::{DType, Device, Tensor};
 
 use crate::{assert_refused, host_memory::allocated_by};
 
-fn load(bytes: &[u8]) -> anygpu::Result<BTreeMap<String, Tensor>> {
+pub fn load(bytes: &[u8]) -> anygpu::Result<BTreeMap<String, Tensor>> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("données"), bytes).unwrap();
     anygpu::load(folder.path().join("données"), &Device::cpu())
 }
 
-fn npy(descr: &str, order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+pub fn npy(descr: &str, order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': {descr}, 'fortran_order': {order}, 'shape': {shape}, }}\n");
     [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data]
         .concat()
 }
 
-fn safetensors(header: &str, data: &[u8]) -> Vec<u8> {
+pub fn safetensors(header: &str, data: &[u8]) -> Vec<u8> {
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
 }
 
@@ -146,7 +146,7 @@ fn saving_keeps_permissions_and_links() {
 
 #[test]
 fn the_written_bytes_are_the_standard_ones() {
-    let header = r#"{"x":{"dtype":"F32","shape":[6],"data_offsets":[0,24]},"größe":{"dtype":"U8","shape":[6],"data_offsets":[24,30]}}     "#;
+    let header = r#"{"__metadata__":{"format":"pt"},"größe":{"data_offsets":[24,30],"dtype":"U8","shape":[6]},"x":{"data_offsets":[0,24],"dtype":"F32","shape":[6]}}      "#;
     let values: Vec<u8> = (0..6).flat_map(|x| (x as f32).to_le_bytes()).collect();
     assert_eq!(
         saved("a.safetensors"),

@@ -1,9 +1,12 @@
 //! The library's behaviour that is the same on every device, tried on the CPU.
 
+mod checkpoints;
 mod errors;
 mod files;
 mod host_memory;
 mod kernel_refusals;
+mod released;
+mod uniforms;
 
 /// The message of a call that must fail, which must contain each of `parts`.
 #[track_caller]

@@ -19,6 +19,7 @@ mod reference;
 mod routes;
 mod rows;
 mod sizes;
+mod traps;
 
 use anygpu::{Api, Device};
 use libtest_mimic::{Arguments, Trial};
@@ -78,6 +79,7 @@ fn main() {
         indexing::cases,
         kernels::cases,
         launches::cases,
+        traps::cases,
         programs::cases,
         sizes::cases,
         faults::cases,

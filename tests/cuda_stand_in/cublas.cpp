@@ -39,7 +39,13 @@ struct Matrix {
 }  // namespace
 
 cublasStatus_t cublasGetProperty(libraryPropertyType property, int* value) { *value = property == MAJOR_VERSION ? 12 : 8; return CUBLAS_STATUS_SUCCESS; }
-cublasStatus_t cublasCreate(cublasHandle_t* handle) { *handle = new cublasContext; return CUBLAS_STATUS_SUCCESS; }
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+    static long calls;
+    if (++calls <= setting("STAND_IN_CUBLAS_LATE", 0)) return CUBLAS_STATUS_ALLOC_FAILED;
+    *handle = new cublasContext;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
 cublasStatus_t cublasDestroy(cublasHandle_t handle) { delete handle; return CUBLAS_STATUS_SUCCESS; }
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) { handle->sums_in_f32 = mode == CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION; return CUBLAS_STATUS_SUCCESS; }
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) { handle->stream = stream; return CUBLAS_STATUS_SUCCESS; }

@@ -58,7 +58,7 @@ CUresult injected(const char* function) {
     if (!fault || sscanf(fault, "%63[^:]:%ld:%ld", name, &nth, &code) != 3 || strcmp(name, function) || ++calls != nth) return CUDA_SUCCESS;
     while (code == -1) pause();
     if (code == -2) abort();
-    if (code >= 700 && code < 720 && depth) contexts[depth - 1]->fault = CUresult(code);
+    if (((code >= 700 && code < 720) || code == 810 || code == 911) && depth) contexts[depth - 1]->fault = CUresult(code);
     return CUresult(code);
 }
 

@@ -7,7 +7,7 @@ use anygpu::{DType, Device, Selector, Tensor, bf16, internals::Configuration};
 use crate::process::{Finished, Folder, NO_DRIVERS, in_child};
 
 crate::tests! {
-    Nothing: misuse, bad_files, other_dtypes, runs_a_kernel, variable_replaces_auto, bench, full_bench, a_result_past_the_limit;
+    Nothing: misuse, bad_files, saves_to_standard_output, errors_say_error_once, other_dtypes, runs_a_kernel, variable_replaces_auto, bench, full_bench, a_result_past_the_limit;
     Linux: no_drivers_at_all, doctor, a_full_disk_leaves_the_old_file;
     Wgpu: placement_log_and_dump, tuning_is_kept_and_may_be_damaged, later_processes_use_the_winner, tables_list_every_route, files_cross_devices;
     MatrixUnits: tuning_tries_matrix_units;
@@ -20,6 +20,25 @@ fn misuse() {
         .expect(2, &["`nvidia`", "discrete", "name:TEXT"]);
     folder.anygpu("run k.wgsl --workgroups 1,2,3,4", &[]).expect(2, &["one to three"]);
     folder.anygpu("run k.wgsl --workgroups 1 --bind data", &[]).expect(2, &["NAME=VALUE"]);
+}
+
+fn saves_to_standard_output() {
+    let folder = Folder::with_matrices();
+    let mut command = folder.command(env!("CARGO_BIN_EXE_anygpu"), &[]);
+    let output = command.args("matmul a.npy b.npy -o - --adapter cpu".split(' ')).output().unwrap();
+    fs::write(folder.path("piped.npy"), output.stdout).unwrap();
+    assert_eq!(folder.load("piped.npy").to_vec::<f32>().unwrap(), [10.0; 144]);
+    assert!(!folder.path("-").exists());
+}
+
+fn errors_say_error_once() {
+    let folder = Folder::new();
+    for source in ["fn {", "@compute @workgroup_size(0) fn main() {}", "fn f() -> u32 {}"] {
+        fs::write(folder.path("k.wgsl"), source).unwrap();
+        let stderr =
+            folder.anygpu("run k.wgsl --workgroups 1 --adapter cpu", &[]).expect(1, &[]).stderr;
+        assert!(stderr.starts_with("error: ") && !stderr.starts_with("error: error"), "{stderr}");
+    }
 }
 
 fn bad_files() {

@@ -8,7 +8,7 @@ crate::tests! {
     StandIn: matmul_with_and_without_cublas, nvrtc_must_suit_the_driver_and_the_card, cubins_are_cached, identical_cards_stay_apart,
         naming_another_api_leaves_cuda_unloaded, every_failing_call_is_reported, a_route_that_does_not_open_gives_way,
         uploads_and_releases_do_not_wait, uploads_wait_only_for_room, features_are_checked_before_use,
-        out_of_memory_empties_the_pool, a_lost_device_stays_lost, the_doctor_survives_its_drivers;
+        out_of_memory_empties_the_pool, a_launch_is_retried_with_more_memory, cublas_may_start_late, a_lost_device_stays_lost, the_doctor_survives_its_drivers;
 }
 
 const CUDA: &str = "--adapter cuda --strict";
@@ -206,8 +206,31 @@ fn out_of_memory_empties_the_pool() {
     });
 }
 
+fn a_launch_is_retried_with_more_memory() {
+    Folder::with_matrices().multiply(
+        CUDA,
+        &[OWN_KERNEL, ("STAND_IN_FAULT", "cuLaunchKernel:1:2")],
+        &[],
+    );
+}
+
+fn cublas_may_start_late() {
+    in_child(&[("STAND_IN_CUBLAS_LATE", "2"), ("ANYGPU_CUBLAS", "")], 1, || {
+        let device = Device::require(Selector::Cuda).unwrap();
+        let asked = [0; 5].map(|_| anygpu::internals::has_vendor_library(&device));
+        assert_eq!(asked, [false, false, false, true, true]);
+    });
+}
+
 fn a_lost_device_stays_lost() {
-    in_child(&[("STAND_IN_FAULT", "cuLaunchKernel:2:700")], 1, || {
+    [700, 810, 911].into_iter().for_each(stays_lost_after);
+}
+
+fn stays_lost_after(status: u32) {
+    if std::env::var("STAND_IN_FAULT").is_ok_and(|fault| !fault.ends_with(&status.to_string())) {
+        return;
+    }
+    in_child(&[("STAND_IN_FAULT", &format!("cuLaunchKernel:2:{status}"))], 1, || {
         let device = Device::require(Selector::Cuda).unwrap();
         let x = Tensor::ones(&[4], DType::F32, &device).unwrap().eval().unwrap();
         let calls = [
@@ -233,6 +256,7 @@ fn the_doctor_survives_its_drivers() {
     for (fault, kind, part) in [
         ("cuInit:1:-1", "driver_crashed", "hung"),
         ("cuMemAlloc_v2:1:-2", "driver_crashed", "crashed"),
+        ("cuInit:1:802", "fabric_not_ready", "802"),
         ("cuInit:1:803", "driver_version_mismatch", "versions"),
     ] {
         let variables = [

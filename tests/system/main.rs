@@ -7,9 +7,11 @@ mod counts;
 mod cuda;
 mod heap;
 mod lifetime;
+mod opencl;
 mod process;
 #[path = "../support/routes.rs"]
 mod routes;
+mod scarcity;
 mod training;
 
 use std::sync::LazyLock;
@@ -24,6 +26,9 @@ pub enum Need {
     /// Variables can hide every driver.
     Linux,
     Wgpu,
+    /// Under both Vulkan and OpenGL.
+    Llvmpipe,
+    Pocl,
     StandIn,
     MatrixUnits,
 }
@@ -50,14 +55,19 @@ fn lack(need: Need) -> Option<&'static str> {
     let is_cooperative = |configuration: &anygpu::internals::Configuration| {
         configuration.to_string().contains("cooperative")
     };
+    let is = |selector, part: &str| {
+        let info = Device::require(selector).map(|device| device.info().clone());
+        cfg!(target_os = "linux")
+            && info.is_ok_and(|info| info.name.contains(part) || info.driver.contains(part))
+    };
     match need {
         Need::Nothing => None,
         Need::Linux => (!cfg!(target_os = "linux")).then_some("linux"),
         Need::Wgpu => WGPU.is_none().then_some("wgpu"),
-        Need::StandIn => Device::require(Selector::Cuda)
-            .ok()
-            .is_none_or(|device| !device.info().name.contains("stand-in"))
-            .then_some("stand-in"),
+        Need::Llvmpipe => (!(is(Selector::Vulkan, "llvmpipe") && is(Selector::Gl, "llvmpipe")))
+            .then_some("llvmpipe"),
+        Need::Pocl => (!is(Selector::OpenCl, "Portable Computing Language")).then_some("pocl"),
+        Need::StandIn => (!is(Selector::Cuda, "stand-in")).then_some("stand-in"),
         Need::MatrixUnits => WGPU
             .as_ref()
             .is_none_or(|device| {
@@ -75,6 +85,9 @@ fn main() {
         cuda::tests,
         counts::tests,
         lifetime::tests,
+        opencl::tests,
+        #[cfg(target_os = "linux")]
+        scarcity::tests,
     ]
     .into_iter()
     .flat_map(|tests| tests());

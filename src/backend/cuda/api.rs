@@ -94,13 +94,15 @@ pub(super) enum Attribute {
 pub(super) const NOT_READY: Status = 600;
 const OUT_OF_MEMORY: Status = 2;
 
+pub(super) const SYSTEM_NOT_READY: Status = 802;
 pub(super) const SYSTEM_DRIVER_MISMATCH: Status = 803;
 pub(super) const COMPAT_NOT_SUPPORTED_ON_DEVICE: Status = 804;
 
 /// After these the context is unusable: shutdown, uncorrectable errors of the hardware, a kernel's
-/// faults and time-out, a destroyed context, and the unknown error.
-const FATAL: [Status; 16] =
-    [4, 214, 220, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721, 999];
+/// faults and time-out, a destroyed context, an end put to it by MPS or by an external device, and
+/// the unknown error.
+const FATAL: [Status; 18] =
+    [4, 214, 220, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911, 999];
 
 impl Cuda {
     pub fn check(&self, call: &str, status: Status) -> DriverResult<()> {

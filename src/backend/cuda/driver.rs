@@ -70,7 +70,10 @@ pub(super) struct CudaDriver {
     has_watchdog: bool,
     transfers: Transfers,
     /// Loaded at the first product, since it is large.
-    blas: OnceLock<Option<Blas>>,
+    library: OnceLock<Option<&'static Cublas>>,
+    blas: OnceLock<Blas>,
+    /// How often it has been wanted without being there.
+    blas_misses: Mutex<u64>,
 }
 
 impl CudaDriver {
@@ -83,7 +86,9 @@ impl CudaDriver {
             card,
             nvrtc,
             target,
+            library: OnceLock::new(),
             blas: OnceLock::new(),
+            blas_misses: Mutex::default(),
         })
     }
 
@@ -104,19 +109,24 @@ impl CudaDriver {
                 }
             })
         };
-        let blas = self.blas.get_or_init(|| {
-            let _running = crate::backend::gpu::exit::enter();
-            let library = self.card.cublas()?;
-            create(library)
-                .inspect_err(|fault| {
-                    log::warn!(
-                        "{} does not start, so matmul uses anygpu's kernel: {fault}",
-                        library.path().display()
-                    )
-                })
-                .ok()
-        });
-        blas.as_ref()
+        if let Some(blas) = self.blas.get() {
+            return Some(blas);
+        }
+        let _running = crate::backend::gpu::exit::enter();
+        let library = (*self.library.get_or_init(|| self.card.cublas()))?;
+        // It may only have lacked memory, so it is tried again, ever more rarely.
+        let mut misses = self.blas_misses.lock();
+        *misses += 1;
+        if misses.is_power_of_two() && self.blas.get().is_none() {
+            match create(library) {
+                Ok(blas) => _ = self.blas.set(blas),
+                Err(fault) => log::warn!(
+                    "{} does not start, so matmul uses anygpu's kernel for now: {fault}",
+                    library.path().display()
+                ),
+            }
+        }
+        self.blas.get()
     }
 }
 

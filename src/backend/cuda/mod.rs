@@ -81,6 +81,7 @@ fn cards() -> Result<Vec<DriverResult<Card>>, Problem> {
     // SAFETY: this is the first call, and its flags must be 0.
     let status = unsafe { (cuda.cuInit)(0) };
     let kind = match status {
+        api::SYSTEM_NOT_READY => ProblemKind::FabricNotReady,
         api::SYSTEM_DRIVER_MISMATCH => ProblemKind::DriverMismatch,
         api::COMPAT_NOT_SUPPORTED_ON_DEVICE => ProblemKind::ForwardCompatibility,
         _ => ProblemKind::Other,
@@ -90,7 +91,7 @@ fn cards() -> Result<Vec<DriverResult<Card>>, Problem> {
     let counted = cuda
         .check("cuInit", status)
         .and_then(|()| unsafe { call!(cuda, cuDeviceGetCount(&mut count)) });
-    counted.map_err(|fault| Problem { kind, message: fault.to_string() })?;
+    counted.map_err(|fault| Problem::new(kind, fault.to_string()))?;
     Ok((0..count).map(|ordinal| Card::new(cuda, ordinal)).collect())
 }
 
@@ -180,7 +181,8 @@ impl Card {
             let message = format!("there is no usable NVRTC for {}: {why}", info.name);
             log::info!(target: "anygpu::cuda", "{message}; the card can only be reached through wgpu or OpenCL");
             let wanted = driver.major.min(newest_major(self.capability));
-            Problem { kind: ProblemKind::NoNvrtc { wanted, found_unsuitable: !rejected.is_empty() }, message }
+            let kind = ProblemKind::NoNvrtc { wanted, found_unsuitable: !rejected.is_empty() };
+            Problem { kind, message, pci_address: info.pci_address.clone() }
         })?;
         let mut route = gpu::route(info, move || CudaDriver::open(self, nvrtc, target));
         route.uuid = Some(uuid);

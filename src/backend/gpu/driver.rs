@@ -2,7 +2,7 @@
 
 use std::{any::Any, ops::Range};
 
-use super::exit::Guarded;
+use super::guarded::Guarded;
 use crate::{
     DType,
     backend::{Exchange, tuning::MatrixUnits},
@@ -14,7 +14,11 @@ pub(crate) struct Handle(Guarded<Box<dyn Any + Send + Sync>>);
 
 impl Handle {
     pub fn new(value: impl Any + Send + Sync) -> Self {
-        Self(Guarded::new(Box::new(value)))
+        Self::taking_turns(value, false)
+    }
+
+    pub fn taking_turns(value: impl Any + Send + Sync, takes_turns: bool) -> Self {
+        Self(Guarded::new(Box::new(value), takes_turns))
     }
 
     pub fn get<T: Any>(&self) -> &T {
@@ -109,6 +113,11 @@ pub(crate) trait Driver: Send + Sync {
     fn read(&self, downloads: &mut [Download<'_>]) -> DriverResult<()>;
 
     fn compile(&self, shader: &Shader) -> DriverResult<Handle>;
+
+    /// The largest workgroup that a compiled kernel may have, where that can be below the device's.
+    fn max_invocations(&self, _kernel: &Handle) -> DriverResult<Option<u32>> {
+        Ok(None)
+    }
 
     fn launch(
         &self,

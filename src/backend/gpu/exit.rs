@@ -56,32 +56,6 @@ impl Drop for Running {
     }
 }
 
-/// A driver's object, whose release is a call like any other.
-pub(crate) struct Guarded<T>(Option<T>);
-
-impl<T> Guarded<T> {
-    pub fn new(value: T) -> Self {
-        Self(Some(value))
-    }
-}
-
-impl<T> std::ops::Deref for Guarded<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        self.0.as_ref().expect("only `drop` takes the value")
-    }
-}
-
-impl<T> Drop for Guarded<T> {
-    fn drop(&mut self) {
-        let _running = enter();
-        // opencl3 panics if a release fails, as it may on a lost device.
-        let value = self.0.take();
-        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(value)));
-    }
-}
-
 pub(super) fn drain_at_exit(stream: Weak<dyn Queue>) {
     let mut streams = STREAMS.lock();
     streams.retain(|stream| stream.strong_count() > 0);

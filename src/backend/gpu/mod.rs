@@ -2,6 +2,7 @@
 
 pub(crate) mod driver;
 pub(crate) mod exit;
+mod guarded;
 mod matmul;
 mod memory;
 mod planner;
@@ -9,10 +10,15 @@ mod probes;
 pub(crate) mod staging;
 mod stream;
 mod teams;
+#[cfg(test)]
+mod tests;
 mod user;
 mod walk;
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, OnceLock},
+};
 
 use smallvec::SmallVec;
 
@@ -28,7 +34,7 @@ use crate::{
     DType, DeviceInfo, Error, Result,
     op::Op,
     shader::{
-        Doubles, Shader, ShaderCache, SlotKind,
+        Doubles, Origin, Shader, ShaderCache, SlotKind,
         builtin::{Builtin, Halves},
     },
     storage::{Check, HostBuffer, Memory, Storage},
@@ -71,8 +77,8 @@ pub(crate) fn route<D: Driver + 'static>(
     open: impl Fn() -> DriverResult<D> + Send + Sync + 'static,
 ) -> Route {
     Route::new(info, move |info| {
-        let _running = exit::enter();
-        let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(&open));
+        let _entered = guarded::enter(stream::takes_turns(&info));
+        let opened = catch_unwind(AssertUnwindSafe(&open));
         let driver = opened
             .unwrap_or_else(|_| Err(driver::Fault::Failed("it crashed while opening".into())));
         let driver = driver.map_err(|fault| Error::Driver {
@@ -113,9 +119,26 @@ impl Gpu {
     fn compile(&self, shader: &Shader) -> Result<Kernel> {
         shader.dump("wgsl", &shader.source.text);
         self.stream.counters.compiles.add(1);
-        let handle =
-            self.allocator.retrying(|| self.stream.call(0, |driver| driver.compile(shader)))?;
+        // A compiler works on nothing but its kernel, so the device outlives its panic.
+        let compile = |driver: &dyn Driver| {
+            catch_unwind(AssertUnwindSafe(|| driver.compile(shader))).ok().transpose()
+        };
+        let handle = self.allocator.retrying(|| self.stream.call(0, compile))?;
         exit::register();
+        let (name, device) = (&shader.name, &self.stream.info);
+        let handle = handle.ok_or_else(|| {
+            Error::kernel(format!("the compiler of {device} crashed on `{name}`; simplify the kernel or choose another device, and please report it"))
+        })?;
+        let invocations: u32 = shader.workgroup_size().iter().product();
+        let most = self.stream.call(0, |driver| driver.max_invocations(&handle))?;
+        if let Some(most) = most.filter(|&most| most < invocations) {
+            if shader.origin == Origin::Builtin {
+                self.tuning.limit_workgroups(most);
+            }
+            return Err(Error::kernel(format!(
+                "`{name}` has workgroups of {invocations} invocations, but {device} has room for {most} of this kernel's; make them smaller"
+            )));
+        }
         Ok(Kernel { handle, slots: shader.slots.iter().map(|slot| slot.kind).collect() })
     }
 
@@ -212,12 +235,19 @@ impl Backend for Gpu {
     }
 
     fn run(&self, op: Op<'_>, output: &mut Storage) -> Result<KernelName> {
-        match op {
-            Op::Elementwise(op) => self.elementwise(op, output),
-            Op::Reduce(op) => self.reduce(op, output),
-            Op::Gather(op) => self.gather(op, output),
-            Op::Normalize(op) => self.normalize(op, output),
-            Op::Matmul(product) => self.multiply(product, output),
+        loop {
+            let limits = self.tuning.limits();
+            let outcome = match op {
+                Op::Elementwise(op) => self.elementwise(op, output),
+                Op::Reduce(op) => self.reduce(op, output),
+                Op::Gather(op) => self.gather(op, output),
+                Op::Normalize(op) => self.normalize(op, output),
+                Op::Matmul(product) => self.multiply(product, output),
+            };
+            // A kernel that needs smaller workgroups has lowered the limit, and the work starts over.
+            if outcome.is_ok() || self.tuning.limits() == limits {
+                return outcome;
+            }
         }
     }
 

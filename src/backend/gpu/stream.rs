@@ -10,10 +10,11 @@ use std::{
 
 use super::{
     driver::{Capabilities, Download, Driver, DriverResult, Fault, Handle},
-    exit::{self, Guarded},
+    exit,
+    guarded::{self, Guarded},
     staging::STAGE_BYTES,
 };
-use crate::{DType, DeviceInfo, DeviceKind, Error, Result, storage::Counters};
+use crate::{Api, DType, DeviceInfo, DeviceKind, Error, Result, storage::Counters};
 
 /// Work is submitted in batches of at most this many launches.
 const BATCH_LAUNCHES: u64 = 128;
@@ -25,6 +26,10 @@ const MAX_STAGED_BYTES: u64 = 16 * STAGE_BYTES as u64;
 /// The cost of a multiplication, against one in f32. Most GPUs have few f64 units.
 pub(super) fn relative_cost(dtype: DType) -> usize {
     if dtype == DType::F64 { 32 } else { 1 }
+}
+
+pub(super) fn takes_turns(info: &DeviceInfo) -> bool {
+    info.api == Api::Gl
 }
 
 /// What a launch does.
@@ -52,7 +57,7 @@ pub(super) struct Stream {
 
 impl Stream {
     pub fn new(driver: Box<dyn Driver>, info: DeviceInfo) -> Arc<Self> {
-        Self::over(Arc::new(Guarded::new(driver)), info, Arc::default())
+        Self::over(Arc::new(Guarded::new(driver, takes_turns(&info))), info, Arc::default())
     }
 
     /// Another way into the same queue, with counts of its own.
@@ -101,7 +106,7 @@ impl Stream {
         call: impl FnOnce(&dyn Driver) -> DriverResult<T>,
     ) -> Result<T> {
         self.health()?;
-        let _running = exit::enter();
+        let _entered = guarded::enter(self.driver.takes_turns);
         // wgpu panics on some faults of the device, after which its state is unknown.
         let result = catch_unwind(AssertUnwindSafe(|| call(&***self.driver)))
             .unwrap_or_else(|_| Err(Fault::Lost("its driver crashed".into())));

@@ -11,14 +11,18 @@ use crate::{
         builtin::Halves,
         glsl,
         patch::{self, Patches},
-        with_deep_stack,
+        software, with_deep_stack,
     },
-    storage::{Check, Storage},
+    storage::{Check, HostBuffer},
 };
 
 fn binding(part: Part<'_>) -> Binding<'_> {
     let bytes = part.bytes();
     Binding::Buffer(handle(part.storage.lease()), bytes.start as u64..bytes.end as u64)
+}
+
+fn is_raised(signal: &HostBuffer) -> bool {
+    signal.bytes() != [0; 4]
 }
 
 impl Gpu {
@@ -31,8 +35,9 @@ impl Gpu {
         let kernel = self
             .user_kernels
             .get_or_compile(&shader.id, || with_deep_stack(|| self.compile_user_kernel(shader)))?;
-        let status =
-            (kernel.slots.len() > arguments.len()).then(|| self.canary_status()).transpose()?;
+        let status = (kernel.slots.len() > arguments.len())
+            .then(|| self.allocate(DType::U32, 1))
+            .transpose()?;
         let own = arguments.iter().map(|argument| match argument {
             Argument::Read(storage, range) => binding(Part { storage, range: range.clone() }),
             Argument::Write(storage) => binding(Part::whole(storage)),
@@ -53,29 +58,31 @@ impl Gpu {
                 "{}: the driver of {} ended a loop early, as it does after 65,535 steps in one invocation; do less in each launch, or use another device, such as `cpu`",
                 shader.name, self.stream.info
             );
-            Check::new(Arc::new(status), move |words| if patch::was_cut(words.bytes()) { Err(Error::kernel(&message)) } else { Ok(()) })
+            Check::new(Arc::new(status), move |words| if is_raised(&words) { Err(Error::kernel(&message)) } else { Ok(()) })
         }))
     }
 
     fn compile_user_kernel(&self, shader: &Shader) -> Result<Kernel> {
-        let needs = Needs::of(shader);
-        needs.check(shader, self.stream.capabilities.numbers, &self.stream.info)?;
-        let is_glsl = self.stream.info.api == Api::Gl;
-        if is_glsl {
+        let (needs, info) = (Needs::of(shader), &self.stream.info);
+        needs.check(shader, self.stream.capabilities.numbers, info)?;
+        if info.api == Api::Gl {
             glsl::check(shader)?;
+        }
+        if self.is_software_wgpu() && info.name.contains("llvmpipe") {
+            // The versions that cut loops have the older compiler, too.
+            let max_array_bytes = if self.cuts_loops()? { 4 << 10 } else { 16 << 10 };
+            software::check_for_llvmpipe(shader, info, max_array_bytes)?;
+        }
+        if software::is_pocl(info) {
+            software::check_for_pocl(shader, info)?;
         }
         let patches = Patches {
             canary: needs.loops && self.cuts_loops()?,
-            checked_integers: is_glsl,
-            checked_doubles: needs.has_f64() && self.is_software_wgpu(),
+            glsl: info.api == Api::Gl,
+            doubles: needs.has_f64() && self.is_software_wgpu(),
         };
-        let patched =
-            (patches != Patches::default()).then(|| patch::apply(shader, patches)).transpose()?;
-        self.compile(patched.as_ref().unwrap_or(shader))
-    }
-
-    fn canary_status(&self) -> Result<Storage> {
-        self.store(DType::U32, bytemuck::cast_slice(&patch::FRESH_STATUS))
+        let patched = Api::WGPU.contains(&info.api).then(|| patch::apply(shader, patches));
+        self.compile(patched.transpose()?.flatten().as_ref().unwrap_or(shader))
     }
 
     fn is_software_wgpu(&self) -> bool {
@@ -91,9 +98,9 @@ impl Gpu {
             return Ok(known);
         }
         let probe = self.probe(Halves::Integer);
-        let (kernel, status) = (probe.compile(&patch::probe()?)?, probe.canary_status()?);
+        let (kernel, status) = (probe.compile(&patch::probe()?)?, probe.allocate(DType::U32, 1)?);
         probe.launch(&kernel, &[binding(Part::whole(&status))], [1; 3], Work::default())?;
         let words = probe.download(&[Part::whole(&status)])?.remove(0);
-        Ok(*self.cuts_loops.get_or_init(|| patch::was_cut(words.bytes())))
+        Ok(*self.cuts_loops.get_or_init(|| is_raised(&words)))
     }
 }

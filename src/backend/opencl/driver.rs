@@ -9,7 +9,7 @@ use opencl3::{
     error_codes::{self, ClError},
     event::{CL_COMPLETE, Event},
     kernel::{self, Kernel},
-    memory::{Buffer, CL_MEM_READ_WRITE, ClMem},
+    memory::{Buffer, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem},
     program::Program,
     types::CL_NON_BLOCKING,
 };
@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use crate::{
     DeviceKind,
     backend::gpu::driver::{Binding, Capabilities, Download, Driver, DriverResult, Fault, Handle},
-    shader::{Doubles, NumberTypes, Shader, c},
+    shader::{Doubles, NumberTypes, Origin, Shader, c, ir},
 };
 
 pub(super) struct OpenClDriver {
@@ -26,6 +26,7 @@ pub(super) struct OpenClDriver {
     context: Context,
     device: Device,
     kind: DeviceKind,
+    is_pocl: bool,
     uploads: Mutex<Uploads>,
 }
 
@@ -40,6 +41,8 @@ struct Upload {
     event: Event,
     bytes: Vec<u8>,
 }
+
+const NVIDIA: u32 = 0x10de;
 
 /// However small, a write holds about this much of a driver's memory.
 const UPLOAD_OVERHEAD: usize = 4096;
@@ -80,10 +83,10 @@ fn lost(error: ClError) -> Fault {
 }
 
 impl OpenClDriver {
-    pub fn open(device: Device, kind: DeviceKind) -> DriverResult<Self> {
+    pub fn open(device: Device, kind: DeviceKind, is_pocl: bool) -> DriverResult<Self> {
         let context = Context::from_device(&device)?;
         let queue = CommandQueue::create_default(&context, 0)?;
-        Ok(Self { queue, context, device, kind, uploads: Mutex::default() })
+        Ok(Self { queue, context, device, kind, is_pocl, uploads: Mutex::default() })
     }
 
     /// # Safety
@@ -138,11 +141,12 @@ impl Driver for OpenClDriver {
                 error.into()
             }
         };
+        // Otherwise PoCL finds the memory at first use, and aborts the process if there is none.
+        let flags = CL_MEM_READ_WRITE | if self.kind.is_gpu() { 0 } else { CL_MEM_ALLOC_HOST_PTR };
         // SAFETY: there is no host pointer.
-        let buffer = unsafe {
-            Buffer::<u8>::create(&self.context, CL_MEM_READ_WRITE, bytes as usize, ptr::null_mut())
-        }
-        .map_err(out_of_memory)?;
+        let buffer =
+            unsafe { Buffer::<u8>::create(&self.context, flags, bytes as usize, ptr::null_mut()) }
+                .map_err(out_of_memory)?;
         // GPU drivers find the memory at first use. Failing here is what lets the pool make room.
         if self.kind.is_gpu() {
             static WORD: [u8; 4] = [0; 4];
@@ -190,15 +194,18 @@ impl Driver for OpenClDriver {
     fn compile(&self, shader: &Shader) -> DriverResult<Handle> {
         let is_exact = self.device.single_fp_config()? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0;
         // Without `-w`, some drivers print their warnings to the host's standard error.
-        let options = if is_exact {
-            "-w -cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt"
-        } else {
-            "-w -cl-std=CL1.2"
-        };
+        let mut options = String::from("-w -cl-std=CL1.2");
+        if is_exact {
+            options += " -cl-fp32-correctly-rounded-divide-sqrt";
+        }
+        // Optimised, PoCL drops the stores that follow a barrier which some workgroups skip.
+        if self.is_pocl && shader.origin != Origin::Builtin && ir::has_barriers(&shader.module) {
+            options += " -cl-opt-disable";
+        }
         let program = Program::create_and_build_from_source(
             &self.context,
             &c::write(shader, c::Dialect::OpenCl),
-            options,
+            &options,
         )
         .map_err(|log| {
             Fault::Failed(format!(
@@ -211,6 +218,13 @@ impl Driver for OpenClDriver {
             kernel,
             workgroup_size: shader.workgroup_size().map(|size| size as usize),
         }))
+    }
+
+    fn max_invocations(&self, kernel: &Handle) -> DriverResult<Option<u32>> {
+        let most = kernel.get::<Compiled>().kernel.lock().get_work_group_size(self.device.id())?;
+        // NVIDIA's driver says 256 of kernels that it runs with more, and refuses a launch that it must.
+        let is_understated = most >= 256 && self.device.vendor_id()? == NVIDIA;
+        Ok(u32::try_from(most).ok().filter(|_| !is_understated))
     }
 
     fn launch(
@@ -248,15 +262,20 @@ impl Driver for OpenClDriver {
         let global = [0, 1, 2].map(|axis| workgroups[axis] as usize * workgroup_size[axis]);
         // SAFETY: every argument is set, both arrays have three sizes, and the kernel stays within
         // its bindings: by the planner's windows if it is built in, and by its guards otherwise.
-        unsafe {
+        let queued = unsafe {
             self.queue.enqueue_nd_range_kernel(
                 kernel.get(),
                 3,
                 ptr::null(),
                 global.as_ptr(),
-                workgroup_size.as_ptr(), &[]) }.map(drop).map_err(|error| match error.0 {
-            // A kernel that needs many registers may be allowed less than the device's limit.
-            error_codes::CL_INVALID_WORK_GROUP_SIZE => Fault::Failed(format!("this kernel cannot have workgroups of {workgroup_size:?}; use smaller ones, or lower the limit with `Device::with_limits`")),
+                workgroup_size.as_ptr(),
+                &[],
+            )
+        };
+        queued.map(drop).map_err(|error| match error.0 {
+            error_codes::CL_INVALID_WORK_GROUP_SIZE => Fault::Failed(format!(
+                "this kernel cannot have workgroups of {workgroup_size:?}; make them smaller"
+            )),
             _ => error.into(),
         })
     }

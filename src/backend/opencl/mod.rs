@@ -9,8 +9,8 @@ use opencl3::{
 };
 
 use self::driver::OpenClDriver;
-use super::{Problem, Route, Survey, gpu};
-use crate::{Api, DeviceInfo, DeviceKind, Limits};
+use super::{Problem, Route, Survey, gpu, hardware};
+use crate::{Api, DeviceInfo, DeviceKind, Limits, shader::software};
 
 /// From `cl_khr_pci_bus_info`: the domain, bus, device and function.
 const DEVICE_PCI_BUS_INFO: u32 = 0x410f;
@@ -60,14 +60,13 @@ fn route(platform: &Platform, device: Device) -> Result<Route, Box<dyn std::erro
     if !(device.available()? && device.compiler_available()? && device.endian_little()?) {
         return Err(format!("`{name}` is unavailable, big-endian or has no compiler").into());
     }
-    let is_emulated =
-        ["llvmpipe", "Microsoft Basic Render"].iter().any(|software| name.contains(software));
-    let kind = match device.dev_type()? {
-        bits if bits & CL_DEVICE_TYPE_CPU != 0 || is_emulated => DeviceKind::Software,
+    let claimed = match device.dev_type()? {
+        bits if bits & CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Software,
         bits if bits & CL_DEVICE_TYPE_GPU == 0 => DeviceKind::Other,
         _ if device.host_unified_memory().unwrap_or(false) => DeviceKind::Integrated,
         _ => DeviceKind::Discrete,
     };
+    let kind = hardware::kind(claimed, &name, (1..=0xffff).contains(&device.vendor_id()?));
     let (sizes, max_buffer_bytes) =
         (device.max_work_item_sizes()?, device.max_mem_alloc_size()? / 256 * 256);
     let narrow = |size: u64| size.min(u32::MAX.into()) as u32;
@@ -99,7 +98,8 @@ fn route(platform: &Platform, device: Device) -> Result<Route, Box<dyn std::erro
     info.pci_address = (address
         .and_then(|bytes| bytemuck::try_pod_read_unaligned::<[u32; 4]>(&bytes).ok()))
     .map(|[domain, bus, slot, function]| format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"));
-    let mut route = gpu::route(info, move || OpenClDriver::open(device, kind));
+    let is_pocl = software::is_pocl(&info);
+    let mut route = gpu::route(info, move || OpenClDriver::open(device, kind, is_pocl));
     route.uuid =
         extensions.contains("cl_khr_device_uuid").then(|| device.uuid_khr().ok()).flatten();
     Ok(route)

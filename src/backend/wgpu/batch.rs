@@ -12,19 +12,23 @@ use std::{
     },
 };
 
-use wgpu::util::StagingBelt;
+use wgpu::BufferUsages;
 
-use crate::backend::gpu::driver::{DriverResult, Fault};
+use super::{
+    errors::{create_buffer, scoped},
+    receipt::{Counter, Receipt},
+    uploads::{self, Uploads},
+};
+use crate::backend::gpu::driver::DriverResult;
 
 /// Room for the uniforms of one batch.
-pub(super) const ARENA_BYTES: u64 = 256 << 10;
-
-/// Small uploads share staging buffers of this size.
-const CHUNK_BYTES: u64 = ARENA_BYTES;
+const ARENA_BYTES: u64 = 256 << 10;
 
 pub(super) struct Pipeline {
     pub pipeline: wgpu::ComputePipeline,
     pub layout: wgpu::BindGroupLayout,
+    /// Whether its last slot is a [`Signal`](crate::shader::SlotKind::Signal).
+    pub has_signal: bool,
 }
 
 /// Bytes of a buffer.
@@ -38,13 +42,25 @@ enum Command {
     Dispatch {
         pipeline: Arc<Pipeline>,
         bindings: Range<usize>,
+        signal: Option<wgpu::TextureView>,
         workgroups: [u32; 3],
     },
+    Count,
     Copy {
         from: Slice,
         to: wgpu::Buffer,
         offset: u64,
     },
+    CopySignal {
+        from: wgpu::Texture,
+        to: Slice,
+    },
+}
+
+impl Command {
+    fn is_in_pass(&self) -> bool {
+        matches!(self, Self::Dispatch { .. } | Self::Count)
+    }
 }
 
 pub(super) struct Batch {
@@ -56,7 +72,12 @@ pub(super) struct Batch {
     bindings: Vec<Slice>,
     /// What the arena is to hold while these commands run.
     uniforms: Vec<u8>,
-    belt: StagingBelt,
+    /// Found at the first launch, since a submission that fails loses the device.
+    room_for_uniforms: Option<Slice>,
+    counter: Counter,
+    /// Whether the counter will vouch for every command so far.
+    is_counted: bool,
+    uploads: Uploads,
     /// The bytes that this batch uploads.
     staged: u64,
     /// Likewise for those that are submitted, and not yet done.
@@ -64,27 +85,30 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    pub fn new(device: wgpu::Device, queue: wgpu::Queue, arena: wgpu::Buffer) -> Self {
-        Self {
-            uniform_alignment: device.limits().min_uniform_buffer_offset_alignment.max(16) as usize,
-            belt: StagingBelt::new(device.clone(), CHUNK_BYTES),
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> DriverResult<Self> {
+        let (limits, usage) = (device.limits(), BufferUsages::UNIFORM | BufferUsages::COPY_DST);
+        Ok(Self {
+            arena: create_buffer(&device, ARENA_BYTES.min(limits.max_buffer_size), usage)?,
+            uniform_alignment: limits.min_uniform_buffer_offset_alignment.max(16) as usize,
+            counter: Counter::new(&device)?,
+            is_counted: true,
+            uploads: Uploads::new(device.clone()),
             device,
             queue,
-            arena,
             commands: Vec::new(),
             bindings: Vec::new(),
             uniforms: Vec::new(),
+            room_for_uniforms: None,
             staged: 0,
             in_flight: Arc::default(),
+        })
+    }
+
+    pub fn prepare_uniforms(&mut self) -> DriverResult<()> {
+        if self.room_for_uniforms.is_none() {
+            self.room_for_uniforms = Some(self.uploads.reserve(self.arena.size())?);
         }
-    }
-
-    pub fn staged_bytes(&self) -> u64 {
-        self.staged
-    }
-
-    pub fn bytes_in_flight(&self) -> u64 {
-        self.in_flight.load(Relaxed)
+        Ok(())
     }
 
     pub fn has_room_for<'a>(&self, uniforms: impl Iterator<Item = &'a [u8]>) -> bool {
@@ -105,60 +129,97 @@ impl Batch {
     }
 
     /// With the last `bindings` that were bound.
-    pub fn dispatch(&mut self, pipeline: Arc<Pipeline>, bindings: usize, workgroups: [u32; 3]) {
-        let bindings = self.bindings.len() - bindings..self.bindings.len();
-        self.commands.push(Command::Dispatch { pipeline, bindings, workgroups });
-    }
-
-    pub fn copy(&mut self, from: Slice, to: wgpu::Buffer, offset: u64) {
-        self.commands.push(Command::Copy { from, to, offset });
-    }
-
-    pub fn upload(&mut self, bytes: &[u8], to: wgpu::Buffer, offset: u64) -> DriverResult<()> {
-        let from = self.stage(bytes)?;
-        self.copy(from, to, offset);
-        self.staged += bytes.len() as u64;
+    pub fn dispatch(
+        &mut self,
+        pipeline: Arc<Pipeline>,
+        bindings: usize,
+        workgroups: [u32; 3],
+    ) -> DriverResult<()> {
+        let first = self.bindings.len() - bindings;
+        let texture = pipeline.has_signal.then(|| self.create_signal()).transpose()?;
+        let copy = texture.clone().zip(self.bindings.pop_if(|_| pipeline.has_signal));
+        let signal = texture.map(|texture| texture.create_view(&Default::default()));
+        self.push(Command::Dispatch {
+            pipeline,
+            bindings: first..self.bindings.len(),
+            signal,
+            workgroups,
+        });
+        copy.into_iter().for_each(|(from, to)| self.push(Command::CopySignal { from, to }));
         Ok(())
     }
 
-    /// Forgets the staging buffers, of which one could not be made. Nothing may be staged in them.
-    pub fn renew_staging(&mut self) {
-        self.belt = StagingBelt::new(self.device.clone(), CHUNK_BYTES);
-    }
-
-    /// Whether staging this much would start on another buffer.
-    pub fn overflows_chunk(&self, bytes: usize) -> bool {
-        self.staged > 0 && self.staged + bytes as u64 > CHUNK_BYTES
-    }
-
-    fn stage(&mut self, bytes: &[u8]) -> DriverResult<Slice> {
-        // Buffers of a few sizes serve all uploads.
-        let size = match bytes.len() as u64 {
-            size @ ..=CHUNK_BYTES => size,
-            size => size.next_power_of_two(),
+    fn create_signal(&self) -> DriverResult<wgpu::Texture> {
+        let descriptor = wgpu::TextureDescriptor {
+            label: Some("anygpu"),
+            size: wgpu::Extent3d { width: 2, ..Default::default() },
+            mip_level_count: 1,
+            sample_count: 1,
+            dimension: wgpu::TextureDimension::D2,
+            format: wgpu::TextureFormat::R32Uint,
+            usage: wgpu::TextureUsages::STORAGE_BINDING | wgpu::TextureUsages::COPY_SRC,
+            view_formats: &[],
+            texture_binding_view_dimension: None,
         };
-        let room =
-            self.belt.allocate(NonZeroU64::new(size).unwrap_or(NonZeroU64::MIN), NonZeroU64::MIN);
-        let mut view = room.get_mapped_range_mut().map_err(|_| Fault::OutOfMemory)?;
-        view.slice(..bytes.len()).copy_from_slice(bytes);
-        Ok(Slice {
-            buffer: room.buffer().clone(),
-            range: room.offset()..room.offset() + bytes.len() as u64,
-        })
+        scoped(&self.device, || self.device.create_texture(&descriptor))
+    }
+
+    pub fn copy(&mut self, from: Slice, to: wgpu::Buffer, offset: u64) {
+        self.push(Command::Copy { from, to, offset });
+    }
+
+    /// Returns how many bytes of uploads the device has yet to get to.
+    pub fn upload(&mut self, bytes: &[u8], to: wgpu::Buffer, offset: u64) -> DriverResult<u64> {
+        let room = self.uploads.reserve(bytes.len() as u64)?;
+        uploads::fill(&room, bytes)?;
+        self.copy(room, to, offset);
+        self.staged += bytes.len() as u64;
+        Ok(self.staged + self.in_flight.load(Relaxed))
+    }
+
+    fn push(&mut self, command: Command) {
+        // A pass may fail by itself, so each counts.
+        if !command.is_in_pass() && self.commands.last().is_some_and(Command::is_in_pass) {
+            self.count();
+        }
+        self.commands.push(command);
+        self.is_counted = false;
+    }
+
+    /// Has the counter vouch for the commands so far.
+    pub fn count(&mut self) {
+        if !std::mem::replace(&mut self.is_counted, true) {
+            self.commands.push(Command::Count);
+            self.counter.expect_one_more();
+        }
+    }
+
+    /// Copies the counter. Since it has just gone up, a stale staging buffer cannot pass for it.
+    pub fn copy_count(&mut self, to: wgpu::Buffer, offset: u64) -> Receipt {
+        self.is_counted = false;
+        self.count();
+        self.commands.push(Command::Copy { from: self.counter.slice(), to, offset });
+        self.counter.expected
+    }
+
+    /// As a device does that fails in silence.
+    #[cfg(test)]
+    pub fn drop_commands(&mut self) {
+        self.count();
+        self.commands.clear();
     }
 
     pub fn submit(&mut self) -> DriverResult<Option<wgpu::SubmissionIndex>> {
         // The queue runs this copy after earlier submissions, so one arena serves them all.
-        if !self.uniforms.is_empty() {
-            let mut uniforms = std::mem::take(&mut self.uniforms);
-            let from = self.stage(&uniforms)?;
+        if let Some(mut from) = self.room_for_uniforms.take().filter(|_| !self.uniforms.is_empty())
+        {
+            from.range.end = from.range.start + self.uniforms.len() as u64;
+            uploads::fill(&from, &self.uniforms)?;
             self.commands.insert(0, Command::Copy { from, to: self.arena.clone(), offset: 0 });
-            uniforms.clear();
-            self.uniforms = uniforms;
+            self.uniforms.clear();
         }
-        self.belt.finish();
-        let index = self.queue.submit((!self.commands.is_empty()).then(|| self.encode()));
-        self.belt.recall();
+        let encoded = (!self.commands.is_empty()).then(|| self.encode());
+        let index = self.uploads.lend(|| self.queue.submit(encoded));
         self.commands.clear();
         self.bindings.clear();
         if let staged @ 1.. = std::mem::take(&mut self.staged) {
@@ -171,47 +232,51 @@ impl Batch {
 
     fn encode(&self) -> wgpu::CommandBuffer {
         let mut encoder = self.device.create_command_encoder(&Default::default());
-        let are_dispatches = |a: &Command, b: &Command| {
-            matches!((a, b), (Command::Dispatch { .. }, Command::Dispatch { .. }))
-        };
-        for run in self.commands.chunk_by(are_dispatches) {
-            if let [Command::Copy { from: Slice { buffer, range }, to, offset }] = run {
-                encoder.copy_buffer_to_buffer(
-                    buffer,
-                    range.start,
-                    to,
-                    *offset,
-                    range.end - range.start,
-                );
-                continue;
-            }
-            let mut pass = encoder.begin_compute_pass(&Default::default());
-            for command in run {
-                if let Command::Dispatch { pipeline, bindings, workgroups: [x, y, z] } = command {
-                    pass.set_pipeline(&pipeline.pipeline);
-                    pass.set_bind_group(
-                        0,
-                        &self.bind_group(pipeline, &self.bindings[bindings.clone()]),
-                        &[],
-                    );
-                    pass.dispatch_workgroups(*x, *y, *z);
+        for run in self.commands.chunk_by(|a, b| a.is_in_pass() && b.is_in_pass()) {
+            match run {
+                [Command::Copy { from: Slice { buffer, range }, to, offset }] => encoder
+                    .copy_buffer_to_buffer(
+                        buffer,
+                        range.start,
+                        to,
+                        *offset,
+                        range.end - range.start,
+                    ),
+                [Command::CopySignal { from, to: Slice { buffer, range } }] => {
+                    let layout =
+                        wgpu::TexelCopyBufferLayout { offset: range.start, ..Default::default() };
+                    let to = wgpu::TexelCopyBufferInfo { buffer, layout };
+                    encoder.copy_texture_to_buffer(from.as_image_copy(), to, Default::default());
                 }
+                _ => self.encode_pass(run, encoder.begin_compute_pass(&Default::default())),
             }
         }
         encoder.finish()
     }
 
-    fn bind_group(&self, pipeline: &Pipeline, slices: &[Slice]) -> wgpu::BindGroup {
-        let entries = (0..).zip(slices).map(|(binding, Slice { buffer, range })| {
-            let (offset, size) = (range.start, NonZeroU64::new(range.end - range.start));
-            let resource =
-                wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size });
-            wgpu::BindGroupEntry { binding, resource }
-        });
-        self.device.create_bind_group(&wgpu::BindGroupDescriptor {
-            label: None,
-            layout: &pipeline.layout,
-            entries: &entries.collect::<smallvec::SmallVec<[_; 8]>>(),
-        })
+    fn encode_pass(&self, commands: &[Command], mut pass: wgpu::ComputePass<'_>) {
+        for command in commands {
+            let Command::Dispatch { pipeline, bindings, signal, workgroups: [x, y, z] } = command
+            else {
+                self.counter.add_one(&mut pass);
+                continue;
+            };
+            let buffers = self.bindings[bindings.clone()].iter().map(|Slice { buffer, range }| {
+                let (offset, size) = (range.start, NonZeroU64::new(range.end - range.start));
+                wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size })
+            });
+            let resources = buffers.chain(signal.iter().map(wgpu::BindingResource::TextureView));
+            let entries = (0..)
+                .zip(resources)
+                .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource });
+            let group = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
+                label: None,
+                layout: &pipeline.layout,
+                entries: &entries.collect::<smallvec::SmallVec<[_; 8]>>(),
+            });
+            pass.set_pipeline(&pipeline.pipeline);
+            pass.set_bind_group(0, &group, &[]);
+            pass.dispatch_workgroups(*x, *y, *z);
+        }
     }
 }

@@ -9,7 +9,11 @@ use std::{
 use parking_lot::Mutex;
 use wgpu::BufferUsages;
 
-use super::batch::{ARENA_BYTES, Batch, Pipeline, Slice};
+use super::{
+    batch::{Batch, Pipeline, Slice},
+    errors::{create_buffer, scoped},
+    receipt::{self, Receipt},
+};
 use crate::{
     backend::{
         Exchange,
@@ -25,9 +29,10 @@ use crate::{
 
 pub(super) struct WgpuDriver {
     device: wgpu::Device,
-    batch: Mutex<Batch>,
+    pub batch: Mutex<Batch>,
     /// Staging buffers for reads, by size.
     readable: Mutex<Pool<u64, wgpu::Buffer>>,
+    is_opengl: bool,
     pub matrix_units: Option<MatrixUnits>,
     pub lost: Arc<OnceLock<String>>,
 }
@@ -36,54 +41,11 @@ fn buffer_of(handle: &Handle) -> wgpu::Buffer {
     handle.get::<wgpu::Buffer>().clone()
 }
 
-/// Runs calls whose errors would otherwise go to the device's handler. Scopes are thread-local.
-fn scoped<T>(device: &wgpu::Device, calls: impl FnOnce() -> T) -> DriverResult<T> {
-    let filters = [
-        wgpu::ErrorFilter::Validation,
-        wgpu::ErrorFilter::Internal,
-        wgpu::ErrorFilter::OutOfMemory,
-    ];
-    let scopes = filters.map(|filter| device.push_error_scope(filter));
-    let value = calls();
-    match scopes
-        .into_iter()
-        .rev()
-        .map(|scope| pollster::block_on(scope.pop()))
-        .fold(None, Option::or)
-    {
-        None => Ok(value),
-        Some(wgpu::Error::OutOfMemory { .. }) => Err(Fault::OutOfMemory),
-        Some(error) => {
-            Err(Fault::Failed(error.to_string().split_whitespace().collect::<Vec<_>>().join(" ")))
-        }
-    }
-}
-
-fn create_buffer(
-    device: &wgpu::Device,
-    size: u64,
-    usage: BufferUsages,
-) -> DriverResult<wgpu::Buffer> {
-    scoped(device, || {
-        device.create_buffer(&wgpu::BufferDescriptor {
-            label: Some("anygpu"),
-            size,
-            usage,
-            mapped_at_creation: false,
-        })
-    })
-}
-
 impl WgpuDriver {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> DriverResult<Self> {
-        let limits = device.limits();
-        let arena = create_buffer(
-            &device,
-            ARENA_BYTES.min(limits.max_buffer_size),
-            BufferUsages::UNIFORM | BufferUsages::COPY_DST,
-        )?;
         Ok(Self {
-            batch: Mutex::new(Batch::new(device.clone(), queue, arena)),
+            batch: Mutex::new(Batch::new(device.clone(), queue)?),
+            is_opengl: device.adapter_info().backend == wgpu::Backend::Gl,
             device,
             readable: Mutex::new(Pool::new()),
             matrix_units: None,
@@ -93,6 +55,7 @@ impl WgpuDriver {
 
     /// A failed submission drops work that other tensors count on, so it ends the device.
     fn submit(&self, batch: &mut Batch) -> DriverResult<wgpu::SubmissionIndex> {
+        batch.count();
         let index = scoped(&self.device, || batch.submit()).flatten();
         let index = index.map_err(|fault| Fault::Lost(format!("a submission failed: {fault}")))?;
         index.ok_or_else(|| Fault::Lost("it no longer accepts work".into()))
@@ -108,6 +71,7 @@ impl WgpuDriver {
 pub(super) struct Stage {
     buffer: wgpu::Buffer,
     bytes: u64,
+    receipt: Receipt,
     submission: wgpu::SubmissionIndex,
     mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
 }
@@ -116,7 +80,8 @@ impl Stages for WgpuDriver {
     type Stage = Stage;
 
     fn start(&self, copies: &[StagedCopy<'_>], bytes: usize, _: bool) -> DriverResult<Stage> {
-        let (size, bytes) = (bytes.next_power_of_two().max(4096) as u64, bytes as u64);
+        let size = bytes.next_power_of_two().max(4096) as u64 + receipt::BYTES;
+        let bytes = bytes.next_multiple_of(8) as u64 + receipt::BYTES;
         let idle = self.readable.lock().take(&size);
         let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
         let buffer = idle.map_or_else(|| create_buffer(&self.device, size, usage), Ok)?;
@@ -125,17 +90,18 @@ impl Stages for WgpuDriver {
             let from = Slice { buffer: buffer_of(copy.buffer), range: copy.from.clone() };
             batch.copy(from, buffer.clone(), copy.to as u64);
         }
+        let receipt = batch.copy_count(buffer.clone(), bytes - receipt::BYTES);
         let submission = self.submit(&mut batch)?;
         drop(batch);
         let (sender, mapped) = mpsc::channel();
         scoped(&self.device, || {
             buffer.map_async(wgpu::MapMode::Read, ..bytes, move |result| drop(sender.send(result)))
         })?;
-        Ok(Stage { buffer, bytes, submission, mapped })
+        Ok(Stage { buffer, bytes, receipt, submission, mapped })
     }
 
     fn finish(&self, stage: Stage, take: impl FnOnce(&[u8])) -> DriverResult<()> {
-        let Stage { buffer, bytes, submission, mapped } = stage;
+        let Stage { buffer, bytes, receipt, submission, mapped } = stage;
         let lost = |error: &dyn std::error::Error| Fault::Lost(format!("a read failed: {error}"));
         // Another thread's poll may be the one that runs the callback, a moment later.
         let result = loop {
@@ -146,7 +112,10 @@ impl Stages for WgpuDriver {
             }
         };
         result.map_err(|error| lost(&error))?.map_err(|error| lost(&error))?;
-        take(&buffer.get_mapped_range(..bytes).map_err(|error| lost(&error))?);
+        let view = buffer.get_mapped_range(..bytes).map_err(|error| lost(&error))?;
+        receipt.check(&view)?;
+        take(&view);
+        drop(view);
         scoped(&self.device, || buffer.unmap())?;
         let mut readable = self.readable.lock();
         readable.put(buffer.size(), buffer.size(), buffer);
@@ -180,19 +149,13 @@ impl Driver for WgpuDriver {
             | BufferUsages::UNIFORM
             | BufferUsages::COPY_SRC
             | BufferUsages::COPY_DST;
-        create_buffer(&self.device, bytes, usage).map(Handle::new)
+        create_buffer(&self.device, bytes, usage)
+            .map(|buffer| Handle::taking_turns(buffer, self.is_opengl))
     }
 
     fn write(&self, buffer: &Handle, offset: u64, bytes: &[u8]) -> DriverResult<u64> {
         let mut batch = self.batch.lock();
-        // A new staging buffer may be refused, and then nothing else must be waiting in the belt.
-        if batch.overflows_chunk(bytes.len()) {
-            self.submit(&mut batch)?;
-        }
-        let staged =
-            scoped(&self.device, || batch.upload(bytes, buffer_of(buffer), offset)).flatten();
-        staged.inspect_err(|_| batch.renew_staging())?;
-        Ok(batch.staged_bytes() + batch.bytes_in_flight())
+        batch.upload(bytes, buffer_of(buffer), offset)
     }
 
     fn read(&self, downloads: &mut [Download<'_>]) -> DriverResult<()> {
@@ -238,12 +201,16 @@ impl Driver for WgpuDriver {
                 module: &module,
                 entry_point: None,
                 compilation_options: wgpu::PipelineCompilationOptions {
-                    zero_initialize_workgroup_memory: is_user,
+                    zero_initialize_workgroup_memory: shader.needs_cleared_memory,
                     ..Default::default()
                 },
                 cache: None,
             });
-            Handle::new(Arc::new(Pipeline { pipeline, layout }))
+            let has_signal = shader.slots.last().is_some_and(|slot| slot.kind == SlotKind::Signal);
+            Handle::taking_turns(
+                Arc::new(Pipeline { pipeline, layout, has_signal }),
+                self.is_opengl,
+            )
         })
     }
 
@@ -261,6 +228,7 @@ impl Driver for WgpuDriver {
         if !batch.has_room_for(uniforms) {
             self.submit(&mut batch)?;
         }
+        batch.prepare_uniforms()?;
         for binding in bindings {
             match binding {
                 Binding::Buffer(buffer, range) => {
@@ -269,8 +237,7 @@ impl Driver for WgpuDriver {
                 Binding::Inline(bytes) => batch.bind_uniform(bytes),
             }
         }
-        batch.dispatch(kernel.get::<Arc<Pipeline>>().clone(), bindings.len(), workgroups);
-        Ok(())
+        batch.dispatch(kernel.get::<Arc<Pipeline>>().clone(), bindings.len(), workgroups)
     }
 
     /// Submits at once, which puts the copy in order with the application's own submissions.
@@ -291,8 +258,7 @@ impl Driver for WgpuDriver {
     }
 
     fn sync(&self) -> DriverResult<()> {
-        let index = self.submit(&mut self.batch.lock())?;
-        self.wait(index)
+        self.finish(self.start(&[], 0, true)?, |_| ())
     }
 
     fn loss(&self) -> Option<String> {
@@ -301,12 +267,18 @@ impl Driver for WgpuDriver {
 }
 
 fn layout_entry(binding: u32, kind: SlotKind) -> wgpu::BindGroupLayoutEntry {
+    let buffer =
+        |ty| wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
     let ty = match kind {
         SlotKind::Read | SlotKind::Write => {
-            wgpu::BufferBindingType::Storage { read_only: kind == SlotKind::Read }
+            buffer(wgpu::BufferBindingType::Storage { read_only: kind == SlotKind::Read })
         }
-        SlotKind::InlineUniform | SlotKind::Uniform => wgpu::BufferBindingType::Uniform,
+        SlotKind::InlineUniform | SlotKind::Uniform => buffer(wgpu::BufferBindingType::Uniform),
+        SlotKind::Signal => wgpu::BindingType::StorageTexture {
+            access: wgpu::StorageTextureAccess::WriteOnly,
+            format: wgpu::TextureFormat::R32Uint,
+            view_dimension: wgpu::TextureViewDimension::D2,
+        },
     };
-    let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
     wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
 }

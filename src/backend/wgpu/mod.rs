@@ -2,6 +2,11 @@
 
 mod batch;
 mod driver;
+mod errors;
+mod receipt;
+#[cfg(test)]
+mod tests;
+mod uploads;
 
 use std::sync::Arc;
 
@@ -9,6 +14,7 @@ use self::driver::WgpuDriver;
 use super::{
     Route, Survey,
     gpu::{self, driver::Fault},
+    hardware,
     tuning::MatrixUnits,
 };
 use crate::{Api, DeviceInfo, DeviceKind, Limits};
@@ -73,7 +79,18 @@ fn adapters(api: Api, backends: wgpu::Backends, flags: wgpu::InstanceFlags) -> V
             preferred.as_ref().is_some_and(|preferred| preferred.get_info() == info);
         route
     });
-    routes.collect()
+    without_shared_addresses(routes.collect())
+}
+
+/// Under Direct3D 12, wgpu finds an address by the card's model, so identical cards get the same.
+fn without_shared_addresses(mut routes: Vec<Route>) -> Vec<Route> {
+    let addresses: Vec<_> = routes.iter().map(|route| route.info.pci_address.clone()).collect();
+    for DeviceInfo { api, pci_address, .. } in routes.iter_mut().map(|route| &mut route.info) {
+        if *api == Api::Dx12 && addresses.iter().filter(|&other| other == pci_address).count() > 1 {
+            *pci_address = None;
+        }
+    }
+    routes
 }
 
 fn matrix_units(adapter: &wgpu::Adapter) -> Option<MatrixUnits> {
@@ -88,7 +105,12 @@ fn matrix_units(adapter: &wgpu::Adapter) -> Option<MatrixUnits> {
             && [offer.n_size, offer.k_size] == [offer.m_size; 2]
     });
     let size = square.map(|offer| offer.m_size).filter(|size| [8, 16].contains(size)).max()?;
-    Some(MatrixUnits { size, subgroup: adapter.get_info().subgroup_max_size, takes_bf16: false })
+    Some(MatrixUnits { size, subgroup: subgroup_size(&adapter.get_info()), takes_bf16: false })
+}
+
+/// For Metal wgpu gives the range of all Macs. Those with matrix units have 32.
+fn subgroup_size(adapter: &wgpu::AdapterInfo) -> u32 {
+    if adapter.backend == wgpu::Backend::Metal { 32 } else { adapter.subgroup_max_size }
 }
 
 fn open(adapter: &wgpu::Adapter) -> Result<WgpuDriver, Fault> {
@@ -138,12 +160,14 @@ pub(crate) fn borrowed(device: &wgpu::Device, queue: &wgpu::Queue) -> Route {
 }
 
 fn describe(api: Api, adapter: &wgpu::AdapterInfo, limits: &wgpu::Limits) -> DeviceInfo {
-    let kind = match adapter.device_type {
+    let claimed = match adapter.device_type {
         wgpu::DeviceType::DiscreteGpu => DeviceKind::Discrete,
         wgpu::DeviceType::IntegratedGpu => DeviceKind::Integrated,
         wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => DeviceKind::Other,
         wgpu::DeviceType::Cpu => DeviceKind::Software,
     };
+    // PCI ids have 16 bits. Mesa, which makes no chip, has a longer one.
+    let kind = hardware::kind(claimed, &adapter.name, (1..=0xffff).contains(&adapter.vendor));
     let max_buffer_bytes = limits.max_buffer_size / 256 * 256;
     let limits = Limits {
         max_buffer_bytes,

@@ -20,8 +20,11 @@ pub fn run(format: &Format) -> Outcome {
         ]);
     }
     output::print(output::table(&rows))?;
-    devices
-        .iter()
-        .filter_map(|device| Some(format!("{}: {}", device.name, device.caveat.as_ref()?)))
-        .try_for_each(output::print)
+    for device in &devices {
+        let hidden = device.hidden.iter().map(|setting| format!("hidden by {setting}"));
+        for note in device.caveat.clone().into_iter().chain(hidden) {
+            output::print(format_args!("{}: {note}", device.name))?;
+        }
+    }
+    Ok(())
 }

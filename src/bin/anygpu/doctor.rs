@@ -118,6 +118,7 @@ impl Page {
             .into_iter()
             .chain(device.pci_address.clone())
             .chain(memory)
+            .chain(device.hidden.iter().map(|setting| format!("hidden by {setting}")))
             .collect();
         self.write(2, Style::Bold, &format!("{}: {}", device.name, details.join(", ")));
         device.routes.iter().for_each(|route| self.route(route));

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Past this many multiplications a product is taken in bands, so that there is progress to show.
-const LONG_WORK: usize = 1 << 32;
+const LONG_WORK: u64 = 1 << 32;
 const BANDS: usize = 16;
 
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub struct Options {
     a: PathBuf,
     /// The right array
     b: PathBuf,
-    /// Where to save the product: as .npy, unless the name ends in .npz or .safetensors
+    /// Where to save the product: as .npy, unless the name ends in .npz or .safetensors. `-` is standard output
     #[arg(short, long)]
     output: PathBuf,
     #[command(flatten)]
@@ -45,7 +45,9 @@ fn multiply(a: &Tensor, b: &Tensor) -> anygpu::Result<Tensor> {
     let (&[.., rows, _], &[.., _, columns]) = (a.shape(), b.shape()) else {
         return a.matmul(b);
     };
-    let work = a.len().saturating_mul(columns).max(b.len().saturating_mul(rows));
+    let work = (a.len() as u64)
+        .saturating_mul(columns as u64)
+        .max((b.len() as u64).saturating_mul(rows as u64));
     let Some(no_rows) = a.slice(-2, ..0)?.matmul(b).ok().filter(|_| work >= LONG_WORK) else {
         // A mismatch is best reported with the whole shapes.
         return a.matmul(b);

@@ -49,9 +49,15 @@ pub fn table(rows: &[Vec<String>]) -> String {
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
 }
 
-/// Saves in the format that the file's name asks for, or else as `.npy`.
+/// Saves in the format that the file's name asks for, or else as `.npy`. `-` is standard output.
 pub fn save(tensor: &Tensor, name: &str, path: &Path) -> Outcome {
     match path.extension().map(std::ffi::OsStr::to_ascii_lowercase) {
+        _ if path.as_os_str() == "-" && io::stdout().is_terminal() => {
+            return Err(
+                "`-` would write a .npy file to the terminal; redirect it, or name a file".into()
+            );
+        }
+        _ if path.as_os_str() == "-" => return Ok(anygpu::internals::print_npy(tensor)?),
         Some(extension) if extension == "safetensors" || extension == "npz" => {
             anygpu::save(path, [(name, tensor)])?
         }

@@ -40,13 +40,11 @@ pub fn all(timeout: Duration) -> [Probe; APIS.len()] {
     };
     let listings: [_; APIS.len()] =
         std::array::from_fn(|api| (api, std::thread::spawn(move || list(api))));
-    let listed = listings.map(|(api, listing)| (api, listing.join().unwrap_or_else(|_| list(api))));
-    listed.map(|(api, mut probe)| {
-        probe.test_routes(|route| {
-            ask(&[api, route], timeout).unwrap_or_else(|how| RouteTest::crashed(&how))
-        });
-        probe
-    })
+    let mut probes = listings.map(|(api, listing)| listing.join().unwrap_or_else(|_| list(api)));
+    anygpu::internals::test_routes(&mut probes, |api, route| {
+        ask(&[api, route], timeout).unwrap_or_else(|how| RouteTest::crashed(&how))
+    });
+    probes
 }
 
 /// The child's answer, or how it failed to give one.

@@ -99,7 +99,8 @@ pub(crate) const MATMUL_VERSION: &str = concat!(
     template!("matmul_blocks"),
     template!("matmul_cooperative"),
     template!("matmul_direct"),
-    template!("matmul_shared")
+    template!("matmul_shared"),
+    template!("teams")
 );
 
 #[cfg(test)]

@@ -54,7 +54,8 @@ pub(crate) fn write(shader: &Shader, dialect: Dialect) -> String {
             .types
             .iter()
             .filter(|(_, ty)| matches!(ty.inner, TypeInner::Struct { .. })))
-        .map(|(_, ty)| (ty.inner.clone(), names.fresh(&ty.name)))
+        // In C++ a member hides a type of the same name.
+        .map(|(_, ty)| (ty.inner.clone(), names.fresh(&ty.name) + "t"))
         .collect(),
         names,
         declared: Default::default(),

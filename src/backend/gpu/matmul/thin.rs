@@ -71,7 +71,7 @@ impl Gpu {
             partial_bytes: 4 * dtype.wide().size(),
             max_parts: self.planner.max_span(8) / 2 / size.outputs(),
         };
-        let teams = Teams::for_sums(sums, &self.stream.info.limits);
+        let teams = Teams::for_sums(sums, &self.tuning.limits());
         let thin = Thin {
             rows: size.m.next_power_of_two() as u32,
             depth,

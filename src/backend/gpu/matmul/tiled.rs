@@ -25,7 +25,7 @@ impl Gpu {
         let (size, tiles) = (product.size(), self.tiles_for(product)?);
         let plan = Plan {
             form: MatmulForm::Tiled(tiles),
-            teams: Teams::single(&self.stream.info.limits),
+            teams: Teams::single(&self.tuning.limits()),
             max_depth: if product.dtype().size() == 2 { MAX_NARROW_DEPTH } else { MAX_DEPTH },
         };
         // A long product may have too few tiles to keep a device busy, unless k is split too.

@@ -53,7 +53,8 @@ impl Gpu {
                 cost: cost(product.size, *dtype),
                 bytes: piece.operands.iter().map(once).sum(),
             };
-            self.stream.launch(work, |driver| driver.vendor_matmul(&product))
+            self.allocator
+                .retrying(|| self.stream.launch(work, |driver| driver.vendor_matmul(&product)))
         })
     }
 }

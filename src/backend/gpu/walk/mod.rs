@@ -86,7 +86,7 @@ impl<'a> Walk<'a> {
             overhang: 0,
         });
         let operands = std::iter::once(output).chain(inputs).collect();
-        let teams = Teams::single(&gpu.stream.info.limits);
+        let teams = Teams::single(&gpu.tuning.limits());
         let mut walk = Self { chain, role, operands, axis, width: 4, teams, epsilon: 0.0 };
         let operands = || walk.operands.iter().enumerate();
         let access = |(index, operand), width| walk.access(index, operand, width);

@@ -2,7 +2,7 @@
 
 use super::{Gpu, LIGHT_CHAIN, Operand, Walk, instructions};
 use crate::{
-    DType, Result,
+    DType, Error, Result,
     backend::{
         Backend, KernelName,
         gpu::teams::{BUSY, STARVED, Teams},
@@ -38,7 +38,7 @@ impl Gpu {
     }
 
     fn plan_rows(&self, op: &Normalize) -> Option<Plan> {
-        let (limits, columns) = (&self.stream.info.limits, op.columns());
+        let (limits, columns) = (&self.tuning.limits(), op.columns());
         let (rows, last) = (op.chain.len() / columns, op.place.rank() - 1);
         let widest = Teams::max_lanes(limits, SHARED_BYTES);
         // Along any axis but the innermost, it is neighbouring rows that read neighbouring memory.
@@ -87,7 +87,11 @@ impl Gpu {
         op: &Normalize,
         output: &Storage,
     ) -> Result<KernelName> {
-        let Plan { teams, held, is_one_chunk } = self.plan_rows(op).expect("it is supported");
+        let Plan { teams, held, is_one_chunk } = self.plan_rows(op).ok_or_else(|| {
+            let reason =
+                "its workgroups have had to shrink, too far for rows this long; try once more";
+            Error::Driver { device: self.stream.info.to_string(), reason: reason.into() }
+        })?;
         let mut chain = op.chain.clone().cast(DType::F32);
         let (values, shape, last) = (chain.last(), &op.chain.shape, op.place.rank() - 1);
         for (primitive, vector) in [(Primitive::Mul, &op.gain), (Primitive::Add, &op.bias)] {

@@ -76,7 +76,7 @@ impl Gpu {
             partial_bytes: chain.steps[terms].dtype.size(),
             max_parts: self.planner.max_span(8) / 2,
         };
-        walk.teams = teams.unwrap_or_else(|| Teams::for_sums(sums, &self.stream.info.limits));
+        walk.teams = teams.unwrap_or_else(|| Teams::for_sums(sums, &self.tuning.limits()));
         if walk.teams.share(sums.loads) > 1 && instructions(chain) <= LIGHT_CHAIN {
             walk.role = role(IN_FLIGHT as u32);
         }

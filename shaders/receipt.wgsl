@@ -1,0 +1,8 @@
+// Counts a part of the work as done.
+
+@group(0) @binding(0) var<storage, read_write> count: u32;
+
+@compute @workgroup_size(1)
+fn main() {
+    count += 1u;
+}
