@@ -245,9 +245,14 @@ impl<'a> Launch<'a> {
                     let fits = u64::from(slot.min_bytes) <= limits.max_uniform_bytes;
                     let numbers = (number.filter(|_| fits))
                         .map(|number| uniform::check_numbers(module, ty, number, &bytes));
-                    let verdicts = [binding::check_uniform(slot, &bytes, limits)].into_iter().chain(numbers);
+                    let verdicts =
+                        [binding::check_uniform(slot, &bytes, limits)].into_iter().chain(numbers);
                     let problems: Vec<_> = verdicts.filter_map(Result::err).collect();
-                    if problems.is_empty() { Ok(Bound::Uniform(bytes, number)) } else { Err(problems.join(". It ")) }
+                    if problems.is_empty() {
+                        Ok(Bound::Uniform(bytes, number))
+                    } else {
+                        Err(problems.join(". It "))
+                    }
                 }
                 (Some(bound @ Bound::Read(_)), SlotKind::Read)
                 | (Some(bound @ Bound::Write(_)), SlotKind::Write) => {

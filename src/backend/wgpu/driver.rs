@@ -149,7 +149,10 @@ impl Driver for WgpuDriver {
             | BufferUsages::UNIFORM
             | BufferUsages::COPY_SRC
             | BufferUsages::COPY_DST;
-        create_buffer(&self.device, bytes, usage)
+        // A handle to a device lists its buffers, and scans the list as each is dropped. So each gets
+        // a handle of its own.
+        let own = self.device.as_core().map(wgpu::Device::from_core);
+        create_buffer(own.as_ref().unwrap_or(&self.device), bytes, usage)
             .map(|buffer| Handle::taking_turns(buffer, self.is_opengl))
     }
 
