@@ -1,7 +1,8 @@
-// Copies the rows that indices pick. Builds on walk.wgsl.
+// Copies packs from the rows that indices pick, or to them. Builds on walk.wgsl.
 //
-// The row's x is the source's indexed axis, of which this launch sees `axis_len` rows from
-// `axis_start`; another launch serves any other index. The last view is that of `indices`.
+// The row's x is the indexed axis, which only the source's view has a stride for, or only the
+// output's. This launch sees `axis_len` rows of it from `axis_start`; another launch serves any
+// other index. The last view is that of `indices`.
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {

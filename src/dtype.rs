@@ -48,6 +48,10 @@ impl DType {
         matches!(self, Self::F32 | Self::F16 | Self::BF16 | Self::F64)
     }
 
+    pub(crate) const fn is_integer(self) -> bool {
+        matches!(self, Self::I32 | Self::U32 | Self::I64 | Self::U8)
+    }
+
     /// The type in which values of this type are computed.
     pub(crate) const fn wide(self) -> Self {
         match self {

@@ -44,10 +44,10 @@ pub enum Error {
     #[non_exhaustive]
     DeviceMismatch { op: &'static str, lhs: String, rhs: String },
 
-    /// `take` was given an index outside its axis.
-    #[error("take: index {index} is out of range for an axis of size {size}; use -{size}..{size}")]
+    /// An index is outside its axis.
+    #[error("{op}: index {index} is out of range for an axis of size {size}; use -{size}..{size}")]
     #[non_exhaustive]
-    IndexOutOfRange { index: i64, size: usize },
+    IndexOutOfRange { op: &'static str, index: i64, size: usize },
 
     /// Text is not a [`Selector`](crate::Selector).
     #[error(
@@ -107,6 +107,10 @@ impl Error {
 
     pub(crate) fn shape(op: &'static str, shape: &[usize], reason: impl Into<String>) -> Self {
         Self::InvalidShape { op, shape: shape.to_vec(), reason: reason.into() }
+    }
+
+    pub(crate) fn argument(op: &'static str, reason: impl Into<String>) -> Self {
+        Self::InvalidArgument { op, reason: reason.into() }
     }
 
     pub(crate) fn dtype(op: &'static str, dtype: DType, reason: impl Into<String>) -> Self {

@@ -101,6 +101,12 @@ impl Layout {
         self
     }
 
+    pub fn remove_axis(mut self, axis: usize) -> Self {
+        self.shape.remove(axis);
+        self.strides.remove(axis);
+        self
+    }
+
     /// Stretches axes of size 1, and adds leading ones.
     pub fn broadcast(&self, shape: &[usize]) -> Option<Self> {
         let added = shape.len().checked_sub(self.rank())?;
@@ -223,6 +229,11 @@ pub(crate) fn coalesce_leading(layouts: &mut [&mut Layout], kept: usize) {
         head.strides.extend_from_slice(&layout.strides[leading..]);
         **layout = head;
     }
+}
+
+/// The axes of a rank, with one of them moved to the end.
+pub(crate) fn with_last(rank: usize, last: usize) -> Dims {
+    (0..rank).filter(|&axis| axis != last).chain([last]).collect()
 }
 
 /// The shape that both broadcast to, by NumPy's rules.

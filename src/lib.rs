@@ -38,7 +38,7 @@ pub use crate::{
     info::{Api, CudaLibrary, DeviceInfo, DeviceKind, Limits, Stats},
     io::{TensorFile, TensorInfo, load, save, save_with_metadata},
     kernel::{Kernel, Launch},
-    tensor::{Operand, Tensor},
+    tensor::{Operand, Side, Tensor},
     tune::{TuneReport, TuneTrial, tune},
 };
 

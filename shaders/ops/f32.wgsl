@@ -21,6 +21,7 @@ fn sign_bit(x: f32) -> u32 { return bitcast<u32>(x) & F32_SIGN; }
 fn is_nan(x: f32) -> bool { return magnitude(x) > F32_INFINITY; }
 fn is_ordered(a: f32, b: f32) -> bool { return max(magnitude(a), magnitude(b)) <= F32_INFINITY; }
 
+fn one_f32() -> f32 { return 1.0; }
 fn lowest_f32() -> f32 { return from_bits(F32_SIGN | F32_INFINITY); }
 fn highest_f32() -> f32 { return from_bits(F32_INFINITY); }
 
@@ -53,12 +54,16 @@ fn rank_f32(position: u32, x: f32) -> Long {
 
 fn power_of_two(n: i32) -> f32 { return from_bits(u32(n + 127) << 23u); }
 
-// e^r * 2^n, for |r| < 0.36.
+// For |r| < 0.36.
+fn expm1_near_zero(r: f32) -> f32 {
+    return r + r * r * (0.5 + r * (0.16666494 + r * (0.04166613 + r * (0.008371696 + r * 0.0013955354))));
+}
+
+// e^r * 2^n, likewise.
 fn scaled_exp(r: f32, n: i32) -> f32 {
-    let tail = 0.5 + r * (0.16666494 + r * (0.04166613 + r * (0.008371696 + r * 0.0013955354)));
     // Two steps, so that the result may overflow or be subnormal.
     let first = clamp(n, -125, 127);
-    let scaled = from_bits(bitcast<u32>(1.0 + (r + r * r * tail)) + (u32(first) << 23u));
+    let scaled = from_bits(bitcast<u32>(1.0 + expm1_near_zero(r)) + (u32(first) << 23u));
     return scaled * power_of_two(clamp(n - first, -126, 127));
 }
 
@@ -66,6 +71,16 @@ fn exp_f32(x: f32) -> f32 {
     let bounded = clamp(x, -110.0, 90.0);
     let n = round(bounded * LOG2_E);
     return select(scaled_exp((bounded - n * LN_2_HIGH) - n * LN_2_LOW, i32(n)), x, is_nan(x));
+}
+
+fn expm1_f32(x: f32) -> f32 {
+    return select(exp_f32(x) - 1.0, expm1_near_zero(x), magnitude(x) < magnitude(0.34));
+}
+
+// ln(1 + f) - f, for f from -0.29 to 0.41.
+fn log_tail(f: f32) -> f32 {
+    let high = -0.1661115 + f * (0.14163469 + f * (-0.13208795 + f * (0.13004833 - f * 0.078233816)));
+    return f * f * (-0.49999988 + f * (0.33333308 + f * (-0.25001523 + f * (0.20003016 + f * high))));
 }
 
 // ln |x| = exponent * ln 2 + fraction + tail, where the first two numbers are exact.
@@ -76,9 +91,7 @@ fn logarithm(x: f32) -> Logarithm {
     let bits = select(magnitude(x), bitcast<u32>(f32(magnitude(x))), is_subnormal);
     let exponent = i32(bits - 0x3f3504f3u) >> 23u;
     let f = from_bits(bits - (u32(exponent) << 23u)) - 1.0;
-    let high = -0.1661115 + f * (0.14163469 + f * (-0.13208795 + f * (0.13004833 - f * 0.078233816)));
-    let tail = -0.49999988 + f * (0.33333308 + f * (-0.25001523 + f * (0.20003016 + f * high)));
-    return Logarithm(f32(exponent - select(0, 149, is_subnormal)), f, f * f * tail);
+    return Logarithm(f32(exponent - select(0, 149, is_subnormal)), f, log_tail(f));
 }
 
 fn log_f32(x: f32) -> f32 {
@@ -87,6 +100,10 @@ fn log_f32(x: f32) -> f32 {
     result = select(result, x, magnitude(x) >= F32_INFINITY);
     result = select(result, from_bits(F32_NAN), sign_bit(x) != 0u);
     return select(result, lowest_f32(), magnitude(x) == 0u);
+}
+
+fn log1p_f32(x: f32) -> f32 {
+    return select(log_f32(1.0 + x), x + log_tail(x), magnitude(x) < magnitude(0.29));
 }
 
 // The leading 12 bits, so that a product of two is exact.
@@ -127,16 +144,26 @@ fn pow_f32(x: f32, y: f32) -> f32 {
 
 // 32 bits of 1 / 2pi, starting `skip` bits in. The first 64 are zeros before the point.
 fn inverse_tau_bits(skip: u32) -> u32 {
-    var words = array(0u, 0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u);
+    var words = array(0u, 0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u, 0x7f9458eau);
     let word = skip / 32u;
     return (words[word] << (skip % 32u)) | (words[word + 1u] >> 1u >> (31u - skip % 32u));
 }
 
-// |x| as a 32-bit fraction of a turn. Integers keep this exact for angles of any size.
+// |x| is this times 2^(biased_exponent(x) - 150).
+fn mantissa(x: f32) -> u32 { return magnitude(x) - ((biased_exponent(x) - 1u) << 23u); }
+fn biased_exponent(x: f32) -> u32 { return max(magnitude(x) >> 23u, 1u); }
+
+// |x| as a 64-bit fraction of a turn. Integers keep this exact for angles of any size.
+fn fine_turns(x: f32) -> Long {
+    let skip = max(biased_exponent(x), 86u) - 86u;
+    let product = mul_i64(Long(mantissa(x), 0u), Long(inverse_tau_bits(skip + 32u), inverse_tau_bits(skip)));
+    return add_i64(product, Long(multiply_high(mantissa(x), inverse_tau_bits(skip + 64u)), 0u));
+}
+
+// Its first 32 bits, nearly.
 fn turns(x: f32) -> u32 {
-    let mantissa = (magnitude(x) & 0x007fffffu) | 0x00800000u;
-    let skip = max(magnitude(x) >> 23u, 86u) - 86u;
-    return mantissa * inverse_tau_bits(skip) + multiply_high(mantissa, inverse_tau_bits(skip + 32u));
+    let skip = max(biased_exponent(x), 86u) - 86u;
+    return mantissa(x) * inverse_tau_bits(skip) + multiply_high(mantissa(x), inverse_tau_bits(skip + 32u));
 }
 
 // For |r| <= pi / 2.
@@ -159,6 +186,54 @@ fn sin_f32(x: f32) -> f32 {
 
 fn cos_f32(x: f32) -> f32 {
     return select(sin_of_turns(turns(x) + 0x40000000u), from_bits(F32_NAN), magnitude(x) >= F32_INFINITY);
+}
+
+// Near a pole all depends on the distance to it, so the angle is taken from the nearest quarter turn.
+fn tan_f32(x: f32) -> f32 {
+    let angle = fine_turns(x);
+    let quarter = (angle.y + 0x20000000u) & 0xc0000000u;
+    let is_small = magnitude(x) < magnitude(0.75);
+    let r = select(i64_to_f32(Long(angle.x, angle.y - quarter)) * 3.40612158e-19, abs(x), is_small);
+    let sine = sin_near_zero(r);
+    let cosine = sqrt(1.0 - sine * sine);
+    let tangent = select(-cosine / sine, sine / cosine, is_small | ((quarter & 0x40000000u) == 0u));
+    return select(from_bits(bitcast<u32>(tangent) ^ sign_bit(x)), from_bits(F32_NAN), magnitude(x) >= F32_INFINITY);
+}
+
+fn atan2_f32(y: f32, x: f32) -> f32 {
+    const QUARTER_PI = 0.785398163;
+    let less = min(magnitude(x), magnitude(y));
+    let more = max(magnitude(x), magnitude(y));
+    var ratio = select(div_f32(from_bits(less), from_bits(more)), 0.0, (less == 0u) | (more == F32_INFINITY));
+    ratio = select(ratio, 1.0, (less == more) & (less != 0u));
+    // Taylor's series, about 0 or about 1.
+    let is_large = ratio > 0.41421356;
+    let r = select(ratio, (ratio - 1.0) / (ratio + 1.0), is_large);
+    let t = r * r;
+    let tail = -1.0 / 3.0 + t * (1.0 / 5.0 + t * (-1.0 / 7.0 + t * (1.0 / 9.0 + t * (-1.0 / 11.0 + t * (1.0 / 13.0)))));
+    var angle = r + r * t * tail + select(0.0, QUARTER_PI, is_large);
+    angle = select(angle, 2.0 * QUARTER_PI - angle, magnitude(y) > magnitude(x));
+    angle = select(angle, 4.0 * QUARTER_PI - angle, sign_bit(x) != 0u);
+    return select(from_bits(F32_NAN), from_bits(magnitude(angle) | sign_bit(y)), is_ordered(x, y));
+}
+
+// a * b mod m, for a and b below m, and m below 2^24. The quotient's estimate is off by only a few.
+fn multiply_modulo(a: u32, b: u32, m: u32) -> u32 {
+    return (a * b - u32(f32(a) * f32(b) / f32(m)) * m + 64u * m) % m;
+}
+
+// Exact, since it works on the mantissas.
+fn fmod_f32(x: f32, y: f32) -> f32 {
+    if !is_ordered(x, y) || magnitude(x) == F32_INFINITY || magnitude(y) == 0u { return from_bits(F32_NAN); }
+    if magnitude(x) < magnitude(y) { return x; }
+    let m = mantissa(y);
+    let shift = biased_exponent(x) - biased_exponent(y);
+    var power = (1u << (shift >> 3u)) % m;
+    for (var i = 0u; i < 3u; i++) { // unroll
+        power = (multiply_modulo(power, power, m) << ((shift >> (2u - i)) & 1u)) % m;
+    }
+    let rest = f32(multiply_modulo(mantissa(x) % m, power, m)) * 0x1p-23f;
+    return from_bits(bitcast<u32>(rest * from_bits(biased_exponent(y) << 23u)) | sign_bit(x));
 }
 
 // An odd function that is `inside` up to `edge`, and 1 from there on.

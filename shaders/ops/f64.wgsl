@@ -4,6 +4,7 @@
 fn is_nan_f64(x: f64) -> bool { return is_nan(f32(x)); }
 fn is_ordered_f64(a: f64, b: f64) -> bool { return is_ordered(f32(a), f32(b)); }
 fn nan_f64() -> f64 { return f64(from_bits(F32_NAN)); }
+fn one_f64() -> f64 { return 1.0lf; }
 fn lowest_f64() -> f64 { return f64(lowest_f32()); }
 fn highest_f64() -> f64 { return f64(highest_f32()); }
 
@@ -36,6 +37,11 @@ fn libm_log(x: f64) -> f64 { return nan_f64(); }
 fn libm_sin(x: f64) -> f64 { return nan_f64(); }
 fn libm_cos(x: f64) -> f64 { return nan_f64(); }
 fn libm_tanh(x: f64) -> f64 { return nan_f64(); }
+fn libm_tan(x: f64) -> f64 { return nan_f64(); }
+fn libm_log1p(x: f64) -> f64 { return nan_f64(); }
+fn libm_expm1(x: f64) -> f64 { return nan_f64(); }
+fn libm_atan2(x: f64, y: f64) -> f64 { return nan_f64(); }
+fn libm_fmod(x: f64, y: f64) -> f64 { return nan_f64(); }
 fn libm_pow(x: f64, y: f64) -> f64 { return nan_f64(); }
 
 fn exp_f64(x: f64) -> f64 { return libm_exp(x); }
@@ -43,6 +49,11 @@ fn log_f64(x: f64) -> f64 { return libm_log(x); }
 fn sin_f64(x: f64) -> f64 { return libm_sin(x); }
 fn cos_f64(x: f64) -> f64 { return libm_cos(x); }
 fn tanh_f64(x: f64) -> f64 { return libm_tanh(x); }
+fn tan_f64(x: f64) -> f64 { return libm_tan(x); }
+fn log1p_f64(x: f64) -> f64 { return libm_log1p(x); }
+fn expm1_f64(x: f64) -> f64 { return libm_expm1(x); }
+fn atan2_f64(x: f64, y: f64) -> f64 { return libm_atan2(x, y); }
+fn fmod_f64(x: f64, y: f64) -> f64 { return libm_fmod(x, y); }
 fn pow_f64(x: f64, y: f64) -> f64 { return libm_pow(x, y); }
 
 // erf x = 2 / sqrt(pi) * exp(-x^2) * (x + 2x^3 / 3 + 4x^5 / 15 + ..), where no terms cancel.

@@ -1,5 +1,6 @@
 // The primitives on i32, u32 and i64. Arithmetic wraps.
 
+fn one_i32() -> i32 { return 1; }
 fn lowest_i32() -> i32 { return -2147483648; }
 fn highest_i32() -> i32 { return 2147483647; }
 fn neg_i32(x: i32) -> i32 { return -x; }
@@ -18,6 +19,7 @@ fn i32_to_u32(x: i32) -> u32 { return u32(x); }
 fn i32_to_i64(x: i32) -> Long { return Long(u32(x), u32(x >> 31u)); }
 fn i32_to_bool(x: i32) -> u32 { return u32(x != 0); }
 
+fn one_u32() -> u32 { return 1u; }
 fn lowest_u32() -> u32 { return 0u; }
 fn highest_u32() -> u32 { return 0xffffffffu; }
 fn neg_u32(x: u32) -> u32 { return 0u - x; }
@@ -46,6 +48,7 @@ fn multiply_high(a: u32, b: u32) -> u32 {
 // An i64 as its low and high words, so that every device has it.
 alias Long = vec2<u32>;
 
+fn one_i64() -> Long { return Long(1u, 0u); }
 fn lowest_i64() -> Long { return Long(0u, 0x80000000u); }
 fn highest_i64() -> Long { return ~lowest_i64(); }
 fn neg_i64(x: Long) -> Long { return sub_i64(Long(), x); }
@@ -58,6 +61,10 @@ fn maximum_i64(a: Long, b: Long) -> Long { return select(a, b, less_i64(a, b) !=
 fn equal_i64(a: Long, b: Long) -> u32 { return u32(all(a == b)); }
 fn less_i64(a: Long, b: Long) -> u32 { return u32(select(i32(a.y) < i32(b.y), a.x < b.x, a.y == b.y)); }
 fn less_equal_i64(a: Long, b: Long) -> u32 { return 1u - less_i64(b, a); }
+fn position_i64(size: u32, index: Long) -> u32 {
+    let from_start = add_i64(index, Long(select(0u, size, i32(index.y) < 0), 0u));
+    return select(0xffffffffu, from_start.x, (from_start.y == 0u) & (from_start.x < size));
+}
 fn i64_to_i32(x: Long) -> i32 { return i32(x.x); }
 fn i64_to_u32(x: Long) -> u32 { return x.x; }
 fn i64_to_bool(x: Long) -> u32 { return u32((x.x | x.y) != 0u); }

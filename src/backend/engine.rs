@@ -117,9 +117,14 @@ impl Engine {
     /// Runs an operation into storage of its own, and logs it as `what`.
     pub fn compute(&self, op: Op<'_>, what: impl fmt::Display) -> Result<Storage> {
         let mut output = self.allocate(op.dtype(), op.len())?;
-        let kernel = self.run(op, &mut output)?;
+        self.update(op, &mut output, what).map(|()| output)
+    }
+
+    /// As [`Self::compute`], into some of a storage.
+    pub fn update(&self, op: Op<'_>, output: &mut Storage, what: impl fmt::Display) -> Result<()> {
+        let kernel = self.run(op, output)?;
         self.log(what, op.dtype(), kernel);
-        Ok(output)
+        Ok(())
     }
 
     pub(super) fn run(&self, op: Op<'_>, output: &mut Storage) -> Result<KernelName> {
@@ -137,9 +142,7 @@ impl Engine {
     /// Writes a chain's values to a part of `output`.
     pub fn write(&self, chain: Chain, output: &mut Storage, place: Layout) -> Result<()> {
         let (shape, op) = (chain.shape.clone(), Elementwise::new(chain, place));
-        let kernel = self.run(Op::Elementwise(&op), output)?;
-        self.log(format_args!("{} {shape:?}", op.chain), output.dtype, kernel);
-        Ok(())
+        self.update(Op::Elementwise(&op), output, format_args!("{} {shape:?}", op.chain))
     }
 
     /// A row-major copy of a view, with storage of its own.

@@ -101,6 +101,11 @@ pub(crate) trait Backend: Send + Sync {
 
     fn run(&self, op: Op<'_>, output: &mut Storage) -> Result<KernelName>;
 
+    /// The most that one scan should take of each of so many rows. Longer ones are scanned in chunks.
+    fn longest_scan(&self, _rows: usize) -> usize {
+        usize::MAX
+    }
+
     /// Runs a user's kernel. The result may have to pass a check before it can be trusted.
     fn dispatch(
         &self,

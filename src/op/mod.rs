@@ -1,6 +1,7 @@
 //! Operations as plain data: what a tensor asks of a back end.
 
 mod chain;
+mod indexed;
 mod matmul;
 mod primitive;
 
@@ -10,6 +11,7 @@ use smallvec::SmallVec;
 
 pub(crate) use self::{
     chain::{Action, Chain, Input, Step, Steps},
+    indexed::{Gather, Repeats, Scatter},
     matmul::{Matmul, MatmulSize},
     primitive::{Class, Primitive},
 };
@@ -17,13 +19,17 @@ use crate::{DType, layout::Layout, storage::Storage};
 
 /// All that a back end can be asked to compute. None of it is empty.
 ///
-/// Every back end supports the first three. The others are fused: each has a definition over
-/// simpler operations, which serves wherever a back end has no kernel for it.
+/// Every back end supports the first three, and the simplest cases of the next three. All else has
+/// a definition over those, which serves wherever a back end has no kernel for it.
 #[derive(Clone, Copy)]
 pub(crate) enum Op<'a> {
     Elementwise(&'a Elementwise),
     Reduce(&'a Reduce),
     Gather(&'a Gather),
+    Scatter(&'a Scatter),
+    Scan(&'a Scan),
+    Sort(&'a Sort),
+    Locate(&'a Locate),
     Normalize(&'a Normalize),
     Matmul(&'a Matmul),
 }
@@ -34,7 +40,10 @@ impl<'a> Op<'a> {
         match self {
             Self::Elementwise(Elementwise { chain, .. })
             | Self::Reduce(Reduce { chain, .. })
+            | Self::Scatter(Scatter { values: chain, .. })
+            | Self::Scan(Scan { chain, .. })
             | Self::Normalize(Normalize { chain, .. }) => chain.dtype(),
+            Self::Sort(_) | Self::Locate(_) => DType::I64,
             Self::Gather(gather) => gather.source.storage.dtype,
             Self::Matmul(product) => product.dtype(),
         }
@@ -44,9 +53,14 @@ impl<'a> Op<'a> {
     pub fn len(self) -> usize {
         match self {
             Self::Elementwise(Elementwise { chain, .. })
+            | Self::Scatter(Scatter { values: chain, .. })
+            | Self::Scan(Scan { chain, .. })
             | Self::Normalize(Normalize { chain, .. }) => chain.len(),
+            Self::Sort(sort) => sort.rows() * sort.keep,
+            Self::Locate(Locate { wanted: Wanted::Nonzero { count }, .. }) => *count,
+            Self::Locate(Locate { chain, .. }) => chain.len() / chain.shape[chain.shape.len() - 1],
             Self::Reduce(Reduce { chain, axis, .. }) => chain.len() / chain.shape[*axis],
-            Self::Gather(gather) => gather.output_shape().iter().product(),
+            Self::Gather(gather) => gather.indices.layout.len(),
             Self::Matmul(product) => product.output.len(),
         }
     }
@@ -54,13 +68,18 @@ impl<'a> Op<'a> {
     /// The stored values that it reads.
     pub fn sources(self) -> impl Iterator<Item = (&'a Storage, &'a Layout)> {
         let (inputs, views): (&[Input], SmallVec<[&View; 3]>) = match self {
-            Self::Elementwise(Elementwise { chain, .. }) | Self::Reduce(Reduce { chain, .. }) => {
-                (&chain.inputs, SmallVec::new())
+            Self::Elementwise(Elementwise { chain, .. })
+            | Self::Reduce(Reduce { chain, .. })
+            | Self::Sort(Sort { chain, .. })
+            | Self::Locate(Locate { chain, .. }) => (&chain.inputs, SmallVec::new()),
+            Self::Scatter(Scatter { values, indices, .. }) => {
+                (&values.inputs, [indices][..].into())
             }
+            Self::Scan(Scan { chain, keys, .. }) => (&chain.inputs, keys.iter().collect()),
             Self::Normalize(Normalize { chain, gain, bias, .. }) => {
                 (&chain.inputs, gain.iter().chain(bias).collect())
             }
-            Self::Gather(Gather { source, indices }) => (&[], [source, indices][..].into()),
+            Self::Gather(Gather { source, indices, .. }) => (&[], [source, indices][..].into()),
             Self::Matmul(Matmul { lhs, rhs, bias, .. }) => {
                 (&[], [lhs, rhs].into_iter().chain(bias).collect())
             }
@@ -102,6 +121,7 @@ impl Elementwise {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Reduction {
     Sum,
+    Product,
     Max,
     Min,
 }
@@ -153,16 +173,44 @@ impl Normalize {
     }
 }
 
-/// `output[i, j, k] = source[i, indices[j], k]`, where the indices are u32. An index out of range
-/// leaves its part of the output as it was.
-pub(crate) struct Gather {
-    pub source: View,
-    pub indices: View,
+/// Writes the running sums along one axis of a chain, whose dtype is wide, to `place`.
+pub(crate) struct Scan {
+    pub chain: Chain,
+    pub axis: usize,
+    /// Sorted u32 values, with the chain's shape. A sum starts anew where they change.
+    pub keys: Option<View>,
+    pub place: Layout,
 }
 
-impl Gather {
-    pub fn output_shape(&self) -> [usize; 3] {
-        let source = &self.source.layout.shape;
-        [source[0], self.indices.layout.len(), source[2]]
+/// Sorts a chain of i64 along its last axis, and writes the start of each row.
+pub(crate) struct Sort {
+    pub chain: Chain,
+    pub keep: usize,
+}
+
+impl Sort {
+    pub fn columns(&self) -> usize {
+        self.chain.shape[self.chain.shape.len() - 1]
     }
+
+    pub fn rows(&self) -> usize {
+        self.chain.len() / self.columns()
+    }
+}
+
+/// Writes the positions of some of a chain's values.
+pub(crate) struct Locate {
+    pub chain: Chain,
+    pub wanted: Wanted,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wanted {
+    /// In each row, the first NaN or else the first such value.
+    Greatest,
+    Least,
+    /// In row-major order, of bools that have been counted.
+    Nonzero {
+        count: usize,
+    },
 }

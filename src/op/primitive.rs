@@ -45,6 +45,9 @@ primitives! {
     Sin: "sin", Transcendental;
     Cos: "cos", Transcendental;
     Tanh: "tanh", Transcendental;
+    Tan: "tan", Transcendental;
+    Log1p: "log1p", Transcendental;
+    Expm1: "expm1", Transcendental;
     Erf: "erf", Transcendental;
     Floor: "floor", Simple;
     Ceil: "ceil", Simple;
@@ -54,6 +57,17 @@ primitives! {
     Mul: "mul", Simple;
     Div: "div", Simple;
     Pow: "pow", Transcendental;
+    Atan2: "atan2", Transcendental;
+    /// C's remainder of floats, which has the dividend's sign.
+    Fmod: "fmod", Transcendental;
+    /// Of integers. A divisor of 0 gives 0.
+    FloorDivide: "floor_divide", Long;
+    BitwiseAnd: "bitwise_and", Simple;
+    BitwiseOr: "bitwise_or", Simple;
+    BitwiseXor: "bitwise_xor", Simple;
+    /// A count that is negative, or the width or more, shifts every bit out.
+    LeftShift: "left_shift", Simple;
+    RightShift: "right_shift", Simple;
     Minimum: "minimum", Simple;
     Maximum: "maximum", Simple;
     Equal: "equal", Simple;
@@ -65,6 +79,9 @@ primitives! {
     /// Of a u32 position and a 32-bit value: an i64 that orders by the value, with NaN first, and
     /// then by the position, which is its low word.
     Rank: "rank", Simple;
+    /// Of an axis's size and an i64 index, which may count from the end: a u32 that counts from the
+    /// start, or `u32::MAX` if the index is out of range.
+    Position: "position", Simple;
     /// The first word of Threefry-2x32, of a counter and the two words of a key.
     RandomLow: "random_low", Long;
     /// The second word of the same.

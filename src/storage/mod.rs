@@ -73,6 +73,15 @@ impl Storage {
         (self.len * self.dtype.size()) as u64
     }
 
+    /// The same bytes as another dtype, of which they are a whole number.
+    pub fn relabelled(mut self, dtype: DType) -> crate::Result<Self> {
+        if let Memory::Host(values) = &mut self.memory {
+            *values = HostBuffer::from_bytes(dtype, values.bytes())?;
+        }
+        (self.len, self.dtype) = (self.len * self.dtype.size() / dtype.size(), dtype);
+        Ok(self)
+    }
+
     pub fn host_bytes(&self) -> &[u8] {
         match &self.memory {
             Memory::Host(buffer) => buffer.bytes(),

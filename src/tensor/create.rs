@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Tensor, checked_len, graph::Source};
-use crate::{DType, Device, Element, Error, Result, dtype::Scalar};
+use crate::{Api, DType, Device, Element, Error, Result, dtype::Scalar};
 
 impl Tensor {
     /// All zeros.
@@ -42,6 +42,68 @@ impl Tensor {
             .cast(dtype))
     }
 
+    /// `count` evenly spaced values, from `start` to exactly `end`. They are computed in f64 on the
+    /// CPU, and so have the same bits on every device.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::linspace(0.0, 1.0, 3, DType::F32, &device)?.to_vec::<f32>()?, [0., 0.5, 1.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn linspace(
+        start: f64,
+        end: f64,
+        count: usize,
+        dtype: DType,
+        device: &Device,
+    ) -> Result<Self> {
+        let host = if device.info().api == Api::Cpu { device.clone() } else { Device::cpu() };
+        let (index, last) = (Self::counter("linspace", &[count], dtype, &host)?, count.max(2) - 1);
+        let values = index.cast(DType::F64) * ((end - start) / last as f64) + start;
+        let values = index.equal(last as u32).select(end, values);
+        if dtype.is_integer() { values.floor() } else { values }.cast(dtype).to(device)
+    }
+
+    /// Zeros of this tensor's shape, dtype and device.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![4, 5], &[2], &device)?.zeros_like().to_vec::<i32>()?, [0, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[must_use]
+    pub fn zeros_like(&self) -> Self {
+        Self::pending(Source::Constant(0), self.shape(), self.dtype(), self.device())
+    }
+
+    /// Ones, likewise.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![4, 5], &[2], &device)?.ones_like().to_vec::<i32>()?, [1, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[must_use]
+    pub fn ones_like(&self) -> Self {
+        self.full_like(1).expect("every dtype has 1")
+    }
+
+    /// One value, likewise. It is an error if the dtype does not hold it.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![4f32, 5.], &[2], &device)?.full_like(0.5)?.to_vec::<f32>()?, [0.5, 0.5]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn full_like(&self, value: impl Element) -> Result<Self> {
+        let bits = value.scalar().bits("full_like", self.dtype())?;
+        Ok(Self::pending(Source::Constant(bits), self.shape(), self.dtype(), self.device()))
+    }
+
     /// The identity matrix with `size` rows.
     pub fn eye(size: usize, dtype: DType, device: &Device) -> Result<Self> {
         device.engine().check_size(dtype, checked_len("eye", &[size, size])?)?;
@@ -49,7 +111,7 @@ impl Tensor {
         Ok(columns.expand_dims(1)?.equal(&columns).cast(dtype))
     }
 
-    fn constant(
+    pub(super) fn constant(
         op: &'static str,
         value: Scalar,
         shape: &[usize],

@@ -1,12 +1,12 @@
 //! Elementwise methods. Each is recorded, and fused with its neighbours.
 
-use std::f64::consts::FRAC_1_SQRT_2;
+use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 use super::{
     Operand, Tensor,
     operand::{Value, or_panic},
 };
-use crate::{DType, Error, Result, op::Primitive};
+use crate::{DType, Error, Result, dtype::Scalar, op::Primitive};
 
 /// Defines each method, and its twin that returns the error.
 macro_rules! methods {
@@ -27,6 +27,7 @@ macro_rules! methods {
         )*}
     };
 }
+pub(super) use methods;
 
 methods! {
     /// The magnitude.
@@ -43,6 +44,84 @@ methods! {
     fn cos / try_cos(x) { x.function(Primitive::Cos) }
     /// The hyperbolic tangent.
     fn tanh / try_tanh(x) { x.function(Primitive::Tanh) }
+    /// The tangent, of radians.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![1.5f32], &[1], &device)?.tan().round().to_vec::<f32>()?, [14.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn tan / try_tan(x) { x.function(Primitive::Tan) }
+    /// The angle in radians of the point `(x, y)`, where this tensor is `y`.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![1f32, -1.], &[2], &device)?.atan2(-1).round().to_vec::<f32>()?, [2., -2.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn atan2 / try_atan2(y, x) { y.check_float("atan2").and_then(|()| y.combine(Primitive::Atan2, x)) }
+    /// `log(1 + x)`, which stays exact near 0.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![1e-20f32], &[1], &device)?.log1p().to_vec::<f32>()?, [1e-20]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn log1p / try_log1p(x) { x.function(Primitive::Log1p) }
+    /// `exp(x) - 1`, which stays exact near 0.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![1e-20f32], &[1], &device)?.expm1().to_vec::<f32>()?, [1e-20]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn expm1 / try_expm1(x) { x.function(Primitive::Expm1) }
+    /// `1 / sqrt(x)`.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![0.01f32], &[1], &device)?.rsqrt().round().to_vec::<f32>()?, [10.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn rsqrt / try_rsqrt(x) { x.composite("rsqrt", |x| 1f64 / x.sqrt()) }
+    /// -1, 0 or 1, or NaN for NaN.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![-5, 0, 7], &[3], &device)?.sign().to_vec::<i32>()?, [-1, 0, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn sign / try_sign(x) {
+        x.check_number("sign")?;
+        Ok(if x.dtype().wide() == DType::U32 { x.minimum(1) } else { x.greater(0).select(1, x.less(0).select(-1, x)) })
+    }
+    /// `x * sigmoid(x)`.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![0f32, 30.], &[2], &device)?.silu().round().to_vec::<f32>()?, [0., 30.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn silu / try_silu(x) { x.composite("silu", |x| x * x.sigmoid()) }
+    /// GELU as GPT-2 has it, `x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2`.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![-9f32, 9.], &[2], &device)?.gelu_tanh().round().to_vec::<f32>()?, [0., 9.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn gelu_tanh / try_gelu_tanh(x) {
+        // As a sigmoid, it has no terms that cancel.
+        x.composite("gelu_tanh", |x| x * ((x * x * 0.044715 + 1.0) * x * (8.0 / PI).sqrt()).sigmoid())
+    }
     /// The error function.
     fn erf / try_erf(x) { x.function(Primitive::Erf) }
     /// `1 / (1 + exp(-x))`.
@@ -52,7 +131,14 @@ methods! {
     /// `maximum(x, 0)`.
     fn relu / try_relu(x) { x.try_maximum(0) }
     /// Each element to a power, with C's and NumPy's special cases.
-    fn pow / try_pow(x, exponent) { x.check_float("pow").and_then(|()| x.combine(Primitive::Pow, exponent)) }
+    fn pow / try_pow(x, exponent) {
+        x.check_float("pow")?;
+        match exponent.into_value() {
+            Value::Scalar(Scalar::Int(2) | Scalar::Float(2.0)) => Ok(x * x),
+            Value::Scalar(Scalar::Int(3) | Scalar::Float(3.0)) => x.composite("pow", |x| x * x * x),
+            exponent => x.combine(Primitive::Pow, exponent),
+        }
+    }
     /// The lesser of each pair, or NaN if either is.
     fn minimum / try_minimum(x, other) { x.combine(Primitive::Minimum, other) }
     /// The greater of each pair, or NaN if either is.
@@ -115,6 +201,45 @@ impl Tensor {
     #[must_use]
     pub fn logical_not(&self) -> Self {
         self.equal(0)
+    }
+
+    /// Whether each element is NaN.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![1f32, f32::NAN], &[2], &device)?.isnan().to_vec::<bool>()?, [false, true]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[must_use]
+    pub fn isnan(&self) -> Self {
+        self.not_equal(self)
+    }
+
+    /// Whether each element is infinite.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![1f32, f32::NEG_INFINITY], &[2], &device)?.isinf().to_vec::<bool>()?, [false, true]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[must_use]
+    pub fn isinf(&self) -> Self {
+        if self.dtype().is_float() { self.abs().equal(f64::INFINITY) } else { self.isnan() }
+    }
+
+    /// Whether each element is neither infinite nor NaN.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![1f32, f32::NAN], &[2], &device)?.isfinite().to_vec::<bool>()?, [true, false]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[must_use]
+    pub fn isfinite(&self) -> Self {
+        if self.dtype().is_float() { self.abs().less(f64::INFINITY) } else { self.equal(self) }
     }
 
     fn to_whole(&self, primitive: Primitive) -> Self {

@@ -122,7 +122,7 @@ impl Fusion {
 }
 
 impl Tensor {
-    fn is_pending_work(&self) -> bool {
+    pub(super) fn is_pending_work(&self) -> bool {
         matches!(self.node.state(), State::Pending(pending) if matches!(pending.source, Source::Apply(..)))
     }
 }

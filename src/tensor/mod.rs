@@ -3,25 +3,35 @@
 mod convert;
 mod create;
 mod display;
+mod einsum;
 mod elementwise;
 mod fusion;
+mod gather;
 mod graph;
-mod index;
+mod indices;
+mod integer;
 mod interop;
+mod join;
+mod mask;
 mod matmul;
 mod normalize;
 mod operand;
 mod operators;
 mod random;
 mod reduce;
+mod scan;
+mod scatter;
 #[cfg(feature = "serde")]
 mod serialize;
+mod shape;
+mod sort;
+mod statistics;
 mod view;
 
 use std::sync::Arc;
 
 use self::graph::Node;
-pub use self::operand::Operand;
+pub use self::{operand::Operand, sort::Side};
 use crate::{
     DType, Device, Error, Result,
     layout::{Layout, MAX_ELEMENTS, MAX_RANK, element_count},
@@ -31,8 +41,8 @@ use crate::{
 
 /// An n-dimensional array of one [`DType`] on one [`Device`].
 ///
-/// It is cheap to clone, and its values never change, except through a kernel's
-/// [`write`](crate::Launch::write). Operations follow NumPy, but never promote a dtype.
+/// It is cheap to clone. Only calls that take `&mut`, such as [`assign`](Self::assign), change its
+/// values, and its clones and views keep theirs. Operations follow NumPy, but never promote a dtype.
 ///
 /// ```
 /// use anygpu::{Device, Tensor};
@@ -46,8 +56,8 @@ use crate::{
 /// # Evaluation
 ///
 /// Elementwise work is recorded, and a whole chain runs as one kernel when its values are needed:
-/// by a read, [`eval`](Self::eval), [`to`](Self::to), a matmul, a reduction, a softmax, a layer
-/// norm, `take`, `concatenate` or a kernel. Everything else is queued at once.
+/// by a read, [`eval`](Self::eval), [`to`](Self::to), or any operation that is neither elementwise
+/// nor a view. Those are queued at once.
 ///
 /// # Panics
 ///
@@ -125,7 +135,7 @@ impl Tensor {
     /// Storage that holds just this tensor's values, in row-major order, and that nothing else sees.
     pub(crate) fn storage_mut(&mut self) -> Result<&mut Storage> {
         let is_whole = self.layout.as_range() == Some(0..self.node.evaluate()?.len);
-        if !is_whole || Node::unshared_storage(&mut self.node).is_none() {
+        if !is_whole || self.is_shared() {
             *self = Self::from_storage(
                 self.device().engine().copy(self.stored()?)?,
                 self.shape(),
@@ -133,6 +143,11 @@ impl Tensor {
             );
         }
         Ok(Node::unshared_storage(&mut self.node).expect("nothing else has seen the copy"))
+    }
+
+    /// Whether something else may see its stored values.
+    fn is_shared(&mut self) -> bool {
+        Node::unshared_storage(&mut self.node).is_none()
     }
 
     fn with_layout(&self, layout: Layout) -> Self {
@@ -184,6 +199,17 @@ impl Tensor {
                 op,
                 self.dtype(),
                 "it needs floats; convert with `cast(DType::F32)`",
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_integer(&self, op: &'static str) -> Result<()> {
+        if !self.dtype().is_integer() {
+            return Err(Error::dtype(
+                op,
+                self.dtype(),
+                "it needs integers; convert with `cast(DType::I64)`",
             ));
         }
         Ok(())

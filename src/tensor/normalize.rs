@@ -3,7 +3,7 @@
 use super::Tensor;
 use crate::{
     DType, Error, Result,
-    layout::{Dims, Layout},
+    layout::{Layout, with_last},
     op::{Normalization, Normalize, Op, Reduction},
 };
 
@@ -87,7 +87,7 @@ impl Tensor {
         if self.is_empty() {
             return self.eval();
         }
-        let order: Dims = (0..self.ndim()).filter(|&other| other != axis).chain([axis]).collect();
+        let order = with_last(self.ndim(), axis);
         let (mut chain, mut place) =
             (self.chain()?, Layout::contiguous(self.shape()).select_axes(order.iter().copied()));
         chain.permute(&order);

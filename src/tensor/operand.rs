@@ -86,19 +86,24 @@ impl Tensor {
         dtype: DType,
     ) -> Result<Self> {
         let mut operands: Operands = operands.into_iter().collect();
-        let mut shape = Dims::from(operands[0].shape());
-        for operand in &operands[1..] {
-            let reason = "from the last axis back, sizes must be equal or 1; use `reshape` or `expand_dims` to line them up";
-            shape = broadcast_shapes(&shape, operand.shape())
-                .ok_or_else(|| Error::shapes(op, &shape, operand.shape(), reason))?;
-        }
-        checked_len(op, &shape)?;
+        let shape = Self::common_shape(op, operands.iter().map(Self::shape))?;
         for operand in operands.iter_mut().filter(|operand| operand.layout.shape != shape) {
             operand.layout =
                 operand.layout.broadcast(&shape).expect("the shape covers every operand");
         }
         let device = operands[0].device().clone();
         Ok(Self::pending(Source::Apply(primitive, operands), &shape, dtype, &device))
+    }
+
+    pub(super) fn common_shape<'a>(
+        op: &'static str,
+        shapes: impl IntoIterator<Item = &'a [usize]>,
+    ) -> Result<Dims> {
+        let reason = "from the last axis back, sizes must be equal or 1; use `reshape` or `expand_dims` to line them up";
+        let shape = shapes.into_iter().try_fold(Dims::new(), |shape, next| {
+            broadcast_shapes(&shape, next).ok_or_else(|| Error::shapes(op, &shape, next, reason))
+        })?;
+        checked_len(op, &shape).map(|_| shape)
     }
 
     /// Records a primitive of this tensor alone.

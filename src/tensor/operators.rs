@@ -1,6 +1,9 @@
-//! `+ - * /`, their assigning forms, and negation.
+//! `+ - * /`, their assigning forms, negation, and the operators on bits.
 
-use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
+use std::ops::{
+    Add, AddAssign, BitAnd, BitOr, BitXor, Div, DivAssign, Mul, MulAssign, Neg, Not, Shl, Shr, Sub,
+    SubAssign,
+};
 
 use super::{Operand, Tensor, operand::or_panic};
 use crate::{Result, op::Primitive};
@@ -52,6 +55,21 @@ operator!(Sub::sub, SubAssign::sub_assign, try_sub, check_number);
 operator!(Mul::mul, MulAssign::mul_assign, try_mul, check_number);
 operator!(Div::div, DivAssign::div_assign, try_div, check_float);
 
+macro_rules! bit_operators {
+    ($($Trait:ident::$method:ident, $try_name:ident;)*) => {$(
+        operator!(@tensor $Trait::$method, $try_name, Tensor,);
+        operator!(@tensor $Trait::$method, $try_name, &Tensor,);
+    )*};
+}
+
+bit_operators! {
+    BitAnd::bitand, try_bitwise_and;
+    BitOr::bitor, try_bitwise_or;
+    BitXor::bitxor, try_bitwise_xor;
+    Shl::shl, try_left_shift;
+    Shr::shr, try_right_shift;
+}
+
 impl Tensor {
     /// As the operator [`Neg`], but returns the error.
     pub fn try_neg(&self) -> Result<Self> {
@@ -82,5 +100,23 @@ impl Neg for Tensor {
     #[track_caller]
     fn neg(self) -> Self {
         -&self
+    }
+}
+
+impl Not for &Tensor {
+    type Output = Tensor;
+
+    #[track_caller]
+    fn not(self) -> Tensor {
+        self.bitwise_not()
+    }
+}
+
+impl Not for Tensor {
+    type Output = Self;
+
+    #[track_caller]
+    fn not(self) -> Self {
+        !&self
     }
 }

@@ -5,7 +5,7 @@ use crate::{
     DType, Error, Result,
     dtype::Scalar,
     layout::Dims,
-    op::{Chain, Primitive, Reduction},
+    op::{Chain, Locate, Op, Primitive, Reduction, Wanted},
 };
 
 /// Defines each reduction over some axes, over those with the axes kept, and over all.
@@ -48,6 +48,55 @@ reductions! {
         x.check_number("sum")?;
         x.reduce("sum", Reduction::Sum, axes, x.dtype())
     }
+    /// The product over some axes, in the same dtype.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![2, 3, 4], &[3], &device)?;
+    /// assert_eq!(x.prod_all()?.item::<i32>()?, 24);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn prod / prod_keepdims / prod_all(x, axes) {
+        x.check_number("prod")?;
+        x.reduce("prod", Reduction::Product, axes, x.dtype())
+    }
+    /// Whether any value over some axes is not zero.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![0, 3, 0, 0], &[2, 2], &device)?;
+    /// assert_eq!(x.any(&[1])?.to_vec::<bool>()?, [true, false]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn any / any_keepdims / any_all(x, axes) {
+        let reduction = if x.is_empty() { Reduction::Sum } else { Reduction::Max };
+        x.cast(DType::Bool).reduce("any", reduction, axes, DType::Bool)
+    }
+    /// Whether no value over some axes is zero.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![0, 3, 1, 2], &[2, 2], &device)?;
+    /// assert_eq!(x.all(&[1])?.to_vec::<bool>()?, [false, true]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn all / all_keepdims / all_all(x, axes) {
+        let reduction = if x.is_empty() { Reduction::Product } else { Reduction::Min };
+        x.cast(DType::Bool).reduce("all", reduction, axes, DType::Bool)
+    }
+    /// `log(sum(exp(x)))` over some axes, without overflow.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![1000f32, f32::NEG_INFINITY], &[2], &device)?;
+    /// assert_eq!(x.logsumexp(&[0])?.item::<f32>()?, 1000.);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn logsumexp / logsumexp_keepdims / logsumexp_all(x, axes) { x.log_of_summed_exp(axes) }
     /// The mean of floats over some axes.
     fn mean / mean_keepdims / mean_all(x, axes) {
         x.check_float("mean")?;
@@ -64,7 +113,7 @@ reductions! {
 }
 
 impl Tensor {
-    fn terms(&self, axes: &[usize]) -> usize {
+    pub(super) fn terms(&self, axes: &[usize]) -> usize {
         axes.iter().map(|&axis| self.shape()[axis]).product()
     }
 
@@ -83,12 +132,14 @@ impl Tensor {
     ) -> Result<Self> {
         match self.terms(axes) {
             1 => Ok(self.cast(dtype)),
-            0 if reduction != Reduction::Sum => Err(Error::shape(
+            0 if matches!(reduction, Reduction::Max | Reduction::Min) => Err(Error::shape(
                 op,
                 self.shape(),
                 format!("axes {axes:?} have no elements to choose from"),
             )),
-            _ if self.is_empty() => Self::zeros(
+            _ if self.is_empty() => Self::constant(
+                op,
+                Scalar::Int((reduction == Reduction::Product).into()),
                 &self.shape_with_ones(|axis| axes.contains(&axis)),
                 dtype,
                 self.device(),
@@ -115,7 +166,7 @@ impl Tensor {
         Ok(Self::from_view(results, self.device()))
     }
 
-    fn average(&self, axes: &[usize]) -> Result<Self> {
+    pub(super) fn average(&self, axes: &[usize]) -> Result<Self> {
         let (terms, wide) = (self.terms(axes), self.dtype().wide());
         if terms == 1 || self.is_empty() {
             return Ok(self.reduce("mean", Reduction::Sum, axes, self.dtype())? / terms as f64);
@@ -126,12 +177,37 @@ impl Tensor {
         })
     }
 
+    /// A vector of i64, if the device has a kernel for it.
+    pub(super) fn locate(&self, op: &'static str, wanted: Wanted) -> Result<Option<Self>> {
+        let engine = self.device().engine();
+        // To make a chain counts as computing it, so the question is first put with a stand-in.
+        let mut locate = Locate { chain: self.zeros_like().chain()?, wanted };
+        if !engine.supports(Op::Locate(&locate)) {
+            return Ok(None);
+        }
+        locate.chain = self.chain()?;
+        let found = engine.compute(
+            Op::Locate(&locate),
+            format_args!("{op}{} {:?}", locate.chain.as_operand(), self.shape()),
+        )?;
+        let shape = [found.len];
+        Ok(Some(Self::from_storage(found, &shape, self.device())))
+    }
+
     fn position_of(&self, op: &'static str, reduction: Reduction, axes: &[usize]) -> Result<Self> {
         if self.is_empty() {
             return self.reduce(op, reduction, axes, DType::I64);
         }
         let shape = self.shape_with_ones(|axis| !axes.contains(&axis));
         let positions = Self::counter(op, &shape, DType::U8, self.device())?;
+        let first = self.ndim() - axes.len();
+        if axes.iter().all(|&axis| axis >= first) && self.layout.as_range().is_some() {
+            let rows = self.reshape(&[self.len() / positions.len(), positions.len()])?;
+            let wanted = if reduction == Reduction::Min { Wanted::Least } else { Wanted::Greatest };
+            if let Some(found) = rows.locate(op, wanted)? {
+                return found.reshape(&self.shape_with_ones(|axis| axis >= first));
+            }
+        }
         if self.dtype().size() == 8 {
             // A rank has no room for such a value. Both passes must see the very same ones.
             let best = self.eval()?.reduce(op, reduction, axes, self.dtype())?;
@@ -144,13 +220,8 @@ impl Tensor {
             );
         }
         let values = self.widened();
-        let best_least = match values.dtype() {
-            _ if reduction == Reduction::Min => values,
-            DType::F32 => -values,
-            // Unlike negation, this reverses the order of all integers.
-            _ => -values - 1,
-        };
-        let ranks = Self::record(op, Primitive::Rank, [positions, best_least], DType::I64)?;
+        let ranks = if reduction == Reduction::Min { values } else { values.reversed() }
+            .ranks(op, positions)?;
         ranks.reduce_then(op, Reduction::Min, axes, |best| best.cast(DType::U32).cast(DType::I64))
     }
 }

@@ -1,9 +1,9 @@
 //! Other views of the same values.
 
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 
 use super::{Tensor, checked_len, graph::State};
-use crate::{Error, Result, layout::Layout};
+use crate::{DType, Error, Result, layout::Layout};
 
 impl Tensor {
     /// The same row-major values in another shape. As in NumPy, this copies only where no strides
@@ -76,7 +76,7 @@ impl Tensor {
                 format!("{start}..{end} is not a range of axis {axis}; stay within 0..{size}"),
             ));
         }
-        Ok(self.with_layout(self.layout.clone().slice(axis, start..end)))
+        Ok(self.part(axis, start..end))
     }
 
     /// Repeats axes of size 1, and adds leading axes, to give `shape`.
@@ -115,6 +115,20 @@ impl Tensor {
         if self.layout.as_range().is_some() {
             return Ok(self.clone());
         }
+        self.copy()
+    }
+
+    /// The same values in row-major storage of their own. A small part of a large tensor then no
+    /// longer keeps all of it alive. To change a tensor and keep the old one, `clone` is enough.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let first = Tensor::arange(0..1000, DType::I32, &device)?.slice(0, ..2)?.copy()?;
+    /// assert_eq!(first.to_vec::<i32>()?, [0, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn copy(&self) -> Result<Self> {
         let engine = self.device().engine();
         let storage = match self.node.state() {
             State::Stored(_) => engine.copy(self.stored()?)?,
@@ -123,9 +137,71 @@ impl Tensor {
         Ok(Self::from_storage(storage, self.shape(), self.device()))
     }
 
+    /// A copy of the same bits as another dtype, as NumPy's `view`. If their sizes differ, the last
+    /// axis grows or shrinks.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![1f32], &[1], &device)?;
+    /// assert_eq!(x.view(DType::U32)?.to_vec::<u32>()?, [0x3f80_0000]);
+    /// assert_eq!(x.view(DType::U8)?.to_vec::<u8>()?, [0, 0, 0x80, 0x3f]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn view(&self, dtype: DType) -> Result<Self> {
+        if dtype == self.dtype() {
+            return Ok(self.clone());
+        }
+        if dtype == DType::Bool {
+            return Err(Error::dtype("view", dtype, "not every byte is a bool; use `cast`"));
+        }
+        let mut shape = self.layout.shape.clone();
+        if dtype.size() != self.dtype().size() {
+            let last = &mut shape[self.axis("view", -1)?];
+            let bytes = *last * self.dtype().size();
+            if !bytes.is_multiple_of(dtype.size()) {
+                let reason = format!(
+                    "its last axis has {bytes} bytes, which is no whole number of {dtype}; `pad` it"
+                );
+                return Err(Error::shape("view", self.shape(), reason));
+            }
+            *last = bytes / dtype.size();
+        }
+        checked_len("view", &shape)?;
+        let bits = self.device().engine().elementwise(self.chain()?)?;
+        Ok(Self::from_storage(bits.relabelled(dtype)?, &shape, self.device()))
+    }
+
     pub(super) fn without_axes(&self, axes: &[usize]) -> Self {
         self.with_layout(
             self.layout.select_axes((0..self.ndim()).filter(|axis| !axes.contains(axis))),
         )
+    }
+
+    /// As [`Self::slice`], of a range that is known to fit.
+    pub(super) fn part(&self, axis: usize, range: Range<usize>) -> Self {
+        self.with_layout(self.layout.clone().slice(axis, range))
+    }
+
+    pub(super) fn moved(&self, from: usize, to: usize) -> Self {
+        let (size, stride) = (self.shape()[from], self.layout.strides[from]);
+        self.with_layout(self.layout.clone().remove_axis(from).insert_axis(to, size, stride))
+    }
+
+    /// A vector as one axis among `rank`, the others of size 1.
+    pub(super) fn along(&self, axis: usize, rank: usize) -> Self {
+        let layout = (1..rank).fold(self.layout.clone(), |layout, _| layout.insert_axis(1, 1, 0));
+        self.with_layout(layout).moved(0, axis)
+    }
+
+    /// With a new axis, along which all is the same.
+    pub(super) fn with_repeated_axis(&self, axis: usize, size: usize) -> Self {
+        self.with_layout(self.layout.clone().insert_axis(axis, size, 0))
+    }
+
+    /// With size 1 where it is broadcast. It is not empty.
+    pub(super) fn without_repeats(&self) -> Self {
+        let repeated = (0..self.ndim()).filter(|&axis| self.layout.strides[axis] == 0);
+        repeated.fold(self.clone(), |x, axis| x.part(axis, 0..1))
     }
 }

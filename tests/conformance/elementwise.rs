@@ -7,7 +7,7 @@ use crate::reference::{Pair, assert_close, assert_exact, assert_refused, has_f64
 
 crate::cases! {
     Split: broadcasting, many_axes;
-    Plain: unary_functions, binary_functions, powers, comparisons, reported_values, scalars, empty_tensors, doubles, sixteen_bit_floats;
+    Plain: unary_functions, binary_functions, near_zeros_and_poles, angles_and_remainders, powers, comparisons, reported_values, scalars, empty_tensors, doubles, sixteen_bit_floats;
 }
 
 const SPECIAL: [f64; 19] = [
@@ -46,7 +46,23 @@ fn samples() -> Vec<f64> {
 
 type Unary = (&'static str, fn(&Tensor) -> Tensor, fn(f64) -> f64);
 
-const ARITHMETIC: [Unary; 7] = [
+const ARITHMETIC: [Unary; 10] = [
+    ("rsqrt", Tensor::rsqrt, |x| 1.0 / x.sqrt()),
+    ("sign", Tensor::sign, |x| if x == 0.0 { x } else { x.signum() }),
+    (
+        "isnan, isinf, isfinite",
+        |x| {
+            (x.isnan().cast(DType::U8)
+                + x.isinf().cast(DType::U8) * 2
+                + x.isfinite().cast(DType::U8) * 4)
+                .cast(x.dtype())
+        },
+        |x| {
+            f64::from(x.is_nan())
+                + 2.0 * f64::from(x.is_infinite())
+                + 4.0 * f64::from(x.is_finite())
+        },
+    ),
     ("neg", |x| -x, |x| -x),
     ("abs", Tensor::abs, f64::abs),
     ("sqrt", Tensor::sqrt, f64::sqrt),
@@ -56,7 +72,14 @@ const ARITHMETIC: [Unary; 7] = [
     ("relu", Tensor::relu, |x| maximum(x, 0.0)),
 ];
 
-const TRANSCENDENTAL: [Unary; 8] = [
+const TRANSCENDENTAL: [Unary; 13] = [
+    ("tan", Tensor::tan, f64::tan),
+    ("log1p", Tensor::log1p, f64::ln_1p),
+    ("expm1", Tensor::expm1, f64::exp_m1),
+    ("silu", Tensor::silu, |x| x / (1.0 + (-x).exp())),
+    ("gelu_tanh", Tensor::gelu_tanh, |x| {
+        0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
+    }),
     ("exp", Tensor::exp, f64::exp),
     ("log", Tensor::log, f64::ln),
     ("sin", Tensor::sin, f64::sin),
@@ -116,6 +139,57 @@ fn binary_functions(device: &Device) -> Result<()> {
         DType::F32,
         device,
     );
+    Ok(())
+}
+
+/// The absolute tolerance would hide an error in these.
+fn near_zeros_and_poles(device: &Device) -> Result<()> {
+    let small =
+        Pair::list((1..30).flat_map(|n| [0.2f64.powi(n), -0.3f64.powi(n)]), DType::F32, device);
+    for (name, function, reference) in &TRANSCENDENTAL[..3] {
+        assert_close(
+            name,
+            &(function(&small.tensor) / &small.tensor),
+            &small.values.mapv(|x| reference(x) / x),
+        );
+    }
+    let poles = Pair::list(
+        (0..2000).map(|n| f64::from(2 * n * n + 1) * std::f64::consts::FRAC_PI_2),
+        DType::F32,
+        device,
+    );
+    assert_close("tan", &poles.tensor.tan(), &poles.values.mapv(f64::tan));
+    Ok(())
+}
+
+/// Python's `%`.
+fn remainder(a: f64, b: f64) -> f64 {
+    if a % b != 0.0 && (a % b < 0.0) != (b < 0.0) { a % b + b } else { a % b }
+}
+
+const NEED_A_LIBRARY: [Binary; 3] = [
+    ("atan2", |a, b| a.atan2(b), f64::atan2),
+    ("remainder", |a, b| a.remainder(b), remainder),
+    (
+        "floor_divide",
+        |a, b| a.floor_divide(b),
+        |a, b| match b {
+            0.0 => a / b,
+            _ if b.is_infinite() && a.is_finite() => -f64::from(remainder(a, b) != a),
+            _ => ((a - remainder(a, b)) / b).round(),
+        },
+    ),
+];
+
+fn angles_and_remainders(device: &Device) -> Result<()> {
+    check_binary(&NEED_A_LIBRARY, DType::F32, device);
+    let a = Pair::list(samples(), DType::F32, device);
+    let b =
+        Pair::list(samples().into_iter().cycle().skip(7).take(a.values.len()), DType::F32, device);
+    for (name, function, reference) in &NEED_A_LIBRARY[..2] {
+        let expected = Zip::from(&a.values).and(&b.values).map_collect(|&a, &b| reference(a, b));
+        assert_close(name, &function(&a.tensor, &b.tensor), &expected);
+    }
     Ok(())
 }
 
@@ -255,13 +329,14 @@ fn doubles(device: &Device) -> Result<()> {
     } else {
         check_unary(&TRANSCENDENTAL, DType::F64, device);
         check_binary(&[POW], DType::F64, device);
+        check_binary(&NEED_A_LIBRARY, DType::F64, device);
     }
     Ok(())
 }
 
 fn sixteen_bit_floats(device: &Device) -> Result<()> {
     for dtype in [DType::F16, DType::BF16] {
-        check_unary(&TRANSCENDENTAL[6..], dtype, device);
+        check_unary(&TRANSCENDENTAL[11..], dtype, device);
         check_binary(&OPERATORS[2..3], dtype, device);
         let quotients = Pair::list([1000.0, 0.0], dtype, device).tensor / 1e5;
         assert_close(

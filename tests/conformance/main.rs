@@ -3,15 +3,18 @@
 //! A trial is named `ROUTE::TOPIC::CASE`. `ROUTE-tight` is the same route with tiny limits, so that
 //! every operation has to be split.
 
+mod arrays;
 mod dtypes;
 mod elementwise;
 mod faults;
 mod fusion;
 mod indexing;
+mod integers;
 mod kernels;
 mod launches;
 mod matmul;
 mod memory;
+mod order;
 mod programs;
 mod reductions;
 mod reference;
@@ -19,7 +22,9 @@ mod reference;
 mod routes;
 mod rows;
 mod sizes;
+mod statistics;
 mod traps;
+mod writing;
 
 use anygpu::{Api, Device};
 use libtest_mimic::{Arguments, Trial};
@@ -77,6 +82,11 @@ fn main() {
         memory::cases,
         dtypes::cases,
         indexing::cases,
+        arrays::cases,
+        writing::cases,
+        order::cases,
+        integers::cases,
+        statistics::cases,
         kernels::cases,
         launches::cases,
         traps::cases,

@@ -41,6 +41,10 @@ pub const ALL_DTYPES: [DType; 9] = [
     DType::Bool,
 ];
 
+pub fn vector<T: anygpu::Element>(values: &[T], device: &Device) -> Tensor {
+    Tensor::from_vec(values.to_vec(), &[values.len()], device).unwrap()
+}
+
 /// Makes a tensor with no help from the library's casts.
 pub fn upload(values: &ArrayD<f64>, dtype: DType, device: &Device) -> Tensor {
     macro_rules! converted {
@@ -111,11 +115,20 @@ impl Pair {
 
     /// Random values of this shape, as a slice of a permutation of something larger.
     pub fn strided(rng: &mut Rng, shape: &[usize], dtype: DType, device: &Device) -> Self {
+        Self::view_of(rng, shape, |rng, stored| Self::random(rng, stored, dtype, device))
+    }
+
+    /// Likewise, of what `make` gives for a shape.
+    pub fn view_of(
+        rng: &mut Rng,
+        shape: &[usize],
+        make: impl Fn(&mut Rng, &[usize]) -> Self,
+    ) -> Self {
         let mut order: Vec<usize> = (0..shape.len()).collect();
         rng.shuffle(&mut order);
         let mut stored = vec![0; shape.len()];
         order.iter().zip(shape).for_each(|(&axis, size)| stored[axis] = size + rng.usize(..3));
-        let whole = Self::random(rng, &stored, dtype, device).permute(&order);
+        let whole = make(rng, &stored).permute(&order);
         (0..shape.len()).fold(whole, |pair, axis| {
             let start = rng.usize(..=pair.values.shape()[axis] - shape[axis]);
             pair.slice(axis, start..start + shape[axis])

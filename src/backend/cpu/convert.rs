@@ -3,43 +3,79 @@
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::{bf16, f16, slice::HalfFloatSliceExt};
 
-use super::simd::map_lanes;
+use super::{
+    addresses::Stretch,
+    simd::{self, map_lanes},
+};
 use crate::{DType, layout::Run};
 
-fn gather<A: Pod, B: Pod>(source: &[u8], run: Run, out: &mut [u8], convert: impl Fn(A) -> B) {
-    let source = &cast_slice::<u8, A>(source)[run.offset..];
-    let out = &mut cast_slice_mut::<u8, B>(out)[..run.len];
-    match run.stride {
-        0 => out.fill(convert(source[0])),
-        1 => out.iter_mut().zip(source).for_each(|(out, &value)| *out = convert(value)),
-        stride => out
-            .iter_mut()
-            .zip(source.iter().step_by(stride))
-            .for_each(|(out, &value)| *out = convert(value)),
-    }
-}
-
-/// Copies a run's bits to the start of `out`.
-pub(super) fn copy(dtype: DType, source: &[u8], run: Run, out: &mut [u8]) {
-    match dtype.size() {
-        1 => gather(source, run, out, |bits: u8| bits),
-        2 => gather(source, run, out, |bits: u16| bits),
-        4 => gather(source, run, out, |bits: u32| bits),
-        _ => gather(source, run, out, |bits: u64| bits),
-    }
-}
-
-/// Reads a run to the start of `out`, in the dtype's wide type.
-pub(super) fn widen(dtype: DType, source: &[u8], run: Run, out: &mut [u8]) {
-    match dtype {
-        DType::F16 if run.stride == 1 => {
-            cast_slice::<u8, f16>(source)[run.offset..][..run.len]
-                .convert_to_f32_slice(&mut cast_slice_mut(out)[..run.len]);
+/// Evaluates `$body` with `$T` as the unsigned integer of a dtype's size.
+macro_rules! with_bits {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        match $dtype.size() {
+            1 => {
+                type $T = u8;
+                $body
+            }
+            2 => {
+                type $T = u16;
+                $body
+            }
+            4 => {
+                type $T = u32;
+                $body
+            }
+            _ => {
+                type $T = u64;
+                $body
+            }
         }
-        DType::F16 => gather(source, run, out, f16::to_f32),
-        DType::BF16 => gather(source, run, out, |bits: u16| u32::from(bits) << 16),
-        DType::U8 | DType::Bool => gather(source, run, out, |byte: u8| u32::from(byte)),
-        _ => copy(dtype, source, run, out),
+    };
+}
+pub(super) use with_bits;
+
+fn gather<A: Pod, B: Pod>(
+    source: &[u8],
+    from: Stretch<'_>,
+    out: &mut [u8],
+    convert: impl Fn(A) -> B,
+) {
+    let (source, out) =
+        (cast_slice::<u8, A>(source), &mut cast_slice_mut::<u8, B>(out)[..from.len()]);
+    match from {
+        Stretch::Run(Run { offset, stride: 0, .. }) => out.fill(convert(source[offset])),
+        Stretch::Run(Run { offset, stride: 1, len }) => {
+            let source = &source[offset..][..len];
+            map_lanes!(out, |source: A| -> B { convert(source) })
+        }
+        _ => from.zip(out.iter_mut(), |out, at| *out = convert(source[at])),
+    }
+}
+
+/// Copies a stretch's bits to the start of `out`.
+pub(super) fn copy(dtype: DType, source: &[u8], from: Stretch<'_>, out: &mut [u8]) {
+    with_bits!(dtype, T => gather(source, from, out, |bits: T| bits))
+}
+
+/// The reverse of [`copy`], into an output that starts at the address `origin`.
+pub(super) fn spread(dtype: DType, values: &[u8], to: Stretch<'_>, origin: usize, out: &mut [u8]) {
+    with_bits!(dtype, T => {
+        let out: &mut [T] = cast_slice_mut(out);
+        to.zip(cast_slice::<u8, T>(values).iter(), |&value, at| out[at - origin] = value)
+    })
+}
+
+/// Reads a stretch to the start of `out`, in the dtype's wide type.
+pub(super) fn widen(dtype: DType, source: &[u8], from: Stretch<'_>, out: &mut [u8]) {
+    match (dtype, from) {
+        (DType::F16, Stretch::Run(Run { offset, stride: 1, len })) => simd::widen_halves(
+            &cast_slice(source)[offset..][..len],
+            &mut cast_slice_mut(out)[..len],
+        ),
+        (DType::F16, _) => gather(source, from, out, f16::to_f32),
+        (DType::BF16, _) => gather(source, from, out, |bits: u16| u32::from(bits) << 16),
+        (DType::U8 | DType::Bool, _) => gather(source, from, out, |byte: u8| u32::from(byte)),
+        _ => copy(dtype, source, from, out),
     }
 }
 
@@ -60,6 +96,6 @@ pub(super) fn round(dtype: DType, wide: &mut [u8]) {
         let len = wide.len() / 4;
         let stored = &mut cast_slice_mut(&mut stored)[..len * dtype.size()];
         narrow(dtype, wide, stored);
-        widen(dtype, stored, Run { offset: 0, stride: 1, len }, wide);
+        widen(dtype, stored, Stretch::Run(Run { offset: 0, stride: 1, len }), wide);
     }
 }

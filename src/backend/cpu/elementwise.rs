@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use super::{
+    addresses::Addresses,
     convert,
-    evaluator::{BLOCK, Evaluator},
-    parallel,
+    evaluator::{BLOCK, Evaluator, blocks},
+    panel, parallel,
+    simd::Scratch,
 };
 use crate::{
     layout::{Layout, Run},
@@ -22,46 +24,42 @@ struct Task<'a> {
 }
 
 pub(super) fn run(chain: &Chain, output: &mut [u8], place: &Layout) {
-    let (len, size) = (chain.len(), chain.dtype().size());
-    // Runs of the output must be dense, so a strided one is taken an element at a time.
-    let place = &match place.strides[place.rank() - 1] {
-        1 => place.clone(),
-        _ => place.clone().insert_axis(place.rank(), 1, 1),
-    };
+    let (len, dtype, size) = (chain.len(), chain.dtype(), chain.dtype().size());
+    // Two tasks would each read the panel that they share.
+    let turned = chain.inputs.iter().find(|input| panel::suits(&input.layout));
+    let unit = turned.map_or(1, |input| panel::ROWS * input.layout.shape[input.layout.rank() - 1]);
     let mut rest = &mut output[place.offset * size..];
-    let tasks = (0..len).step_by(TASK).map(|start| {
-        let end = len.min(start + TASK);
-        let bytes =
-            if end == len { rest.len() } else { (place.locate(end) - place.locate(start)) * size };
+    let tasks = blocks(0..len, TASK.next_multiple_of(unit)).map(|positions| {
+        let bytes = match positions.end {
+            end if end == len => rest.len(),
+            end => (place.locate(end) - place.locate(positions.start)) * size,
+        };
         let (output, later) = std::mem::take(&mut rest).split_at_mut(bytes);
         rest = later;
-        Task { positions: start..end, output }
+        Task { positions, output }
     });
-    let threads = parallel::threads_for(len.saturating_mul(chain.steps.len()), 8 * TASK);
+    let addresses = Addresses::new(place);
     parallel::for_each(
-        threads,
+        parallel::threads_for(len.saturating_mul(chain.steps.len()), 8 * TASK),
         tasks,
-        || Evaluator::new(chain),
-        |evaluator, task| {
-            let (mut position, origin) = (task.positions.start, place.locate(task.positions.start));
-            for Run { offset, len, .. } in place.runs(task.positions) {
-                let out = &mut task.output[(offset - origin) * size..][..len * size];
-                match chain.as_copy() {
-                    Some((source, layout)) => {
-                        let mut filled = 0;
-                        for run in layout.runs(position..position + len) {
-                            convert::copy(
-                                source.dtype,
-                                source.host_bytes(),
-                                run,
-                                &mut out[filled * size..],
-                            );
-                            filled += run.len;
-                        }
-                    }
-                    None => evaluator.store(position..position + len, out),
+        || (Evaluator::new(chain), Scratch::default()),
+        |(evaluator, scratch), Task { positions, output }| {
+            let (mut position, origin) = (positions.start, place.locate(positions.start));
+            if addresses.has_dense_rows() {
+                for Run { offset, len, .. } in addresses.layout.runs(positions) {
+                    evaluator.store(
+                        position..position + len,
+                        &mut output[(offset - origin) * size..][..len * size],
+                    );
+                    position += len;
                 }
-                position += len;
+                return;
+            }
+            for stretch in blocks(positions, BLOCK).flat_map(|block| addresses.stretches(block)) {
+                let values = scratch.resized(stretch.len() * size);
+                evaluator.store(position..position + stretch.len(), values);
+                convert::spread(dtype, values, stretch, origin, output);
+                position += stretch.len();
             }
         },
     );

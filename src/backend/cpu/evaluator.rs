@@ -8,6 +8,11 @@ use crate::{DType, op::Chain};
 /// Elements of each input that are located, or converted, at a time.
 pub(super) const BLOCK: usize = 1024;
 
+/// A range in parts of at most `len`.
+pub(super) fn blocks(all: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
+    all.clone().step_by(len).map(move |start| start..all.end.min(start + len))
+}
+
 /// One thread's state for one chain.
 pub(super) struct Evaluator<'a> {
     dtype: DType,
@@ -50,6 +55,9 @@ impl<'a> Evaluator<'a> {
     /// As [`Self::fill`], in the chain's own dtype.
     pub fn store(&mut self, positions: Range<usize>, out: &mut [u8]) {
         let (dtype, size) = (self.dtype, self.dtype.size());
+        if self.program.is_empty() {
+            return self.readers[0].copy(positions, out);
+        }
         if dtype == dtype.wide() {
             return self.fill(positions, out);
         }

@@ -2,7 +2,7 @@
 //!
 //! `scripts/fit_polynomials.py` derives the coefficients, which `shaders/ops/f32.wgsl` shares.
 
-use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_PI_4, LOG2_E};
 
 use ndarray::NdFloat as Float;
 
@@ -31,9 +31,16 @@ fn scale(x: f32, n: i32) -> f32 {
     x * power(n >> 1) * power(n.wrapping_sub(n >> 1))
 }
 
+/// `(exp(r) - 1) / r`, near zero.
 #[inline(always)]
-fn exp_near_zero<const FUSED: bool>(r: f32) -> f32 {
-    polynomial!(r; 1.0, 1.0, 0.5, 0.166_664_94, 0.041_666_13, 0.008_371_696, 0.001_395_535_4)
+fn exp_slope<const FUSED: bool>(r: f32) -> f32 {
+    polynomial!(r; 1.0, 0.5, 0.166_664_94, 0.041_666_13, 0.008_371_696, 0.001_395_535_4)
+}
+
+#[inline(always)]
+pub(super) fn expm1<const FUSED: bool>(x: f32) -> f32 {
+    let (near, far) = (x * exp_slope::<FUSED>(x), exp::<FUSED>(x) - 1.0);
+    if x.abs() < 0.34 { near } else { far }
 }
 
 #[inline(always)]
@@ -42,7 +49,10 @@ pub(super) fn exp<const FUSED: bool>(x: f32) -> f32 {
     let shifted = mul_add::<FUSED, _>(x, LOG2_E, ROUNDER);
     let n = shifted - ROUNDER;
     let r = mul_add::<FUSED, _>(n, -LN_2[1], mul_add::<FUSED, _>(n, -LN_2[0], x));
-    scale(exp_near_zero::<FUSED>(r), shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32)
+    scale(
+        mul_add::<FUSED, _>(r, exp_slope::<FUSED>(r), 1.0),
+        shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32,
+    )
 }
 
 /// A positive, finite number as `mantissa * 2^exponent`, with the mantissa near 1.
@@ -70,6 +80,37 @@ pub(super) fn log<const FUSED: bool>(x: f32) -> f32 {
     let positive = if x < f32::INFINITY { ordinary } else { x };
     let other = if x == 0.0 { f32::NEG_INFINITY } else { f32::NAN };
     if x > 0.0 { positive } else { other }
+}
+
+#[inline(always)]
+pub(super) fn log1p<const FUSED: bool>(x: f32) -> f32 {
+    // The second term makes up for what the sum has lost.
+    let sum = 1.0 + x;
+    let lost = if (x > -1.0) & (x < 1.0) { (x - (sum - 1.0)) / sum } else { 0.0 };
+    log::<FUSED>(sum) + lost
+}
+
+/// By Taylor's series, about 0 or about 1.
+#[inline(always)]
+pub(super) fn atan2<const FUSED: bool>(y: f32, x: f32) -> f32 {
+    let is_steep = y.abs() > x.abs();
+    let (less, more) = if is_steep { (x.abs(), y.abs()) } else { (y.abs(), x.abs()) };
+    let ratio = if less == more { f32::from(less != 0.0) } else { less / more };
+    let (r, start) = if ratio > 0.414_213_56 {
+        ((ratio - 1.0) / (ratio + 1.0), FRAC_PI_4)
+    } else {
+        (ratio, 0.0)
+    };
+    let angle = start
+        + r * polynomial!(r * r; 1.0, -1.0 / 3.0, 1.0 / 5.0, -1.0 / 7.0, 1.0 / 9.0, -1.0 / 11.0, 1.0 / 13.0);
+    let angle = if is_steep { 2.0 * FRAC_PI_4 - angle } else { angle };
+    (if x.is_sign_negative() { 4.0 * FRAC_PI_4 - angle } else { angle }).copysign(y)
+}
+
+/// The low 32 bits of a quotient of 32-bit integers. SIMD divides only floats, and f64 is exact enough.
+#[inline(always)]
+pub(super) fn floor_divide(a: f64, b: f64) -> u32 {
+    ((a / b).floor() + WIDE_ROUNDER).to_bits() as u32
 }
 
 /// The logarithm is taken in f64, since the exponent multiplies its error.
@@ -101,6 +142,9 @@ pub(super) fn pow<const FUSED: bool>(x: f32, y: f32) -> f32 {
 
 /// Past this, [`sin`] and [`cos`] lose accuracy, and the caller must use the standard library's.
 pub(super) const MAX_FAST_ANGLE: f32 = 1e7;
+
+/// Likewise for their quotient, which needs each to be exact near its zeros.
+pub(super) const MAX_FAST_TANGENT: f32 = 200.0;
 
 /// `sin(x + pi * half_turns)`, reduced in f64.
 #[inline(always)]

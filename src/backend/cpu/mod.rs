@@ -1,19 +1,25 @@
 //! The native back end: SIMD chosen at run time, on all cores, with no driver.
 
+mod addresses;
 mod convert;
 mod elementwise;
 mod evaluator;
 mod gather;
 mod interpreter;
+mod locate;
 mod math;
 mod matmul;
 mod normalize;
+mod panel;
 mod parallel;
 mod primitives;
 mod program;
 mod reader;
 mod reduce;
+mod scan;
+mod scatter;
 mod simd;
+mod sort;
 
 use std::sync::{
     Arc,
@@ -115,7 +121,7 @@ impl Cpu {
     fn count(&self, op: Op<'_>, output: &Storage) {
         let written = op.len() * output.dtype.size();
         let read = match op {
-            Op::Gather(gather) => written + 4 * gather.indices.layout.len(),
+            Op::Gather(gather) => written + 4 * gather.indices.layout.distinct(),
             _ => op.sources().map(|(source, layout)| layout.distinct() * source.dtype.size()).sum(),
         };
         self.counters.launches.add(1);
@@ -143,7 +149,11 @@ impl Backend for Cpu {
 
     fn supports(&self, op: Op<'_>) -> bool {
         match op {
-            Op::Elementwise(_) | Op::Reduce(_) | Op::Gather(_) => true,
+            Op::Elementwise(_) | Op::Reduce(_) | Op::Gather(_) | Op::Scatter(_) | Op::Sort(_) => {
+                true
+            }
+            Op::Scan(op) => scan::supports(op),
+            Op::Locate(op) => locate::supports(op),
             Op::Normalize(op) => normalize::supports(op),
             // A bias that stays pending is added on the way to whatever comes next.
             Op::Matmul(product) => product.dtype().is_float() && product.bias.is_none(),
@@ -161,6 +171,16 @@ impl Backend for Cpu {
             Op::Gather(op) => {
                 gather::run(op, output.host_bytes_mut());
                 "gather"
+            }
+            Op::Scatter(op) => scatter::run(op, output.host_bytes_mut()).map(|()| "scatter")?,
+            Op::Sort(op) => sort::run(op, output.host_bytes_mut()).map(|()| "sort")?,
+            Op::Scan(op) => {
+                scan::run(op, output.host_bytes_mut());
+                "scan"
+            }
+            Op::Locate(op) => {
+                locate::run(op, output.host_bytes_mut());
+                "locate"
             }
             Op::Normalize(op) => {
                 normalize::run(op, output.host_bytes_mut());

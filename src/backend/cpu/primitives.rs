@@ -33,6 +33,10 @@ pub(super) fn rule(primitive: Primitive, from: DType, to: DType) -> Rule {
         }
         Primitive::Select => lanes!(|a: u32, b: u32, c: u32| -> u32 { if a != 0 { b } else { c } }),
         Primitive::Rank => rank(from.wide()),
+        Primitive::Position => lanes!(|a: u32, b: i64| -> u32 {
+            let from_start = b.wrapping_add(if b < 0 { a.into() } else { 0 });
+            if (from_start as u64) < a.into() { from_start as u32 } else { u32::MAX }
+        }),
         Primitive::RandomLow => {
             lanes!(|a: u32, b: u32, c: u32| -> u32 { math::threefry(a, b, c)[0] })
         }
@@ -90,6 +94,7 @@ macro_rules! float_rules {
                 Sub => $a - $b,
                 Mul => $a * $b,
                 Div => $a / $b,
+                Fmod => $a % $b,
                 Minimum => if $a < $b || $a.is_nan() { $a } else { $b },
                 Maximum => if $a > $b || $a.is_nan() { $a } else { $b },
                 $($binary)*
@@ -99,7 +104,7 @@ macro_rules! float_rules {
 }
 
 macro_rules! integer_rules {
-    ($name:ident: $T:ty) => {
+    ($name:ident: $T:ty, $floor_divide:expr) => {
         rules! {
             $name: $T, |a, b|,
             unary {
@@ -112,6 +117,12 @@ macro_rules! integer_rules {
                 Mul => a.wrapping_mul(b),
                 Minimum => a.min(b),
                 Maximum => a.max(b),
+                FloorDivide => if b == 0 { 0 } else { $floor_divide(a, b) },
+                BitwiseAnd => a & b,
+                BitwiseOr => a | b,
+                BitwiseXor => a ^ b,
+                LeftShift => if (0..<$T>::BITS as $T).contains(&b) { a << b } else { 0 },
+                RightShift => if (0..<$T>::BITS as $T).contains(&b) { a >> b } else { a >> (<$T>::BITS - 1) >> 1 },
             }
         }
     };
@@ -127,16 +138,20 @@ float_rules! {
         Sin => a.sin(),
         Cos => a.cos(),
         Tanh => a.tanh(),
+        Tan => a.tan(),
+        Log1p => a.ln_1p(),
+        Expm1 => a.exp_m1(),
         Erf => libm::erf(a),
     }
     binary {
         Pow => a.powf(b),
+        Atan2 => a.atan2(b),
     }
 }
 
-integer_rules!(signed: i32);
-integer_rules!(unsigned: u32);
-integer_rules!(long: i64);
+integer_rules!(signed: i32, |a: i32, b: i32| math::floor_divide(a.into(), b.into()) as i32);
+integer_rules!(unsigned: u32, |a: u32, b: u32| math::floor_divide(a.into(), b.into()));
+integer_rules!(long: i64, |a: i64, b: i64| a.wrapping_div(b) - i64::from((a ^ b) < 0 && a.wrapping_rem(b) != 0));
 
 fn single<const FUSED: bool>(primitive: Primitive) -> Rule {
     match primitive {
@@ -144,12 +159,19 @@ fn single<const FUSED: bool>(primitive: Primitive) -> Rule {
         Primitive::Log => lanes!(|a: f32| -> f32 { math::log::<FUSED>(a) }),
         Primitive::Sin => |out, [a, ..]| {
             map_lanes!(out, |a: f32| -> f32 { math::sin::<FUSED>(a) });
-            redo_large_angles(out, a, f32::sin);
+            redo_large_angles(out, a, math::MAX_FAST_ANGLE, f32::sin);
         },
         Primitive::Cos => |out, [a, ..]| {
             map_lanes!(out, |a: f32| -> f32 { math::cos::<FUSED>(a) });
-            redo_large_angles(out, a, f32::cos);
+            redo_large_angles(out, a, math::MAX_FAST_ANGLE, f32::cos);
         },
+        Primitive::Tan => |out, [a, ..]| {
+            map_lanes!(out, |a: f32| -> f32 { math::sin::<FUSED>(a) / math::cos::<FUSED>(a) });
+            redo_large_angles(out, a, math::MAX_FAST_TANGENT, f32::tan);
+        },
+        Primitive::Log1p => lanes!(|a: f32| -> f32 { math::log1p::<FUSED>(a) }),
+        Primitive::Expm1 => lanes!(|a: f32| -> f32 { math::expm1::<FUSED>(a) }),
+        Primitive::Atan2 => lanes!(|a: f32, b: f32| -> f32 { math::atan2::<FUSED>(a, b) }),
         Primitive::Tanh => lanes!(|a: f32| -> f32 { math::tanh::<FUSED>(a) }),
         Primitive::Erf => lanes!(|a: f32| -> f32 { math::erf::<FUSED>(a) }),
         Primitive::Pow => lanes!(|a: f32, b: f32| -> f32 { math::pow::<FUSED>(a, b) }),
@@ -157,9 +179,9 @@ fn single<const FUSED: bool>(primitive: Primitive) -> Rule {
     }
 }
 
-fn redo_large_angles(out: &mut [u8], angles: &[u8], exact: fn(f32) -> f32) {
+fn redo_large_angles(out: &mut [u8], angles: &[u8], most: f32, exact: fn(f32) -> f32) {
     let angles: &[f32] = cast_slice(angles);
-    let is_large = |angle: f32| angle.abs() > math::MAX_FAST_ANGLE;
+    let is_large = |angle: f32| angle.abs() > most;
     if angles.iter().fold(false, |any, &angle| any | is_large(angle)) {
         let results = bytemuck::cast_slice_mut::<u8, f32>(out).iter_mut().zip(angles);
         results

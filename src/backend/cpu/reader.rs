@@ -4,7 +4,12 @@ use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
 
-use super::{convert, simd::Scratch};
+use super::{
+    addresses::{Addresses, Stretch},
+    convert,
+    panel::{self, Panel},
+    simd::Scratch,
+};
 use crate::{
     DType,
     layout::{Layout, Run},
@@ -15,18 +20,27 @@ use crate::{
 pub(super) struct Reader<'a> {
     /// `None` for the counter.
     storage: Option<&'a Storage>,
-    /// On as few axes as this input alone needs.
-    layout: Layout,
+    addresses: Addresses,
+    panel: Option<Panel>,
     dtype: DType,
     converted: Scratch,
 }
 
+/// As [`convert::copy`] and [`convert::widen`].
+type Transfer = fn(DType, &[u8], Stretch<'_>, &mut [u8]);
+
 impl<'a> Reader<'a> {
     pub fn new(Input { storage, layout }: &'a Input) -> Self {
+        Self::of(storage.as_deref(), layout)
+    }
+
+    pub fn of(storage: Option<&'a Storage>, layout: &Layout) -> Self {
+        let addresses = Addresses::new(layout);
         Self {
-            storage: storage.as_deref(),
-            layout: layout.coalesced(),
-            dtype: storage.as_ref().map_or(DType::U32, |storage| storage.dtype),
+            storage,
+            panel: panel::suits(&addresses.layout).then(Panel::default),
+            addresses,
+            dtype: storage.map_or(DType::U32, |storage| storage.dtype),
             converted: Scratch::default(),
         }
     }
@@ -45,20 +59,35 @@ impl<'a> Reader<'a> {
     }
 
     /// Writes the values at some positions to `out`.
-    pub fn fill(&self, positions: Range<usize>, mut out: &mut [u8]) {
-        for run in self.layout.runs(positions) {
-            let (part, rest) = out.split_at_mut(run.len * self.dtype.wide().size());
-            match self.storage {
-                Some(storage) => convert::widen(self.dtype, storage.host_bytes(), run, part),
-                None => count(run, cast_slice_mut(part)),
+    pub fn fill(&mut self, positions: Range<usize>, out: &mut [u8]) {
+        self.read(positions, convert::widen, self.dtype.wide().size(), out);
+    }
+
+    /// Likewise their bits, as they are stored.
+    pub fn copy(&mut self, positions: Range<usize>, out: &mut [u8]) {
+        self.read(positions, convert::copy, self.dtype.size(), out);
+    }
+
+    fn read(&mut self, positions: Range<usize>, transfer: Transfer, size: usize, out: &mut [u8]) {
+        let (first, mut done) = (positions.start, 0);
+        for stretch in self.addresses.stretches(positions) {
+            let (len, out) = (stretch.len(), &mut out[done * size..]);
+            match (self.storage, &mut self.panel) {
+                (Some(storage), Some(panel)) => {
+                    let (rows, offset) = panel.with(first + done, storage, &self.addresses.layout);
+                    transfer(self.dtype, rows, Stretch::Run(Run { offset, stride: 1, len }), out);
+                }
+                (Some(storage), None) => transfer(self.dtype, storage.host_bytes(), stretch, out),
+                (None, _) => stretch
+                    .zip(cast_slice_mut::<u8, u32>(out).iter_mut(), |out, at| *out = at as u32),
             }
-            out = rest;
+            done += len;
         }
     }
 
     /// The memory that these positions start with, as far as it is dense.
     pub fn stored(&self, positions: Range<usize>) -> &'a [u8] {
-        let run = match &self.layout {
+        let run = match &self.addresses.layout {
             Layout { strides, offset, .. } if strides[..] == [1] => {
                 Some(Run { offset: offset + positions.start, stride: 1, len: positions.len() })
             }
@@ -68,11 +97,5 @@ impl<'a> Reader<'a> {
         self.storage.zip(run).map_or(&[], |(storage, run)| {
             &storage.host_bytes()[run.offset * size..][..run.len * size]
         })
-    }
-}
-
-fn count(run: Run, out: &mut [u32]) {
-    for (index, out) in out.iter_mut().enumerate() {
-        *out = (run.offset + index * run.stride) as u32;
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::{
-    evaluator::{BLOCK, Evaluator},
+    evaluator::{BLOCK, Evaluator, blocks},
     parallel, simd,
 };
 use crate::{
@@ -46,9 +46,10 @@ pub(super) fn run(
         columns: chain.shape[axis + 1..].iter().product(),
     };
     macro_rules! of {
-        ($T:ty, $zero:expr, $add:expr, $lowest:expr, $highest:expr, $is_nan:expr) => {
+        ($T:ty, $add:expr, $multiply:expr, $lowest:expr, $highest:expr, $is_nan:expr) => {
             match reduction {
-                Reduction::Sum => pass.run::<$T>($zero, $add, output),
+                Reduction::Sum => pass.run::<$T>(0 as $T, $add, output),
+                Reduction::Product => pass.run::<$T>(1 as $T, $multiply, output),
                 Reduction::Max => {
                     pass.run($lowest, |a: $T, b| if a > b || $is_nan(a) { a } else { b }, output)
                 }
@@ -59,11 +60,15 @@ pub(super) fn run(
         };
     }
     match chain.dtype() {
-        DType::F32 => of!(f32, 0.0, |a, b| a + b, f32::NEG_INFINITY, f32::INFINITY, f32::is_nan),
-        DType::F64 => of!(f64, 0.0, |a, b| a + b, f64::NEG_INFINITY, f64::INFINITY, f64::is_nan),
-        DType::I32 => of!(i32, 0, i32::wrapping_add, i32::MIN, i32::MAX, |_| false),
-        DType::I64 => of!(i64, 0, i64::wrapping_add, i64::MIN, i64::MAX, |_| false),
-        _ => of!(u32, 0, u32::wrapping_add, u32::MIN, u32::MAX, |_| false),
+        DType::F32 => {
+            of!(f32, |a, b| a + b, |a, b| a * b, f32::NEG_INFINITY, f32::INFINITY, f32::is_nan)
+        }
+        DType::F64 => {
+            of!(f64, |a, b| a + b, |a, b| a * b, f64::NEG_INFINITY, f64::INFINITY, f64::is_nan)
+        }
+        DType::I32 => of!(i32, i32::wrapping_add, i32::wrapping_mul, i32::MIN, i32::MAX, |_| false),
+        DType::I64 => of!(i64, i64::wrapping_add, i64::wrapping_mul, i64::MIN, i64::MAX, |_| false),
+        _ => of!(u32, u32::wrapping_add, u32::wrapping_mul, u32::MIN, u32::MAX, |_| false),
     }
 }
 
@@ -207,8 +212,4 @@ impl Pass<'_> {
             }
         }
     }
-}
-
-fn blocks(all: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
-    all.clone().step_by(len).map(move |start| start..all.end.min(start + len))
 }

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use bytemuck::{Pod, Zeroable};
+use half::{f16, slice::HalfFloatSliceExt};
 use pulp::{Arch, Simd, WithSimd};
 
 /// The best that the CPU has, unless `ANYGPU_SIMD` asks for less.
@@ -38,6 +39,67 @@ pub(super) fn dispatch<Op: WithSimd>(op: Op) -> Op::Output {
 #[inline(always)]
 pub(super) fn vectorize<R>(work: impl FnOnce() -> R) -> R {
     dispatch(work)
+}
+
+/// As [`dispatch`] with AVX2, where [`eight_halves`] is one instruction. `None` on other CPUs.
+pub(super) fn dispatch_with_halves<Op: WithSimd>(op: Op) -> Option<Op::Output> {
+    #[cfg(target_arch = "x86_64")]
+    if has_fma() && std::is_x86_feature_detected!("f16c") {
+        #[target_feature(enable = "avx2,fma,f16c")]
+        fn run<Op: WithSimd>(op: Op, simd: pulp::x86::V3) -> Op::Output {
+            op.with_simd(simd)
+        }
+        // SAFETY: the CPU has F16C, and `V3` vouches for the rest.
+        return pulp::x86::V3::try_new().map(|simd| unsafe { run(op, simd) });
+    }
+    drop(op);
+    None
+}
+
+/// # Safety
+///
+/// Only within [`dispatch_with_halves`].
+#[inline(always)]
+pub(super) unsafe fn eight_halves(halves: [f16; 8]) -> [f32; 8] {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: that has seen that the CPU has F16C.
+    return bytemuck::cast(unsafe { std::arch::x86_64::_mm256_cvtph_ps(bytemuck::cast(halves)) });
+    #[cfg(not(target_arch = "x86_64"))]
+    halves.map(f16::to_f32)
+}
+
+/// On x86, `half` makes a call for every eight values.
+pub(super) fn widen_halves(halves: &[f16], out: &mut [f32]) {
+    struct Widen<'a>(&'a [[f16; 8]], &'a mut [[f32; 8]]);
+    impl WithSimd for Widen<'_> {
+        type Output = usize;
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, _: S) -> usize {
+            for (&halves, out) in self.0.iter().zip(self.1) {
+                // SAFETY: this is dispatched just below.
+                *out = unsafe { eight_halves(halves) };
+            }
+            8 * self.0.len()
+        }
+    }
+    let done =
+        dispatch_with_halves(Widen(halves.as_chunks().0, out.as_chunks_mut().0)).unwrap_or(0);
+    halves[done..].convert_to_f32_slice(&mut out[done..]);
+}
+
+/// The compiler would move sixteen 32-bit values one by one.
+#[inline(always)]
+pub(super) fn transpose<T: Pod>(rows: [[T; 4]; 4]) -> [[T; 4]; 4] {
+    #[cfg(target_arch = "x86_64")]
+    if let Ok::<[std::arch::x86_64::__m128; 4], _>([mut a, mut b, mut c, mut d]) =
+        bytemuck::try_cast(rows)
+    {
+        // SAFETY: SSE is part of x86-64.
+        unsafe { std::arch::x86_64::_MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d) };
+        return bytemuck::cast([a, b, c, d]);
+    }
+    let column = |j: usize| [rows[0][j], rows[1][j], rows[2][j], rows[3][j]];
+    [column(0), column(1), column(2), column(3)]
 }
 
 pub(super) fn has_fma() -> bool {

@@ -7,6 +7,7 @@ mod matmul;
 mod memory;
 mod planner;
 mod probes;
+mod sort;
 pub(crate) mod staging;
 mod stream;
 mod teams;
@@ -32,7 +33,7 @@ use self::{
 use super::{Argument, Backend, Engine, Exchange, KernelName, Part, Route, tuning::Tuning};
 use crate::{
     DType, DeviceInfo, Error, Result,
-    op::Op,
+    op::{Op, Repeats},
     shader::{
         Doubles, Origin, Shader, ShaderCache, SlotKind,
         builtin::{Builtin, Halves},
@@ -229,6 +230,10 @@ impl Backend for Gpu {
     fn supports(&self, op: Op<'_>) -> bool {
         match op {
             Op::Elementwise(_) | Op::Reduce(_) | Op::Gather(_) => true,
+            Op::Scatter(op) => op.repeats == Repeats::Absent,
+            Op::Scan(op) => self.can_scan(op),
+            Op::Sort(op) => self.can_sort(op),
+            Op::Locate(_) => false,
             Op::Normalize(op) => self.can_normalize(op),
             Op::Matmul(product) => self.can_multiply(product),
         }
@@ -241,6 +246,10 @@ impl Backend for Gpu {
                 Op::Elementwise(op) => self.elementwise(op, output),
                 Op::Reduce(op) => self.reduce(op, output),
                 Op::Gather(op) => self.gather(op, output),
+                Op::Scatter(op) => self.scatter(op, output),
+                Op::Scan(op) => self.scan(op, output),
+                Op::Sort(op) => self.sort(op, output),
+                Op::Locate(_) => unreachable!("it is not supported"),
                 Op::Normalize(op) => self.normalize(op, output),
                 Op::Matmul(product) => self.multiply(product, output),
             };
@@ -249,6 +258,10 @@ impl Backend for Gpu {
                 return outcome;
             }
         }
+    }
+
+    fn longest_scan(&self, rows: usize) -> usize {
+        self.scan_chunk(rows)
     }
 
     fn dispatch(

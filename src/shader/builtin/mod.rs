@@ -4,6 +4,7 @@ mod accessor;
 mod formula;
 mod matmul;
 mod prelude;
+mod sort;
 mod tiles;
 mod walk;
 
@@ -11,6 +12,7 @@ use self::prelude::Prelude;
 pub(crate) use self::{
     accessor::Access,
     matmul::{MatmulForm, MatmulKernel, MatmulOperand, Thin},
+    sort::{SortKernel, SortPass},
     tiles::{Staging, Tiles},
     walk::{Role, RowPass, WalkKernel},
 };
@@ -25,6 +27,7 @@ use crate::{DType, Result};
 pub(crate) enum Builtin {
     Walk(WalkKernel),
     Matmul(MatmulKernel),
+    Sort(SortKernel),
 }
 
 /// How f16 is converted to and from f32.
@@ -46,6 +49,7 @@ impl Builtin {
         match self {
             Self::Walk(kernel) => kernel.role.name(),
             Self::Matmul(kernel) => kernel.form.name(),
+            Self::Sort(_) => "sort",
         }
     }
 
@@ -54,6 +58,7 @@ impl Builtin {
         match self {
             Self::Walk(kernel) => kernel.formula().computes(dtype),
             Self::Matmul(kernel) => kernel.dtype == dtype,
+            Self::Sort(_) => false,
         }
     }
 
@@ -76,10 +81,12 @@ impl Builtin {
         let mut templates = match self {
             Self::Walk(kernel) => kernel.declare(&mut prelude),
             Self::Matmul(kernel) => kernel.declare(&mut prelude),
+            Self::Sort(kernel) => kernel.declare(&mut prelude),
         };
         templates.extend([
             template!("ops/f32"),
             template!("ops/integer"),
+            template!("ops/bits"),
             template!("ops/encoding"),
             template!("ops/random"),
             match halves {
@@ -115,6 +122,7 @@ mod tests {
             Role::Elementwise,
             Role::Transpose,
             Role::Gather,
+            Role::Scan { values: 1, packs: 2, has_keys: true },
             Role::Reduce { reduction, terms: 1, along_columns, in_flight: 4, accumulate: true },
             rows(RowFormula::Softmax { is_logarithm: true }, RowPass::Held),
             rows(RowFormula::Standardize { is_centred: true }, RowPass::WriteParts),
@@ -162,7 +170,9 @@ mod tests {
     /// Unrolling is only an optimisation: each template is valid as it is written, too.
     #[test]
     fn every_template_validates_with_a_default_prelude() {
-        for builtin in walks().chain(products()) {
+        let sort = |pass| Builtin::Sort(SortKernel { pass, workgroup: 64 });
+        let sorts = [SortPass::Tiles, SortPass::Merge { each: 8 }].map(sort);
+        for builtin in walks().chain(products()).chain(sorts) {
             let shader = builtin.shader(String::new(), Halves::Native).unwrap();
             assert!(!shader.source.text.contains("// unroll"));
             let (prelude, templates) = builtin.parts(Halves::Integer);

@@ -27,6 +27,13 @@ pub(crate) enum Role {
     Elementwise,
     Transpose,
     Gather,
+    Scatter,
+    /// `values` is the last step, of which a lane holds `packs`.
+    Scan {
+        values: usize,
+        packs: u32,
+        has_keys: bool,
+    },
     /// `terms` is the step that is combined.
     Reduce {
         reduction: Reduction,
@@ -78,6 +85,8 @@ impl Role {
             Self::Elementwise => "elementwise",
             Self::Transpose => "transpose",
             Self::Gather => "gather",
+            Self::Scatter => "scatter",
+            Self::Scan { .. } => "scan",
             Self::Reduce { .. } => "reduce",
             Self::Normalize { .. } => "normalize",
         }
@@ -86,7 +95,9 @@ impl Role {
     /// The step whose values the kernel works on, if it does more than store the last one's.
     pub fn middle(self) -> Option<usize> {
         match self {
-            Self::Reduce { terms: step, .. } | Self::Normalize { values: step, .. } => Some(step),
+            Self::Reduce { terms: step, .. }
+            | Self::Normalize { values: step, .. }
+            | Self::Scan { values: step, .. } => Some(step),
             _ => None,
         }
     }
@@ -111,7 +122,14 @@ impl WalkKernel {
         match self.role {
             Role::Elementwise => templates.push(template!("elementwise")),
             Role::Transpose => templates.push(template!("transpose")),
-            Role::Gather => {
+            Role::Scan { packs, has_keys, .. } => {
+                declare_reduction(prelude, Reduction::Sum, dtype);
+                declare_key(prelude, has_keys);
+                prelude.constant("PACKS", packs);
+                prelude.constant("LANE_TOTALS", if self.has_lanes { self.workgroup } else { 1 });
+                templates.push(template!("scan"));
+            }
+            Role::Gather | Role::Scatter => {
                 prelude.storage("indices", "read", "u32");
                 templates.push(template!("gather"));
             }
@@ -133,7 +151,7 @@ impl WalkKernel {
                 templates.push(declare_pass(prelude, pass));
             }
         }
-        if self.role.middle().is_some() {
+        if matches!(self.role, Role::Reduce { .. } | Role::Normalize { .. }) {
             templates.extend(prelude.across(self.has_lanes));
         }
         let has_extra = prelude.buffers() > 1 + formula.buffers();
@@ -149,6 +167,7 @@ impl WalkKernel {
 fn declare_reduction(prelude: &mut Prelude, reduction: Reduction, dtype: DType) {
     let (identity, combine) = match reduction {
         Reduction::Sum => ("Value".to_owned(), Primitive::Add),
+        Reduction::Product => (format!("one_{dtype}"), Primitive::Mul),
         Reduction::Max => (format!("lowest_{dtype}"), Primitive::Maximum),
         Reduction::Min => (format!("highest_{dtype}"), Primitive::Minimum),
     };
@@ -157,6 +176,14 @@ fn declare_reduction(prelude: &mut Prelude, reduction: Reduction, dtype: DType) 
         "fn combine(a: Value, b: Value) -> Value {{ return {}_{dtype}(a, b); }}",
         combine.name()
     ));
+}
+
+fn declare_key(prelude: &mut Prelude, has_keys: bool) {
+    if has_keys {
+        prelude.storage("keys", "read", "u32");
+    }
+    let key = if has_keys { "keys[address(params.views[VIEWS - 1u], row, column)]" } else { "0u" };
+    prelude.line(format_args!("fn key(row: vec4<u32>, column: u32) -> u32 {{ return {key}; }}"));
 }
 
 fn declare_formula(prelude: &mut Prelude, formula: RowFormula) -> &'static str {

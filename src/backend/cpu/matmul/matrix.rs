@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::real::Real;
 use crate::{
-    DType,
-    backend::cpu::{convert, simd::Scratch},
+    DType, Element,
+    backend::cpu::{addresses::Stretch, convert, panel, simd::Scratch},
     layout::Run,
     op::View,
 };
@@ -71,7 +71,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// The rows where they lie, if they need no conversion.
-    pub fn as_dense<T: Real>(self) -> Option<Dense<'a, T>> {
+    pub fn as_dense<T: Element + Pod>(self) -> Option<Dense<'a, T>> {
         (self.dtype == T::DTYPE && (self.column_stride == 1 || self.columns == 1)).then(|| Dense {
             values: &cast_slice(self.bytes)[self.offset..],
             stride: self.row_stride,
@@ -90,27 +90,11 @@ impl<'a> Matrix<'a> {
 
     /// Writes the rows to `out`, `stride` apart.
     pub fn copy_to<T: Real>(self, out: &mut [T], stride: usize) {
-        let Some(columns) = self.transposed().as_dense::<T>().filter(|_| self.column_stride != 1)
-        else {
-            return self.convert_to(out, stride);
-        };
-        let (full_rows, full_columns) = (self.rows / 4 * 4, self.columns / 4 * 4);
-        for j in (0..full_columns).step_by(4) {
-            let [a, b, c, d] = [j, j + 1, j + 2, j + 3].map(|j| columns.row(j).as_chunks::<4>().0);
-            for (i, (((a, b), c), d)) in a.iter().zip(b).zip(c).zip(d).enumerate() {
-                let out = &mut out[4 * i * stride + j..][..3 * stride + 4];
-                for (row, values) in T::transpose([*a, *b, *c, *d]).iter().enumerate() {
-                    out[row * stride..][..4].copy_from_slice(values);
-                }
+        match self.transposed().as_dense::<T>().filter(|_| self.column_stride != 1) {
+            Some(columns) => {
+                panel::turn(columns.values, columns.stride, [self.rows, self.columns], out, stride)
             }
-        }
-        if full_columns < self.columns {
-            self.block(0..full_rows, full_columns..self.columns)
-                .convert_to(&mut out[full_columns..], stride);
-        }
-        if full_rows < self.rows {
-            self.block(full_rows..self.rows, 0..self.columns)
-                .convert_to(&mut out[full_rows * stride..], stride);
+            None => self.convert_to(out, stride),
         }
     }
 
@@ -121,7 +105,12 @@ impl<'a> Matrix<'a> {
                 stride: self.column_stride,
                 len: self.columns,
             };
-            convert::widen(self.dtype, self.bytes, run, cast_slice_mut(&mut out[row * stride..]));
+            convert::widen(
+                self.dtype,
+                self.bytes,
+                Stretch::Run(run),
+                cast_slice_mut(&mut out[row * stride..]),
+            );
         }
     }
 }

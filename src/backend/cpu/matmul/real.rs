@@ -21,12 +21,6 @@ pub(super) trait Real:
     fn sum<S: Simd>(simd: S, vector: Self::Vector<S>) -> Self;
 
     #[inline(always)]
-    fn transpose(rows: [[Self; 4]; 4]) -> [[Self; 4]; 4] {
-        let column = |j: usize| [rows[0][j], rows[1][j], rows[2][j], rows[3][j]];
-        [column(0), column(1), column(2), column(3)]
-    }
-
-    #[inline(always)]
     fn lanes<S: Simd>() -> usize {
         size_of::<Self::Vector<S>>() / size_of::<Self>()
     }
@@ -76,14 +70,4 @@ impl Real for f64 {
 
 impl Real for f32 {
     arithmetic!(f32s, splat_f32s, add_f32s, mul_add_e_f32s, reduce_sum_f32s);
-
-    /// The compiler would move the sixteen values one by one.
-    #[cfg(target_arch = "x86_64")]
-    #[inline(always)]
-    fn transpose(rows: [[f32; 4]; 4]) -> [[f32; 4]; 4] {
-        let [mut a, mut b, mut c, mut d]: [std::arch::x86_64::__m128; 4] = bytemuck::cast(rows);
-        // SAFETY: SSE is part of x86-64.
-        unsafe { std::arch::x86_64::_MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d) };
-        bytemuck::cast([a, b, c, d])
-    }
 }

@@ -4,7 +4,7 @@ use super::{Gpu, LIGHT_CHAIN, Operand, Walk, instructions};
 use crate::{
     Result,
     backend::KernelName,
-    layout::Dims,
+    layout::with_last,
     op::{Chain, Elementwise},
     shader::builtin::Role,
     storage::Storage,
@@ -28,7 +28,7 @@ impl Gpu {
             return self.walk(&Walk::new(self, chain, output, Role::Elementwise, None));
         };
         let (mut chain, last) = (chain.clone(), place.rank() - 1);
-        let order: Dims = (0..=last).filter(|&axis| axis != dense).chain([dense]).collect();
+        let order = with_last(last + 1, dense);
         chain.permute(&order);
         let output = Operand::new(output, place.select_axes(order));
         let mut walk = Walk::new(self, &chain, output, Role::Transpose, Some(last - 1));

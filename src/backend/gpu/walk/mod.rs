@@ -1,9 +1,10 @@
 //! Launches the kernels that take in a chain, which are built on `shaders/walk.wgsl`.
 
 mod elementwise;
-mod gather;
+mod indexed;
 mod normalize;
 mod reduce;
+mod scan;
 
 use bytemuck::{Pod, Zeroable, bytes_of};
 use smallvec::SmallVec;
@@ -17,7 +18,7 @@ use super::{
 use crate::{
     DType, Result,
     backend::KernelName,
-    layout::Dims,
+    layout::{Dims, Layout},
     op::{Chain, Class, Step},
     shader::{
         Doubles,
@@ -144,7 +145,7 @@ impl<'a> Walk<'a> {
 
     /// How many values of the chain a piece computes.
     fn values(&self, shape: &[usize]) -> usize {
-        let picked = self.axis.filter(|_| self.role == Role::Gather);
+        let picked = self.axis.filter(|_| matches!(self.role, Role::Gather | Role::Scatter));
         (0..shape.len()).filter(|&axis| Some(axis) != picked).map(|axis| shape[axis]).product()
     }
 
@@ -165,6 +166,7 @@ impl<'a> Walk<'a> {
             operands.iter().map(|operand| operand.bytes_for(values)).sum()
         };
         let (first, results) = (read(first, values), output.layout.distinct());
+        let results = if role == Role::Scatter { values } else { results };
         let written = (results * output.element_bytes()) as u64;
         match role {
             Role::Reduce { accumulate, .. } => {
@@ -183,8 +185,9 @@ impl<'a> Walk<'a> {
 impl Gpu {
     /// The sizes of the pieces that a walk is cut into.
     fn tile(&self, walk: &Walk<'_>) -> Dims {
-        // A row that is normalised has to be seen whole.
-        let whole = walk.axis.filter(|_| matches!(walk.role, Role::Normalize { .. }));
+        // A row that is normalised or scanned has to be seen whole.
+        let whole =
+            walk.axis.filter(|_| matches!(walk.role, Role::Normalize { .. } | Role::Scan { .. }));
         let own = walk.axis.filter(|_| whole.is_none());
         let is_reduction = matches!(walk.role, Role::Reduce { .. });
         let max_workgroups = (self.stream.info.limits.max_workgroups[0] as usize).min(1 << 22);
@@ -206,6 +209,11 @@ impl Gpu {
             }
         };
         Planner { whole, ..self.planner }.tile(&walk.operands, too_long)
+    }
+
+    /// Whether a window holds the elements along one axis.
+    fn holds_line(&self, dtype: DType, layout: &Layout, axis: usize) -> bool {
+        (layout.shape[axis] - 1) * layout.strides[axis] < self.planner.max_span(dtype.size())
     }
 
     fn walk(&self, walk: &Walk<'_>) -> Result<KernelName> {

@@ -68,17 +68,12 @@ impl Gpu {
                 .min(limits.max_workgroups[1] as usize);
         }
 
-        let row_fits = |bytes: usize, layout: &Layout| {
-            let stride = layout.strides[layout.rank() - 1];
-            (columns - 1) * stride < self.planner.max_span(bytes)
-        };
+        let row_fits = |dtype, layout: &Layout| self.holds_line(dtype, layout, layout.rank() - 1);
         let is_possible = op.chain.dtype().wide() == DType::F32
             && buffers <= limits.max_bindings as usize
             && chunks(teams).div_ceil(teams.parts) <= MAX_CHUNKS
-            && row_fits(op.chain.dtype().size(), &op.place)
-            && Op::Normalize(op)
-                .sources()
-                .all(|(source, layout)| row_fits(source.dtype.size(), layout));
+            && row_fits(op.chain.dtype(), &op.place)
+            && Op::Normalize(op).sources().all(|(source, layout)| row_fits(source.dtype, layout));
         is_possible.then_some(Plan { teams, held, is_one_chunk: chunks(teams) == 1 })
     }
 

@@ -1,0 +1,119 @@
+//! Users' indices: counted from the start, and checked on the device.
+
+use super::{Tensor, checked_len};
+use crate::{
+    DType, Error, Result,
+    layout::{Dims, broadcast_shapes},
+    op::{Primitive, Reduction},
+    storage::{Check, HostBuffer},
+};
+
+/// The position that no axis has.
+pub(super) const NOWHERE: u32 = u32::MAX;
+
+/// What a negative index means.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Negatives {
+    FromEnd,
+    Refused,
+}
+
+impl Tensor {
+    /// Indices into one of this tensor's axes, as [`Self::positions`].
+    pub(super) fn positions_along(
+        &self,
+        op: &'static str,
+        indices: &Self,
+        axis: usize,
+    ) -> Result<Self> {
+        self.device().check_same(indices.device(), op)?;
+        let size = self.shape()[axis];
+        if !indices.is_empty() && !(1..=NOWHERE as usize).contains(&size) {
+            let reason =
+                format!("axis {axis} has {size} entries to index; it needs 1 to {NOWHERE}");
+            return Err(Error::shape(op, self.shape(), reason));
+        }
+        indices.positions(op, size, Negatives::FromEnd)
+    }
+
+    /// These indices as u32, or [`NOWHERE`] if out of range. That is an error in all that uses them.
+    pub(super) fn positions(
+        &self,
+        op: &'static str,
+        size: usize,
+        negatives: Negatives,
+    ) -> Result<Self> {
+        if !self.dtype().is_integer() {
+            return Err(Error::dtype(
+                op,
+                self.dtype(),
+                "indices must be integers; convert with `cast(DType::I64)`",
+            ));
+        }
+        if self.is_empty() {
+            return Ok(self.cast(DType::U32));
+        }
+        let bound = u32::try_from(size)
+            .map_err(|_| Error::argument(op, format!("{size} is past the limit of {NOWHERE}")))?;
+        // Both kernels below read these, and each converts them for itself.
+        let given = self.without_repeats().eval()?;
+        let operands = [Self::full(&[], bound, self.device())?, given.cast(DType::I64)];
+        let positions = Self::record(op, Primitive::Position, operands, DType::U32)?.eval()?;
+
+        // Wrapping moves the valid indices to the bottom of i64, and every other above them.
+        let valid =
+            if negatives == Negatives::FromEnd { -i64::from(bound) } else { 0 }..bound.into();
+        let shift = i64::MIN - valid.start;
+        let all: Vec<_> = (0..self.ndim()).collect();
+        let greatest = (given.cast(DType::I64) + shift).reduce(
+            "check of indices",
+            Reduction::Max,
+            &all,
+            DType::I64,
+        )?;
+        let checked = positions.provided(&greatest, move |values| {
+            match values.into_vec::<i64>()[0].wrapping_sub(shift) {
+                index if valid.contains(&index) => Ok(()),
+                index if negatives == Negatives::FromEnd => {
+                    Err(Error::IndexOutOfRange { op, index, size })
+                }
+                index => Err(Error::argument(
+                    op,
+                    format!("the value {index} is out of range; use 0..{size}, or a larger count"),
+                )),
+            }
+        })?;
+        checked.broadcast_to(self.shape())
+    }
+
+    /// This tensor, whose values and all that come of them stand only if `judge` passes the evidence.
+    /// That is read along with them, so nothing waits here.
+    pub(super) fn provided(
+        mut self,
+        evidence: &Self,
+        judge: impl Fn(HostBuffer) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let checks = self.device().engine().defer(Check::new(evidence.stored()?.storage, judge))?;
+        self.storage_mut()?.checks.inherit(&checks);
+        Ok(self)
+    }
+
+    /// The shape of this tensor and its indices together. The other axes broadcast.
+    pub(super) fn shape_with_indices(
+        &self,
+        op: &'static str,
+        indices: &Self,
+        axis: usize,
+    ) -> Result<Dims> {
+        let mut own = self.layout.shape.clone();
+        own[axis] = 1;
+        let shape =
+            broadcast_shapes(&own, indices.shape()).filter(|_| indices.ndim() == self.ndim());
+        let reason = format!(
+            "the indices need as many axes, which but for axis {axis} must broadcast; use `expand_dims`"
+        );
+        let shape =
+            shape.ok_or_else(|| Error::shapes(op, self.shape(), indices.shape(), reason))?;
+        checked_len(op, &shape).map(|_| shape)
+    }
+}

@@ -1,0 +1,184 @@
+//! Tensors made of others, or of one several times.
+
+use std::borrow::Borrow;
+
+use super::{Tensor, checked_len};
+use crate::{
+    Element, Error, Result,
+    layout::{Dims, Layout},
+};
+
+impl Tensor {
+    /// Joins tensors along an axis. Their other axes are equal.
+    ///
+    /// ```
+    /// use anygpu::{DType, Device, Tensor};
+    ///
+    /// let x = Tensor::arange(0..2, DType::I32, &Device::auto())?;
+    /// assert_eq!(Tensor::concatenate(&[&x, &(&x + 5)], 0)?.to_vec::<i32>()?, [0, 1, 5, 6]);
+    /// # Ok::<(), anygpu::Error>(())
+    /// ```
+    pub fn concatenate(tensors: &[impl Borrow<Self>], axis: isize) -> Result<Self> {
+        const OP: &str = "concatenate";
+        let first = first_of(OP, tensors)?;
+        let axis = first.axis(OP, axis)?;
+        let mut shape = Dims::from(first.shape());
+        shape[axis] = 0;
+        for tensor in tensors.iter().map(Borrow::borrow) {
+            first.check_alike(OP, tensor)?;
+            if tensor.ndim() != shape.len()
+                || (0..shape.len())
+                    .any(|other| other != axis && tensor.shape()[other] != shape[other])
+            {
+                return Err(Error::shapes(
+                    OP,
+                    first.shape(),
+                    tensor.shape(),
+                    format!("only axis {axis} may differ; reshape one, or join along another"),
+                ));
+            }
+            shape[axis] = shape[axis].saturating_add(tensor.shape()[axis]);
+        }
+        let engine = first.device().engine();
+        let mut output = engine.allocate(first.dtype(), checked_len(OP, &shape)?)?;
+        let mut start = 0;
+        for tensor in tensors.iter().map(Borrow::borrow) {
+            let part = start..start + tensor.shape()[axis];
+            start = part.end;
+            engine.write(
+                tensor.chain()?,
+                &mut output,
+                Layout::contiguous(&shape).slice(axis, part),
+            )?;
+        }
+        Ok(Self::from_storage(output, &shape, first.device()))
+    }
+
+    /// Joins tensors of one shape along a new axis.
+    pub fn stack(tensors: &[impl Borrow<Self>], axis: isize) -> Result<Self> {
+        let first = first_of("stack", tensors)?;
+        first.axis_among("stack", axis, first.ndim() + 1)?;
+        let expanded = tensors.iter().map(Borrow::borrow).map(|tensor| {
+            first.check_alike("stack", tensor)?;
+            if tensor.shape() != first.shape() {
+                return Err(Error::shapes(
+                    "stack",
+                    first.shape(),
+                    tensor.shape(),
+                    "they must be equal; use `concatenate` to join along an axis",
+                ));
+            }
+            tensor.expand_dims(axis)
+        });
+        Self::concatenate(&expanded.collect::<Result<Vec<_>>>()?, axis)
+    }
+
+    /// With `value` before and after each axis, as often as that axis's pair says.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![1, 2], &[2], &device)?;
+    /// assert_eq!(x.pad(&[(1, 2)], 9)?.to_vec::<i32>()?, [9, 1, 2, 9, 9]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn pad(&self, widths: &[(usize, usize)], value: impl Element) -> Result<Self> {
+        if widths.len() != self.ndim() {
+            let reason =
+                format!("got {} pairs; give one for each axis, (0, 0) to leave it", widths.len());
+            return Err(Error::shape("pad", self.shape(), reason));
+        }
+        let grown = |(size, &(before, after)): (&usize, &(usize, usize))| {
+            size.saturating_add(before).saturating_add(after)
+        };
+        let shape: Dims = self.shape().iter().zip(widths).map(grown).collect();
+        let mut padded =
+            Self::constant("pad", value.scalar(), &shape, self.dtype(), self.device())?;
+        if shape[..] == *self.shape() {
+            return Ok(self.clone());
+        }
+        padded.assign(&widths.iter().map(|&(before, _)| before).collect::<Dims>(), self)?;
+        Ok(padded)
+    }
+
+    pub(super) fn pad_axis(
+        &self,
+        axis: usize,
+        widths: (usize, usize),
+        value: impl Element,
+    ) -> Result<Self> {
+        self.pad(
+            &(0..self.ndim())
+                .map(|own| if own == axis { widths } else { (0, 0) })
+                .collect::<Vec<_>>(),
+            value,
+        )
+    }
+
+    /// The whole tensor several times along each axis. The counts are for the last axes, and any
+    /// more add leading ones.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![1, 2], &[2], &device)?;
+    /// assert_eq!(x.tile(&[2])?.to_vec::<i32>()?, [1, 2, 1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn tile(&self, counts: &[usize]) -> Result<Self> {
+        let rank = self.ndim().max(counts.len());
+        let full = |sizes: &[usize]| [&vec![1; rank - sizes.len()], sizes].concat();
+        let (sizes, counts) = (full(self.shape()), full(counts));
+        let shape: Dims =
+            sizes.iter().zip(&counts).map(|(size, count)| size.saturating_mul(*count)).collect();
+        checked_len("tile", &shape)?;
+        let mut copies = self.reshape(&sizes)?;
+        for (axis, count) in counts.into_iter().enumerate().rev().filter(|&(_, count)| count != 1) {
+            copies = copies.with_repeated_axis(axis, count);
+        }
+        copies.reshape(&shape)
+    }
+
+    /// Each entry of an axis several times in a row.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![1, 2], &[2], &device)?;
+    /// assert_eq!(x.repeat(2, 0)?.to_vec::<i32>()?, [1, 1, 2, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn repeat(&self, count: usize, axis: isize) -> Result<Self> {
+        let (axis, mut shape) = (self.axis("repeat", axis)?, Dims::from(self.shape()));
+        shape[axis] = shape[axis].saturating_mul(count);
+        checked_len("repeat", &shape)?;
+        self.with_repeated_axis(axis + 1, count).reshape(&shape)
+    }
+
+    /// Moves the entries of an axis on by `shift`. Those that pass one end come in at the other.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![1, 2, 3], &[3], &device)?;
+    /// assert_eq!(x.roll(1, 0)?.to_vec::<i32>()?, [3, 1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn roll(&self, shift: isize, axis: isize) -> Result<Self> {
+        let size = self.shape()[self.axis("roll", axis)?];
+        match shift.checked_rem_euclid(size as isize) {
+            None | Some(0) => Ok(self.clone()),
+            Some(shift) => {
+                let cut = size - shift as usize;
+                Self::concatenate(&[self.slice(axis, cut..)?, self.slice(axis, ..cut)?], axis)
+            }
+        }
+    }
+}
+
+fn first_of<'a>(op: &'static str, tensors: &'a [impl Borrow<Tensor>]) -> Result<&'a Tensor> {
+    tensors
+        .first()
+        .map(Borrow::borrow)
+        .ok_or_else(|| Error::shape(op, &[], "there are no tensors; give at least one"))
+}

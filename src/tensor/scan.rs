@@ -1,0 +1,101 @@
+//! Running sums.
+
+use super::Tensor;
+use crate::{
+    Result,
+    layout::{Dims, Layout},
+    op::{Op, Scan},
+};
+
+impl Tensor {
+    /// The running sum along an axis, in the same dtype. As in [`sum`](Self::sum), its error stays small.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![1, 2, 3], &[3], &device)?;
+    /// assert_eq!(x.cumsum(0)?.to_vec::<i32>()?, [1, 3, 6]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn cumsum(&self, axis: isize) -> Result<Self> {
+        self.check_number("cumsum")?;
+        Ok(self.widened().scan("cumsum", self.axis("cumsum", axis)?, None)?.cast(self.dtype()))
+    }
+
+    /// Of a wide dtype. `keys` is a sorted u32 vector along the axis, where each change starts a new sum.
+    ///
+    /// A long axis is scanned in chunks, and then their totals are, so no workgroup waits for another.
+    pub(super) fn scan(&self, op: &'static str, axis: usize, keys: Option<&Self>) -> Result<Self> {
+        let (len, last) = (self.shape()[axis], self.ndim() - 1);
+        if len == 1 || self.is_empty() {
+            return Ok(self.clone());
+        }
+        let chunk = len.min(self.device().engine().backend.longest_scan(self.len() / len));
+        let Some(within) = self.scan_chunks(op, axis, keys, chunk)? else {
+            return self
+                .moved(axis, last)
+                .copy()?
+                .scan(op, last, keys)
+                .map(|sums| sums.moved(last, axis));
+        };
+        let chunks = len.div_ceil(chunk);
+        if chunks == 1 {
+            return Ok(within.without_axes(&[axis]));
+        }
+        let totals = within.part(axis, 0..chunks - 1).part(axis + 1, chunk - 1..chunk);
+        let last_keys =
+            keys.map(|keys| keys.part(0, chunk - 1..len - 1).step_by(0, chunk)).transpose()?;
+        let carried = totals.scan(op, axis, last_keys.as_ref())?.pad_axis(axis, (1, 0), 0)?;
+        let mut sums = &within + carried;
+        if let (Some(keys), Some(last_keys)) = (keys, last_keys) {
+            let shape = [&[chunks, chunk], &vec![1; last - axis][..]].concat();
+            let keys = keys.pad_axis(0, (0, chunks * chunk - len), 0)?.reshape(&shape)?;
+            sums = keys
+                .equal(last_keys.pad_axis(0, (1, 0), 0)?.along(0, shape.len()))
+                .select(sums, within);
+        }
+        Ok(sums.flatten_axes(axis as isize, axis as isize + 1)?.part(axis, 0..len))
+    }
+
+    /// The sums within each chunk, with the axis split in two. A short last chunk ends in any values.
+    /// `None` if the axis's stride is too much for the device.
+    fn scan_chunks(
+        &self,
+        op: &'static str,
+        axis: usize,
+        keys: Option<&Self>,
+        chunk: usize,
+    ) -> Result<Option<Self>> {
+        let (len, engine) = (self.shape()[axis], self.device().engine());
+        let mut shape = Dims::from(self.shape());
+        shape[axis] = chunk;
+        shape.insert(axis, len.div_ceil(chunk));
+        let mut output = engine.allocate(self.dtype(), shape.iter().product())?;
+        let whole = len / chunk * chunk;
+        for part in [0..whole, whole..len].into_iter().filter(|part| !part.is_empty()) {
+            let chunks = part.start / chunk..part.end.div_ceil(chunk);
+            let place = Layout::contiguous(&shape)
+                .slice(axis, chunks)
+                .slice(axis + 1, 0..part.len().min(chunk));
+            let view = |x: &Self| x.part(axis, part.clone()).reshape(&place.shape);
+            let keys = keys.map(|keys| {
+                view(&keys.along(axis, self.ndim()).broadcast_to(self.shape())?)?.stored()
+            });
+            let scan = Scan {
+                chain: view(self)?.chain()?,
+                axis: axis + 1,
+                keys: keys.transpose()?,
+                place,
+            };
+            if !engine.supports(Op::Scan(&scan)) {
+                return Ok(None);
+            }
+            engine.update(
+                Op::Scan(&scan),
+                &mut output,
+                format_args!("{op}{} {:?}", scan.chain.as_operand(), self.shape()),
+            )?;
+        }
+        Ok(Some(Self::from_storage(output, &shape, self.device())))
+    }
+}

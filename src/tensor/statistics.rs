@@ -1,0 +1,104 @@
+//! Reductions that take two passes, and closeness.
+
+use super::{Operand, Tensor};
+use crate::{Result, op::Reduction};
+
+/// Defines a measure of spread in the three forms that reductions have.
+macro_rules! spreads {
+    ($($(#[$doc:meta])* fn $name:ident / $keepdims:ident / $all:ident($variance:ident) $body:block)*) => {
+        impl Tensor {$(
+            $(#[$doc])*
+            pub fn $name(&self, axes: &[isize], correction: usize) -> Result<Self> {
+                Ok(self.$keepdims(axes, correction)?.without_axes(&self.axes(stringify!($name), axes)?))
+            }
+
+            #[doc = concat!("As [`", stringify!($name), "`](Self::", stringify!($name), "), but the axes stay, with size 1.")]
+            pub fn $keepdims(&self, axes: &[isize], correction: usize) -> Result<Self> {
+                let $variance = self.variance(stringify!($name), axes, correction)?;
+                Ok($body.cast(self.dtype()))
+            }
+
+            #[doc = concat!("As [`", stringify!($name), "`](Self::", stringify!($name), "), over all axes.")]
+            pub fn $all(&self, correction: usize) -> Result<Self> {
+                self.$name(&(0..self.ndim() as isize).collect::<Vec<_>>(), correction)
+            }
+        )*}
+    };
+}
+
+spreads! {
+    /// The variance over some axes: the squared deviations, over their number less `correction`.
+    /// That is NumPy's `ddof`.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![1f32, 3.], &[2], &device)?;
+    /// assert_eq!([x.var(&[0], 0)?.item::<f32>()?, x.var(&[0], 1)?.item()?], [1., 2.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn var / var_keepdims / var_all(variance) { variance }
+    /// The standard deviation, the square root of [`var`](Self::var).
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![1f32, 5.], &[2], &device)?;
+    /// assert_eq!(x.std(&[0], 0)?.round().item::<f32>()?, 2.);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn std / std_keepdims / std_all(variance) { variance.sqrt() }
+}
+
+impl Tensor {
+    /// Whether `|x - other| <= absolute + relative * |other|`, or the two are the same infinity.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![1f32, 1.1, f32::NAN], &[3], &device)?;
+    /// assert_eq!(x.isclose(1.001, 1e-2, 0.0)?.to_vec::<bool>()?, [true, false, false]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn isclose(&self, other: impl Operand, relative: f64, absolute: f64) -> Result<Self> {
+        let other = self.alike("isclose", other)?;
+        self.check_float("isclose")?;
+        let (is_equal, other) = (self.try_equal(&other)?, other.widened());
+        let is_near = (self.widened() - &other).abs().less_equal(other.abs() * relative + absolute);
+        Ok(is_equal | (is_near & other.isfinite()))
+    }
+
+    /// Whether [`isclose`](Self::isclose) holds of every element. This waits for the device.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![1f32, 2.], &[2], &device)?;
+    /// assert!(x.allclose(&x + 1e-6, 1e-5, 1e-8)?);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn allclose(&self, other: impl Operand, relative: f64, absolute: f64) -> Result<bool> {
+        self.isclose(other, relative, absolute)?.all_all()?.item()
+    }
+
+    /// In the wide dtype.
+    fn variance(&self, op: &'static str, axes: &[isize], correction: usize) -> Result<Self> {
+        self.check_float(op)?;
+        let (x, axes) = (self.eval()?, self.axes(op, axes)?);
+        let deviations = x.widened() - x.widened().average(&axes)?;
+        let squares =
+            (&deviations * &deviations).reduce(op, Reduction::Sum, &axes, deviations.dtype())?;
+        Ok(squares / x.terms(&axes).saturating_sub(correction) as f64)
+    }
+
+    pub(super) fn log_of_summed_exp(&self, axes: &[usize]) -> Result<Self> {
+        const OP: &str = "logsumexp";
+        self.check_float(OP)?;
+        let (x, wide) = (self.eval()?, self.dtype().wide());
+        let greatest =
+            x.reduce(OP, if x.is_empty() { Reduction::Sum } else { Reduction::Max }, axes, wide)?;
+        let shift = greatest.isfinite().select(&greatest, 0).eval()?;
+        let total = (x.widened() - &shift).exp().reduce(OP, Reduction::Sum, axes, wide)?;
+        Ok((total.log() + shift).cast(self.dtype()))
+    }
+}
