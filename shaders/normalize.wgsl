@@ -43,6 +43,12 @@ fn is_within(first: u32, pack: u32, lane: u32) -> bool {
     return column_of(first, pack) + lane < params.columns;
 }
 
+// The same column, though no compiler can tell. So `is_within` is worked out anew after a barrier,
+// across which PoCL would keep its results in a vector of bits, and then misread that.
+fn anew(first: u32, copy: u32) -> u32 {
+    return first ^ (params.zero * copy);
+}
+
 fn read_chunk(row: vec4<u32>, number: u32, seat: Seat) -> Chunk {
     var chunk: Chunk;
     chunk.first = select(params.columns, number * chunk_len() + WIDTH * seat.lane, seat.team < params.items);
@@ -61,7 +67,7 @@ fn write_chunk(row: vec4<u32>, chunk: Chunk, summary: Summary) {
         for (var lane = 0u; lane < WIDTH; lane++) { // unroll
             pack[lane] = normalized(chunk.values[i][lane], summary, by);
         }
-        if is_within(chunk.first, i, 0u) { store(row, column_of(chunk.first, i), pack); }
+        if is_within(anew(chunk.first, 1u), i, 0u) { store(row, column_of(chunk.first, i), pack); }
     }
 }
 

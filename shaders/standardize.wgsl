@@ -37,7 +37,7 @@ fn summarize(chunk: ptr<function, Chunk>, seat: Seat) -> Summary {
     var sums = vec2<f32>();
     for (var i = 0u; i < PACKS; i++) { // unroll
         for (var lane = 0u; lane < WIDTH; lane++) { // unroll
-            let d = select(0.0, deviation(chunk.values[i][lane], origin, unit), is_within(chunk.first, i, lane));
+            let d = select(0.0, deviation(chunk.values[i][lane], origin, unit), is_within(anew(chunk.first, 2u), i, lane));
             chunk.values[i][lane] = d;
             sums += vec2(d, d * d);
         }

@@ -6,6 +6,7 @@ mod ceilings;
 #[path = "../support/mod.rs"]
 mod harness;
 mod server;
+mod sweep;
 
 /// What the example's model needs of its program.
 mod support {
@@ -44,9 +45,11 @@ fn main() {
     }
     let python =
         || Server::start(Command::new(variable("PEERS_PYTHON")).arg("benches/peers/peers.py"));
-    let sections: [(&str, &dyn Fn()); 6] = [
+    let sections: [(&str, &dyn Fn()); 8] = [
         ("openblas", &|| openblas(&python())),
         ("numpy", &|| numpy(&python())),
+        ("long", &|| sweep::long_rows(&python())),
+        ("sweep", &|| sweep::run(&python())),
         ("gemm", &|| gemm(&Server::start(&mut Command::new(variable("PEERS_GEMM"))))),
         ("onnx", &|| onnx(&python())),
         ("clblast", &|| clblast(&python())),

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 
 import numpy as np
+import sweep
 from numpy.typing import NDArray
 
 Array = NDArray[np.float32]
@@ -49,6 +50,17 @@ def softmax(side: int) -> Work:
 
 def total(size: int) -> Work:
     return random(size).sum
+
+
+def argsort(size: int) -> Work:
+    return functools.partial(np.argsort, random(size), kind="stable")
+
+
+def cumsum(size: int) -> Work:
+    return random(size).cumsum
+
+
+operands = functools.lru_cache(maxsize=1)(sweep.Operands.of)
 
 
 def embed(tokens: int) -> Callable[[], Array]:
@@ -117,10 +129,15 @@ def prepared(name: str, *sizes: int) -> Work:
         "chain": chain,
         "softmax": softmax,
         "sum": total,
+        "argsort_all": argsort,
+        "cumsum_all": cumsum,
         "embed": embed,
         "clblast": clblast,
     }
-    work = makers[name](*sizes)
+    if name.startswith("sweep_"):
+        work: Work = functools.partial(sweep.WORK[name.removeprefix("sweep_")], operands(*sizes))
+    else:
+        work = makers[name](*sizes)
     work()
     return work
 

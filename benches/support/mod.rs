@@ -38,12 +38,27 @@ pub fn on_device<'a>(work: impl Fn() -> anygpu::Result<Tensor> + 'a) -> Contende
 }
 
 /// The median seconds of each.
-pub fn race<const N: usize>(mut contenders: [Contender<'_>; N]) -> [f64; N] {
+pub fn race<const N: usize>(contenders: [Contender<'_>; N]) -> [f64; N] {
+    take_turns(contenders, ROUNDS, TURN, REST)
+}
+
+/// For a table of hundreds, in which no contender leaves threads spinning.
+#[allow(dead_code, reason = "not every benchmark has one")]
+pub fn race_briefly<const N: usize>(contenders: [Contender<'_>; N], turn: Duration) -> [f64; N] {
+    take_turns(contenders, 3, turn, Duration::ZERO)
+}
+
+fn take_turns<const N: usize>(
+    mut contenders: [Contender<'_>; N],
+    rounds: usize,
+    length: Duration,
+    rest: Duration,
+) -> [f64; N] {
     let mut turn = |index: usize| {
-        std::thread::sleep(REST);
-        contenders[index](TURN)
+        std::thread::sleep(rest);
+        contenders[index](length)
     };
-    let rounds: Vec<[f64; N]> = (0..ROUNDS).map(|_| std::array::from_fn(&mut turn)).collect();
+    let rounds: Vec<[f64; N]> = (0..rounds).map(|_| std::array::from_fn(&mut turn)).collect();
     std::array::from_fn(|index| median(rounds.iter().map(|round| round[index]).collect()))
 }
 

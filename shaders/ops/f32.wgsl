@@ -27,7 +27,7 @@ fn highest_f32() -> f32 { return from_bits(F32_INFINITY); }
 
 fn neg_f32(x: f32) -> f32 { return -x; }
 fn abs_f32(x: f32) -> f32 { return from_bits(magnitude(x)); }
-fn sqrt_f32(x: f32) -> f32 { return sqrt(x); }
+fn sqrt_f32(x: f32) -> f32 { return select(sqrt(x), x, (magnitude(x) == 0u) | (bitcast<u32>(x) == F32_INFINITY)); }
 fn floor_f32(x: f32) -> f32 { return floor(x); }
 fn ceil_f32(x: f32) -> f32 { return ceil(x); }
 fn round_f32(x: f32) -> f32 { return round(x); }
@@ -36,9 +36,11 @@ fn sub_f32(a: f32, b: f32) -> f32 { return a - b; }
 fn mul_f32(a: f32, b: f32) -> f32 { return a * b; }
 
 // A GPU multiplies by the reciprocal, which is subnormal, and so lost, for the largest divisors.
+// Fast maths may also refine it by a step that makes NaN of zero's and infinity's.
 fn div_f32(a: f32, b: f32) -> f32 {
     let shrink = select(1.0, 0.25, magnitude(b) > 0x7e000000u);
-    return (a * shrink) / (b * shrink);
+    let is_extreme = (magnitude(b) == 0u) | (magnitude(b) == F32_INFINITY);
+    return select((a * shrink) / (b * shrink), a * from_bits(bitcast<u32>(b) ^ F32_INFINITY), is_extreme);
 }
 
 fn minimum_f32(a: f32, b: f32) -> f32 { return select(from_bits(F32_NAN), min(a, b), is_ordered(a, b)); }

@@ -126,17 +126,20 @@ impl Tensor {
         let size = reduce(self.abs(), Reduction::Max)?.maximum(epsilon.abs().sqrt());
         let unit = size.greater(step.sqrt()).select(1.0 / step, size.alike(name, 1.0)?);
         let unit = size.less(1.0 / step.sqrt()).select(step, unit).eval()?;
+        // Stored, so that fast maths cannot square the values first and scale them afterwards.
+        let (scaled, scaled_epsilon) =
+            ((self.widened() * &unit).eval()?, (&unit * epsilon).eval()?);
         let mean = |x: Self| x.mean_keepdims(&[axis as isize])?.eval();
         // A rounded mean is a good origin. What remains of the true one is then small, and exact.
         let mut means = Vec::new();
-        let deviation = |means: &[Self]| means.iter().fold(self.widened() * &unit, |x, by| x - by);
+        let deviation = |means: &[Self]| means.iter().fold(scaled.clone(), |x, by| x - by);
         while matches!(normalization, Normalization::Layer { .. }) && means.len() < 2 {
             means.push(mean(deviation(&means))?);
         }
         let squared = deviation(&means);
         // However it was scaled, a positive epsilon keeps a constant row from dividing by zero.
         let least = if epsilon > 0.0 { step.powf(-1.5) } else { f64::NEG_INFINITY };
-        let variance = mean(&squared * &squared)? + (&unit * epsilon * &unit).maximum(least);
+        let variance = mean(&squared * &squared)? + (scaled_epsilon * &unit).maximum(least);
         Ok(deviation(&means) * (1f64 / variance.sqrt()))
     }
 }

@@ -51,3 +51,12 @@ def test_pictures(run, tmp_path):
     run("examples/vae", "--decode-only", "--adapter", "cpu", "-o", "again.png")
     for name in ["heat.png", "vae.png", "again.png"]:
         assert (tmp_path / name).read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("adapter", ["cpu", "wgpu"])
+def test_kmeans_waits_for_nothing_and_finds_exact_colours(run, adapter):
+    output = run("examples/kmeans", "--adapter", adapter, "--colours", 5, "--steps", 5).stdout
+    assert "with 0 waits" in output and 5 < float(re.search(r"error of (\S+)", output)[1]) < 50
+    again = run("examples/kmeans", "kmeans.png", "--adapter", adapter, "-o", "again.png").stdout
+    assert "error of 0.0 " in again
+    assert "absent.png" in run("examples/kmeans", "absent.png", status=1).stderr
