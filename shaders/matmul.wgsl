@@ -5,7 +5,7 @@
 // neighbours in memory; ACCUMULATE, to add to the output; and
 //   load_lhs, load_rhs, load_bias, load_output(address, step from it, stride, last lane) -> a pack
 //   store_output(address, stride, last lane, vec4<Real>)
-// where the bias is zero unless HAS_BIAS.
+// where the bias is zero unless HAS_BIAS. Windows and output_row are matmul_windows.wgsl's, or trivial.
 
 struct Matrix {
     batch_strides: vec4<u32>,
@@ -24,6 +24,7 @@ struct Params {
     output: Matrix,
     bias: Matrix,
     k: u32,
+    windows: Windows,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
@@ -54,7 +55,7 @@ fn tile_corner(group: vec2<u32>, tile: vec2<u32>) -> vec2<u32> {
 fn write_quad(bases: vec2<u32>, m: u32, n: u32, sum: vec4<Real>) {
     if m < params.lhs.outer_len && n < params.rhs.outer_len {
         let stride = params.output.inner_stride;
-        let address = bases.x + m * params.output.outer_stride + n * stride;
+        let address = bases.x + output_row(m) + n * stride;
         let last_lane = params.rhs.outer_len - 1u - n;
         var total = sum;
         if HAS_BIAS {

@@ -1,6 +1,6 @@
 //! Where a tensor's elements lie in its buffer.
 
-use std::ops::Range;
+use std::{cmp::Reverse, ops::Range};
 
 use smallvec::{SmallVec, smallvec};
 
@@ -80,6 +80,26 @@ impl Layout {
     /// The distance from the first element to just past the last. The layout is not empty.
     pub fn span(&self) -> usize {
         1 + self.long_axes().map(|(size, stride)| (size - 1) * stride).sum::<usize>()
+    }
+
+    /// The axes from outermost to innermost in memory, unless that is their order already. Those of
+    /// size 1 keep their places.
+    pub fn other_memory_order(&self) -> Option<Dims> {
+        if self.len() == 0 || self.long_axes().is_sorted_by_key(|(_, stride)| Reverse(stride)) {
+            return None;
+        }
+        let is_long = |axis: &usize| self.shape[*axis] > 1;
+        let mut long: Dims = (0..self.rank()).filter(is_long).collect();
+        long.sort_by_key(|&axis| Reverse(self.strides[axis]));
+        let mut long = long.into_iter();
+        (0..self.rank()).map(|axis| if is_long(&axis) { long.next() } else { Some(axis) }).collect()
+    }
+
+    /// Every `step`th entry of an axis, from the first.
+    pub fn step_by(mut self, axis: usize, step: usize) -> Self {
+        self.strides[axis] *= step.min(self.shape[axis].max(1));
+        self.shape[axis] = self.shape[axis].div_ceil(step);
+        self
     }
 
     /// The chosen axes, in that order.
@@ -220,20 +240,33 @@ pub(crate) fn coalesce(layouts: &mut [&mut Layout]) {
 
 /// As [`coalesce`], for all but the last `kept` axes, on which the shapes may differ.
 pub(crate) fn coalesce_leading(layouts: &mut [&mut Layout], kept: usize) {
-    let leading = layouts[0].rank() - kept;
-    let mut heads: SmallVec<[Layout; 4]> =
-        layouts.iter().map(|layout| layout.select_axes(0..leading)).collect();
-    coalesce(&mut heads.iter_mut().collect::<SmallVec<[_; 4]>>());
-    for (layout, mut head) in layouts.iter_mut().zip(heads) {
-        head.shape.extend_from_slice(&layout.shape[leading..]);
-        head.strides.extend_from_slice(&layout.strides[leading..]);
-        **layout = head;
+    coalesce_axes(layouts, 0..layouts[0].rank() - kept);
+}
+
+/// As [`coalesce`], for only some axes.
+pub(crate) fn coalesce_axes(layouts: &mut [&mut Layout], axes: Range<usize>) {
+    let mut parts: SmallVec<[Layout; 4]> =
+        layouts.iter().map(|layout| layout.select_axes(axes.clone())).collect();
+    coalesce(&mut parts.iter_mut().collect::<SmallVec<[_; 4]>>());
+    for (layout, part) in layouts.iter_mut().zip(parts) {
+        for (own, merged) in [(&mut layout.shape, part.shape), (&mut layout.strides, part.strides)]
+        {
+            own.drain(axes.clone());
+            own.insert_from_slice(axes.start, &merged);
+        }
     }
 }
 
 /// The axes of a rank, with one of them moved to the end.
 pub(crate) fn with_last(rank: usize, last: usize) -> Dims {
     (0..rank).filter(|&axis| axis != last).chain([last]).collect()
+}
+
+/// The order of axes that undoes another.
+pub(crate) fn inverse(order: &[usize]) -> Dims {
+    let mut inverse: Dims = (0..order.len()).collect();
+    inverse.sort_by_key(|&position| order[position]);
+    inverse
 }
 
 /// The shape that both broadcast to, by NumPy's rules.

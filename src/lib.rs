@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
+mod autodiff;
 mod backend;
 mod device;
 mod diagnosis;
@@ -15,7 +16,10 @@ pub mod internals;
 mod io;
 mod kernel;
 mod layout;
+pub mod nn;
 mod op;
+pub mod optim;
+mod parameters;
 mod shader;
 mod storage;
 mod tensor;
@@ -28,6 +32,7 @@ pub use ndarray;
 pub use wgpu;
 
 pub use crate::{
+    autodiff::{custom_gradient, value_and_grad, value_and_grad_with},
     device::{Device, Fallback, Selection, Selector, devices, has_gpu},
     diagnosis::{Finding, FindingKind, Severity, Vendor},
     doctor::{
@@ -38,13 +43,18 @@ pub use crate::{
     info::{Api, CudaLibrary, DeviceInfo, DeviceKind, Limits, Stats},
     io::{TensorFile, TensorInfo, load, save, save_with_metadata},
     kernel::{Kernel, Launch},
-    tensor::{Operand, Side, Tensor},
+    parameters::{Frozen, Parameters, Visitor},
+    tensor::{Operand, Side, Tensor, WindowOptions},
     tune::{TuneReport, TuneTrial, tune},
 };
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/kernels.md")]
 struct KernelsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/training.md")]
+struct TrainingPage;
 
 #[cfg(target_endian = "big")]
 compile_error!("anygpu needs a little-endian host, as GPUs and tensor files are");

@@ -3,10 +3,17 @@
 #[path = "../../examples/embed/bert.rs"]
 mod bert;
 mod ceilings;
+#[path = "../../examples/alphazero/game.rs"]
+#[allow(dead_code, reason = "nothing plays here")]
+mod game;
 #[path = "../support/mod.rs"]
 mod harness;
+#[path = "../../examples/alphazero/network.rs"]
+#[allow(dead_code, reason = "nothing plays here")]
+mod network;
 mod server;
 mod sweep;
+mod training;
 
 /// What the example's model needs of its program.
 mod support {
@@ -43,9 +50,16 @@ fn main() {
         assert_eq!(x.matmul(&x).unwrap().to_vec::<f32>().unwrap(), [16.0; 256]);
         return println!("done");
     }
+    if env::args().any(|argument| argument == "--training-memory") {
+        return training::print_memory();
+    }
+    let torch =
+        || Server::start(Command::new(variable("PEERS_TORCH")).arg("benches/peers/with_torch.py"));
     let python =
         || Server::start(Command::new(variable("PEERS_PYTHON")).arg("benches/peers/peers.py"));
-    let sections: [(&str, &dyn Fn()); 8] = [
+    let sections: [(&str, &dyn Fn()); 10] = [
+        ("training", &|| training::run(&torch())),
+        ("memory", &|| training::compare_memory(&torch())),
         ("openblas", &|| openblas(&python())),
         ("numpy", &|| numpy(&python())),
         ("long", &|| sweep::long_rows(&python())),

@@ -36,8 +36,9 @@ impl Operands {
     fn new(columns: usize, cpu: &Device) -> Result<Self> {
         let count = ELEMENTS / columns;
         let shape = &[count, columns];
+        // A copy forgets their range, so that they are checked as users' indices are.
         let below =
-            |end: usize, shape: &[usize]| Tensor::randint(0..end as i64, shape, 1, cpu)?.eval();
+            |end: usize, shape: &[usize]| Tensor::randint(0..end as i64, shape, 1, cpu)?.copy();
         Ok(Self {
             count,
             columns,

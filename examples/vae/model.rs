@@ -1,8 +1,8 @@
-//! A small variational autoencoder, with its gradients written out, and Adam to train it.
+//! A small variational autoencoder, and its training.
 
 use std::collections::BTreeMap;
 
-use anygpu::{DType, Device, Result, Tensor};
+use anygpu::{DType, Device, Result, Tensor, optim::Adam, value_and_grad};
 
 pub const SIDE: usize = 12;
 const PIXELS: usize = SIDE * SIDE;
@@ -22,6 +22,7 @@ const LAYERS: [(&str, usize, usize); 5] = [
 /// By `LAYER.weight` and `LAYER.bias`.
 pub type Parameters = BTreeMap<String, Tensor>;
 
+/// Its weights are `[inputs, outputs]`.
 pub struct Model(pub Parameters);
 
 /// A batch of pictures, each of a soft blob in a random place.
@@ -65,50 +66,16 @@ impl Model {
         Ok(input.matmul(&self.0[&format!("{name}.weight")])? + &self.0[&format!("{name}.bias")])
     }
 
-    /// Records a layer's gradients, given that of its output, and returns that of its input.
-    fn backward(
-        &self,
-        name: &str,
-        input: &Tensor,
-        output: &Tensor,
-        gradients: &mut Parameters,
-    ) -> Result<Tensor> {
-        gradients.insert(format!("{name}.weight"), input.t().matmul(output)?);
-        gradients.insert(format!("{name}.bias"), output.sum(&[0])?);
-        output.matmul(&self.0[&format!("{name}.weight")].t())
-    }
-
-    /// The loss for each picture, on average, and its gradients.
-    fn gradients(&self, pictures: &Tensor, noise: &Tensor) -> Result<(Tensor, Parameters)> {
+    /// The loss for each picture, on average.
+    fn loss(&self, pictures: &Tensor, noise: &Tensor) -> Result<Tensor> {
         let encoded = self.layer("encode", pictures)?.tanh();
         let (mean, log_variance) =
             (self.layer("mean", &encoded)?, self.layer("log_variance", &encoded)?);
-        let spread = (&log_variance * 0.5).exp() * noise;
-        let code = &mean + &spread;
-        let expanded = self.layer("expand", &code)?.tanh();
-        let logits = self.layer("draw", &expanded)?;
-
-        let cross_entropy =
-            logits.relu() - &logits * pictures + ((-logits.abs()).exp() + 1.0).log();
-        let divergence = (log_variance.exp() + &mean * &mean - 1.0 - &log_variance) * 0.5;
-        let loss = (cross_entropy.sum_all()? + divergence.sum_all()?) / BATCH as f32;
-
-        let (mut gradients, share) = (Parameters::new(), 1.0 / BATCH as f32);
-        let through_tanh = |output: &Tensor, gradient: Tensor| gradient * (1f32 - output * output);
-        let d_expanded = self.backward(
-            "draw",
-            &expanded,
-            &((logits.sigmoid() - pictures) * share),
-            &mut gradients,
-        )?;
-        let d_code =
-            self.backward("expand", &code, &through_tanh(&expanded, d_expanded), &mut gradients)?;
-        let d_mean = &d_code + &mean * share;
-        let d_log_variance = (&d_code * &spread + (log_variance.exp() - 1.0) * share) * 0.5;
-        let d_encoded = self.backward("mean", &encoded, &d_mean, &mut gradients)?
-            + self.backward("log_variance", &encoded, &d_log_variance, &mut gradients)?;
-        self.backward("encode", pictures, &through_tanh(&encoded, d_encoded), &mut gradients)?;
-        Ok((loss, gradients))
+        let code = &mean + (&log_variance * 0.5).exp() * noise;
+        let logits = self.layer("draw", &self.layer("expand", &code)?.tanh())?;
+        let divergence = (log_variance.exp() + mean.pow(2) - 1.0 - &log_variance) * 0.5;
+        Ok((logits.binary_cross_entropy_each(pictures)?.sum_all()? + divergence.sum_all()?)
+            / BATCH as f32)
     }
 
     /// One picture of the decodings of a grid of codes.
@@ -127,38 +94,26 @@ impl Model {
 
 pub struct Trainer {
     pub model: Model,
-    /// Adam's running means of each gradient and of its square.
-    moments: BTreeMap<String, [Tensor; 2]>,
-    steps: i32,
+    adam: Adam,
     device: Device,
 }
 
 impl Trainer {
     pub fn new(device: &Device) -> Result<Self> {
-        let model = Model::random(device)?;
-        let zeros = |like: &Tensor| Tensor::zeros(like.shape(), DType::F32, device);
-        let moments = model
-            .0
-            .iter()
-            .map(|(name, value)| Ok((name.clone(), [zeros(value)?, zeros(value)?])))
-            .collect::<Result<_>>()?;
-        Ok(Self { model, moments, steps: 0, device: device.clone() })
+        Ok(Self {
+            model: Model::random(device)?,
+            adam: Adam::new(0.01).betas(0.9, 0.99),
+            device: device.clone(),
+        })
     }
 
     /// Learns from one batch, and returns its loss. Nothing here waits for the device.
     pub fn step(&mut self) -> Result<Tensor> {
-        self.steps += 1;
-        let seed = 1000 + 2 * self.steps as u64;
-        let noise = Tensor::normal(&[BATCH, LATENT], seed + 1, &self.device)?;
-        let (loss, gradients) = self.model.gradients(&blobs(seed, &self.device)?, &noise)?;
-        let rate = 0.01 * (1.0 - 0.99f32.powi(self.steps)).sqrt() / (1.0 - 0.9f32.powi(self.steps));
-        for ((value, [first, second]), gradient) in
-            self.model.0.values_mut().zip(self.moments.values_mut()).zip(gradients.values())
-        {
-            *first = &*first * 0.9 + gradient * 0.1;
-            *second = &*second * 0.99 + gradient * gradient * 0.01;
-            *value -= &*first * rate / (second.sqrt() + 1e-8);
-        }
-        Ok(loss)
+        let seed = 1000 + 2 * self.adam.steps();
+        let (pictures, noise) =
+            (blobs(seed, &self.device)?, Tensor::normal(&[BATCH, LATENT], seed + 1, &self.device)?);
+        let (loss, gradients) =
+            value_and_grad(&self.model.0, |traced| Model(traced.clone()).loss(&pictures, &noise))?;
+        self.adam.step(&mut self.model.0, &gradients).map(|()| loss)
     }
 }

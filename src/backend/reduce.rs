@@ -5,7 +5,7 @@ use std::{cmp::Reverse, fmt, sync::Arc};
 use super::Engine;
 use crate::{
     Result,
-    layout::{Dims, Layout},
+    layout::{Dims, Layout, inverse},
     op::{Chain, Elementwise, Op, Reduce, Reduction, View},
 };
 
@@ -26,9 +26,7 @@ impl Engine {
         let kept_size = |axis: &usize| if axes.contains(axis) { 1 } else { chain.shape[*axis] };
         let kept = Layout::contiguous(&order.iter().map(kept_size).collect::<Dims>());
         self.check_size(chain.dtype(), kept.len())?;
-        let mut inverse: Dims = (0..order.len()).collect();
-        inverse.sort_by_key(|&position| order[position]);
-        let layout = kept.select_axes(inverse);
+        let layout = kept.select_axes(inverse(&order));
 
         chain.permute(&order);
         // Where each term ends up. Its stride is 0 on just the axes that are still to be reduced.

@@ -190,7 +190,7 @@ impl<'a> Launch<'a> {
 
     /// Returns the device of the tensors.
     fn check_names(&self) -> Result<Device> {
-        for (index, Named { name, .. }) in self.bindings.iter().enumerate() {
+        for (index, Named { name, value }) in self.bindings.iter().enumerate() {
             if self.kernel.declared(name).is_none() {
                 return Err(self.kernel.0.user.unknown(
                     "binding",
@@ -204,6 +204,12 @@ impl<'a> Launch<'a> {
             }
             if self.bindings[..index].iter().any(|earlier| earlier.name == *name) {
                 return Err(self.error(format!("`{name}` is bound twice; bind it once")));
+            }
+            if value.tensor().is_some_and(Tensor::is_traced) {
+                return Err(self.error(format!(
+                    "`{name}` is traced by `value_and_grad`, and a kernel has no gradient; launch it \
+                     within `custom_gradient`, or `detach` the tensor"
+                )));
             }
         }
         let mut devices =

@@ -77,7 +77,13 @@ impl Matmul {
         let chain = Chain::copy(self.lhs.map(|layout| layout.insert_axis(rows + 2, n, 0)));
         let rhs = self.rhs.map(|layout| layout.insert_axis(rows, m, 0));
         let reduction = if self.dtype() == DType::Bool { Reduction::Max } else { Reduction::Sum };
-        (chain.then(Primitive::Mul, |chain| chain.push_view(rhs)), reduction)
+        let wide = self.dtype().wide();
+        let factor = |chain: &mut Chain| {
+            chain.push_view(rhs);
+            *chain = std::mem::take(chain).cast(wide);
+            chain.last()
+        };
+        (chain.cast(wide).then(Primitive::Mul, factor), reduction)
     }
 }
 

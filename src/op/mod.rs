@@ -1,16 +1,19 @@
 //! Operations as plain data: what a tensor asks of a back end.
 
 mod chain;
+mod contraction;
 mod indexed;
 mod matmul;
 mod primitive;
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 pub(crate) use self::{
     chain::{Action, Chain, Input, Step, Steps},
+    contraction::{Contraction, PairedAxis},
     indexed::{Gather, Repeats, Scatter},
     matmul::{Matmul, MatmulSize},
     primitive::{Class, Primitive},
@@ -32,6 +35,8 @@ pub(crate) enum Op<'a> {
     Locate(&'a Locate),
     Normalize(&'a Normalize),
     Matmul(&'a Matmul),
+    Contract(&'a Contraction),
+    Fork(&'a Fork),
 }
 
 impl<'a> Op<'a> {
@@ -42,7 +47,9 @@ impl<'a> Op<'a> {
             | Self::Reduce(Reduce { chain, .. })
             | Self::Scatter(Scatter { values: chain, .. })
             | Self::Scan(Scan { chain, .. })
+            | Self::Fork(Fork { chain, .. })
             | Self::Normalize(Normalize { chain, .. }) => chain.dtype(),
+            Self::Contract(product) => product.lhs.storage.dtype.wide(),
             Self::Sort(_) | Self::Locate(_) => DType::I64,
             Self::Gather(gather) => gather.source.storage.dtype,
             Self::Matmul(product) => product.dtype(),
@@ -55,7 +62,9 @@ impl<'a> Op<'a> {
             Self::Elementwise(Elementwise { chain, .. })
             | Self::Scatter(Scatter { values: chain, .. })
             | Self::Scan(Scan { chain, .. })
+            | Self::Fork(Fork { chain, .. })
             | Self::Normalize(Normalize { chain, .. }) => chain.len(),
+            Self::Contract(product) => product.size().outputs(),
             Self::Sort(sort) => sort.rows() * sort.keep,
             Self::Locate(Locate { wanted: Wanted::Nonzero { count }, .. }) => *count,
             Self::Locate(Locate { chain, .. }) => chain.len() / chain.shape[chain.shape.len() - 1],
@@ -71,6 +80,7 @@ impl<'a> Op<'a> {
             Self::Elementwise(Elementwise { chain, .. })
             | Self::Reduce(Reduce { chain, .. })
             | Self::Sort(Sort { chain, .. })
+            | Self::Fork(Fork { chain, .. })
             | Self::Locate(Locate { chain, .. }) => (&chain.inputs, SmallVec::new()),
             Self::Scatter(Scatter { values, indices, .. }) => {
                 (&values.inputs, [indices][..].into())
@@ -80,6 +90,7 @@ impl<'a> Op<'a> {
                 (&chain.inputs, gain.iter().chain(bias).collect())
             }
             Self::Gather(Gather { source, indices, .. }) => (&[], [source, indices][..].into()),
+            Self::Contract(Contraction { lhs, rhs, .. }) => (&[], [lhs, rhs][..].into()),
             Self::Matmul(Matmul { lhs, rhs, bias, .. }) => {
                 (&[], [lhs, rhs].into_iter().chain(bias).collect())
             }
@@ -115,6 +126,18 @@ impl Elementwise {
         chain.coalesce(&mut place);
         Self { chain, place }
     }
+}
+
+/// Writes a chain's values, and those of some earlier steps too, each to a row-major output.
+pub(crate) struct Fork {
+    pub chain: Chain,
+    /// In the order of their steps, all of which compute.
+    pub branches: Vec<Branch>,
+}
+
+pub(crate) struct Branch {
+    pub step: usize,
+    pub output: Mutex<Storage>,
 }
 
 /// How a reduction combines its terms.

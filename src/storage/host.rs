@@ -1,6 +1,6 @@
 //! Values in host memory.
 
-use std::{any::Any, sync::LazyLock};
+use std::{any::Any, ops::RangeInclusive, sync::LazyLock};
 
 use bytemuck::Pod;
 use parking_lot::Mutex;
@@ -107,6 +107,21 @@ impl HostBuffer {
     /// Frees the memory now, so that loading a model onto a GPU holds one tensor at a time.
     pub fn discard(mut self) {
         self.recycle = false;
+    }
+
+    /// The least and the greatest value, if they are integers.
+    pub fn bounds(&self) -> Option<RangeInclusive<i64>> {
+        fn of<T: Pod + Ord + Into<i64>>(bytes: &[u8]) -> Option<RangeInclusive<i64>> {
+            let values = bytemuck::cast_slice::<u8, T>(bytes).iter().copied();
+            Some(values.clone().min()?.into()..=values.max()?.into())
+        }
+        match self.dtype {
+            DType::I32 => of::<i32>(self.bytes()),
+            DType::U32 => of::<u32>(self.bytes()),
+            DType::I64 => of::<i64>(self.bytes()),
+            DType::U8 => of::<u8>(self.bytes()),
+            _ => None,
+        }
     }
 
     pub fn dtype(&self) -> DType {

@@ -4,7 +4,7 @@ use ndarray::{ArrayBase, ArrayD, Data, Dimension};
 
 use super::{Tensor, checked_len, graph::Node};
 use crate::{
-    Device, Element, Error, Result,
+    Api, Device, Element, Error, Result,
     backend::Part,
     storage::{HostBuffer, Memory},
 };
@@ -101,11 +101,13 @@ impl Tensor {
     }
 
     pub(crate) fn from_host(values: HostBuffer, shape: &[usize], device: &Device) -> Result<Self> {
-        Ok(Self::from_storage(device.engine().upload(values)?, shape, device))
+        // On the CPU a check costs no more later, and most tensors never need one.
+        let bounds = if device.info().api == Api::Cpu { None } else { values.bounds() };
+        Ok(Self::from_storage(device.engine().upload(values)?, shape, device).within(bounds))
     }
 
     pub(crate) fn to_host(&self) -> Result<HostBuffer> {
-        let dense = self.contiguous()?.stored()?;
+        let dense = self.detach().contiguous()?.stored()?;
         let start = if self.is_empty() { 0 } else { dense.layout.offset };
         self.device()
             .engine()

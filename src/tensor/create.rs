@@ -39,7 +39,8 @@ impl Tensor {
         let len = usize::try_from(range.end.abs_diff(range.start)).unwrap_or(usize::MAX);
         let positions = Self::counter("arange", &[len], dtype, device)?;
         Ok(if range.start == 0 { positions } else { positions.cast(DType::I64) + range.start }
-            .cast(dtype))
+            .cast(dtype)
+            .within(dtype.is_integer().then(|| range.start..=range.end - 1)))
     }
 
     /// `count` evenly spaced values, from `start` to exactly `end`. They are computed in f64 on the

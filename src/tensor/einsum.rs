@@ -193,8 +193,7 @@ impl Term {
     /// With its axes in the order of some labels, which include its own. The others get size 1.
     fn arranged(&self, labels: &[Label]) -> Tensor {
         let axis = |label| self.labels.iter().position(|own| own == label);
-        let ordered =
-            self.tensor.with_layout(self.tensor.layout.select_axes(labels.iter().filter_map(axis)));
+        let ordered = self.tensor.permuted(labels.iter().filter_map(axis));
         let absent = labels.iter().enumerate().filter(|(_, label)| axis(label).is_none());
         absent.fold(ordered, |x, (axis, _)| x.with_repeated_axis(axis, 1))
     }

@@ -99,6 +99,7 @@ methods! {
     /// ```
     fn sign / try_sign(x) {
         x.check_number("sign")?;
+        let x = &x.detach();
         Ok(if x.dtype().wide() == DType::U32 { x.minimum(1) } else { x.greater(0).select(1, x.less(0).select(-1, x)) })
     }
     /// `x * sigmoid(x)`.
@@ -109,7 +110,12 @@ methods! {
     /// assert_eq!(Tensor::from_vec(vec![0f32, 30.], &[2], &device)?.silu().round().to_vec::<f32>()?, [0., 30.]);
     /// # Ok::<(), Error>(())
     /// ```
-    fn silu / try_silu(x) { x.composite("silu", |x| x * x.sigmoid()) }
+    fn silu / try_silu(x) {
+        x.with_slope("silu", |x| x * x.sigmoid(), |x| {
+            let gate = x.sigmoid();
+            ((1f64 - &gate) * x + 1) * gate
+        })
+    }
     /// GELU as GPT-2 has it, `x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2`.
     ///
     /// ```
@@ -120,16 +126,34 @@ methods! {
     /// ```
     fn gelu_tanh / try_gelu_tanh(x) {
         // As a sigmoid, it has no terms that cancel.
-        x.composite("gelu_tanh", |x| x * ((x * x * 0.044715 + 1.0) * x * (8.0 / PI).sqrt()).sigmoid())
+        let gate = |x: &Self| ((x * x * 0.044715 + 1.0) * x * (8.0 / PI).sqrt()).sigmoid();
+        x.with_slope("gelu_tanh", |x| x * gate(x), move |x| {
+            // Further out the gate is flat, and the cube could overflow.
+            let x = &x.clamp(-30, 30);
+            let gate = gate(x);
+            ((1f64 - &gate) * (x * x * (3.0 * 0.044715) + 1.0) * x * (8.0 / PI).sqrt() + 1) * gate
+        })
     }
     /// The error function.
     fn erf / try_erf(x) { x.function(Primitive::Erf) }
     /// `1 / (1 + exp(-x))`.
-    fn sigmoid / try_sigmoid(x) { x.composite("sigmoid", |x| 1f64 / ((-x).exp() + 1.0)) }
+    fn sigmoid / try_sigmoid(x) {
+        let y = x.detach().composite("sigmoid", |x| 1f64 / ((-x).exp() + 1.0))?.traced_from([x]);
+        y.add_gradient(x, [&y], |g, [y]| Ok((1f64 - y.widened()) * y.widened() * g.widened()));
+        Ok(y)
+    }
     /// The exact GELU, `x * (1 + erf(x / sqrt(2))) / 2`.
-    fn gelu / try_gelu(x) { x.composite("gelu", |x| x * 0.5 * ((x * FRAC_1_SQRT_2).erf() + 1.0)) }
+    fn gelu / try_gelu(x) {
+        x.with_slope("gelu", |x| x * 0.5 * ((x * FRAC_1_SQRT_2).erf() + 1.0), |x| {
+            ((x * FRAC_1_SQRT_2).erf() + 1.0) * 0.5 + (x * x * -0.5).exp() * x / (2.0 * PI).sqrt()
+        })
+    }
     /// `maximum(x, 0)`.
-    fn relu / try_relu(x) { x.try_maximum(0) }
+    fn relu / try_relu(x) {
+        let y = x.detach().try_maximum(0)?.traced_from([x]);
+        y.add_gradient(x, [&y], |g, [y]| Ok(y.less_equal(0).select(0, g)));
+        Ok(y)
+    }
     /// Each element to a power, with C's and NumPy's special cases.
     fn pow / try_pow(x, exponent) {
         x.check_float("pow")?;
@@ -144,7 +168,16 @@ methods! {
     /// The greater of each pair, or NaN if either is.
     fn maximum / try_maximum(x, other) { x.combine(Primitive::Maximum, other) }
     /// `minimum(maximum(x, low), high)`, as NumPy's `clip`.
-    fn clamp / try_clamp(x, low, high) { x.try_maximum(low)?.try_minimum(high) }
+    fn clamp / try_clamp(x, low, high) {
+        let (low, high) = (x.term("maximum", low)?, x.term("minimum", high)?);
+        let y = x.detach().try_maximum(low.detach())?.try_minimum(high.detach())?;
+        if ![x, &low, &high].into_iter().any(Self::is_traced) {
+            return Ok(y);
+        }
+        // At a bound the whole gradient goes to `x`, where `maximum` would share it.
+        let raised = x.less(&low).select(&low, x);
+        Ok(y.standing_for(&raised.greater(&high).select(&high, &raised)))
+    }
 
     /// `x == other`, as a bool tensor.
     fn equal / try_equal(x, other) { compare("equal", Primitive::Equal, x.clone(), x.alike("equal", other)?) }
@@ -176,7 +209,13 @@ impl Tensor {
     /// gives 0. Integers wrap. Anything but zero is true.
     #[must_use]
     pub fn cast(&self, dtype: DType) -> Self {
-        if dtype == self.dtype() { self.clone() } else { self.map(Primitive::Cast, dtype) }
+        if dtype == self.dtype() {
+            return self.clone();
+        }
+        let holds = |bound: &i64| Scalar::Int(*bound).bits("cast", dtype).is_ok();
+        let bounds = self.node.bounds().filter(|_| dtype.is_integer());
+        self.map(Primitive::Cast, dtype)
+            .within(bounds.filter(|bounds| holds(bounds.start()) && holds(bounds.end())))
     }
 
     /// Rounds down.
@@ -255,7 +294,18 @@ impl Tensor {
         self.check_float(op).map(|()| function(&self.widened()).cast(self.dtype()))
     }
 
-    pub(super) fn widened(&self) -> Self {
+    /// A composite with a derivative of its own, for which only the argument is saved.
+    pub(super) fn with_slope(
+        &self,
+        op: &'static str,
+        function: impl FnOnce(&Self) -> Self,
+        slope: impl Fn(&Self) -> Self + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let y = self.detach().composite(op, function)?;
+        Ok(y.with_gradient(self, [self], move |g, [x]| Ok(slope(&x.widened()) * g.widened())))
+    }
+
+    pub(crate) fn widened(&self) -> Self {
         self.cast(self.dtype().wide())
     }
 

@@ -1,6 +1,9 @@
 //! Turns pending work into one chain, and decides what is better computed apart.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{
+    cell::RefCell,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use smallvec::SmallVec;
 
@@ -11,7 +14,8 @@ use super::{
 use crate::{
     Result,
     layout::{Dims, Layout},
-    op::{Action, Chain, Input, View},
+    op::{Action, Branch, Chain, Fork, Input, Op, View},
+    storage::Storage,
 };
 
 /// The chain that computes all of a node.
@@ -26,7 +30,62 @@ pub(super) fn of_node(node: &Arc<Node>, pending: &Pending) -> Result<Chain> {
 impl Tensor {
     /// The chain that yields this tensor's values, for an operation to take in.
     pub(super) fn chain(&self) -> Result<Chain> {
+        self.check_untraced()?;
         fuse(self.shape(), false, |fusion| fusion.add(&self.node, &self.layout))
+    }
+}
+
+impl Tensor {
+    /// Evaluates tensors of one shape, of which each may build on those before it. Where the device
+    /// allows, one kernel writes them all, in row-major order.
+    pub(crate) fn eval_together(tensors: &mut [&mut Self]) -> Result<()> {
+        if let Some(outputs) = Self::fork(tensors)? {
+            for (tensor, storage) in tensors.iter_mut().zip(outputs) {
+                **tensor = Self::from_storage(storage, tensor.shape(), tensor.device());
+            }
+        }
+        tensors
+            .iter_mut()
+            .try_for_each(|tensor| tensor.contiguous()?.eval().map(|dense| **tensor = dense))
+    }
+
+    fn fork(tensors: &[&mut Self]) -> Result<Option<Vec<Storage>>> {
+        let (first, steps) = (&tensors[0], RefCell::new(Vec::new()));
+        if first.is_empty() || tensors.iter().any(|tensor| tensor.is_traced()) {
+            return Ok(None);
+        }
+        let mut chain = fuse(first.shape(), false, |fusion| {
+            *steps.borrow_mut() =
+                tensors.iter().map(|x| fusion.add(&x.node, &x.layout)).collect::<Result<_, _>>()?;
+            Ok(fusion.chain.last())
+        })?;
+        let (steps, engine) = (steps.into_inner(), first.device().engine());
+        if !steps.is_sorted_by(|a, b| a < b)
+            || steps.iter().any(|&step| chain.steps[step].primitive().is_none())
+        {
+            return Ok(None);
+        }
+        chain.coalesce(&mut Layout::contiguous(first.shape()));
+        let branch = |&step: &usize| {
+            Ok(Branch {
+                step,
+                output: engine.allocate(chain.steps[step].dtype, chain.len())?.into(),
+            })
+        };
+        let fork = Fork {
+            branches: steps[..steps.len() - 1].iter().map(branch).collect::<Result<_>>()?,
+            chain,
+        };
+        if !engine.supports(Op::Fork(&fork)) {
+            return Ok(None);
+        }
+        let last =
+            engine.compute(Op::Fork(&fork), format_args!("{} {:?}", fork.chain, first.shape()))?;
+        let mut outputs: Vec<_> =
+            fork.branches.into_iter().map(|branch| branch.output.into_inner()).collect();
+        outputs.iter_mut().for_each(|output| output.checks.inherit(&last.checks));
+        outputs.push(last);
+        Ok(Some(outputs))
     }
 }
 

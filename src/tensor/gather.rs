@@ -3,7 +3,8 @@
 use super::{Tensor, checked_len};
 use crate::{
     DType, Result,
-    op::{Gather, Op},
+    layout::Dims,
+    op::{Gather, Op, Repeats},
 };
 
 impl Tensor {
@@ -72,6 +73,9 @@ impl Tensor {
         if shape.contains(&0) {
             return Self::zeros(&shape, self.dtype(), self.device());
         }
+        if self.is_traced() {
+            return self.pick_traced(op, positions, axis, shape);
+        }
         let gather = Gather {
             source: self.part(axis, 0..1).broadcast_to(&shape)?.stored()?,
             indices: positions.broadcast_to(&shape)?.stored()?,
@@ -80,6 +84,27 @@ impl Tensor {
         };
         let what = format_args!("{op} {:?} at {:?}", self.shape(), positions.shape());
         let output = self.device().engine().compute(Op::Gather(&gather), what)?;
-        Ok(Self::from_storage(output, &shape, self.device()))
+        Ok(Self::from_storage(output, &shape, self.device()).within(self.node.bounds()))
+    }
+
+    /// `shape` is the result's.
+    fn pick_traced(
+        &self,
+        op: &'static str,
+        positions: &Self,
+        axis: usize,
+        mut shape: Dims,
+    ) -> Result<Self> {
+        shape[axis] = self.shape()[axis];
+        let source =
+            if shape[..] == *self.shape() { self.clone() } else { self.broadcast_to(&shape)? };
+        let picked = source.detach().pick(op, positions, axis)?.traced_from([&source]);
+        picked.add_rule(&[&source], [positions], move |g, [positions], totals| {
+            totals.update(0, |total| match positions.len() == positions.shape()[axis] {
+                true => total.scatter(op, positions, g, axis, Repeats::Add),
+                false => total.scatter_each(op, positions, g, axis, Repeats::Add),
+            })
+        });
+        Ok(picked)
     }
 }

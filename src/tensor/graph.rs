@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashSet,
+    ops::RangeInclusive,
     sync::{Arc, OnceLock, atomic::AtomicBool},
 };
 
@@ -32,6 +33,8 @@ pub(super) struct Node {
     pending: Mutex<Option<Arc<Pending>>>,
     /// While it is pending, at least the size of the graph from here down.
     size: Size,
+    /// Integers that its values are known to lie between, which spares indices their check.
+    bounds: OnceLock<RangeInclusive<i64>>,
 }
 
 pub(super) enum State {
@@ -47,6 +50,7 @@ pub(super) struct Pending {
     pub source: Source,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost every operation an allocation")]
 pub(super) enum Source {
     Constant(u64),
     /// Each element's position, as a u32.
@@ -90,6 +94,7 @@ impl Node {
             outcome,
             pending: Mutex::new(pending),
             size,
+            bounds: OnceLock::new(),
         })
     }
 
@@ -118,7 +123,19 @@ impl Node {
     }
 
     pub fn unshared_storage(node: &mut Arc<Self>) -> Option<&mut Storage> {
-        Arc::get_mut(Arc::get_mut(node)?.outcome.get_mut()?.as_mut().ok()?)
+        let node = Arc::get_mut(node)?;
+        // Its values may be about to change.
+        node.bounds.take();
+        Arc::get_mut(node.outcome.get_mut()?.as_mut().ok()?)
+    }
+
+    pub fn bounds(&self) -> Option<RangeInclusive<i64>> {
+        self.bounds.get().cloned()
+    }
+
+    /// Whether it is made of constants alone, and so lies in no order.
+    pub fn is_constant(&self) -> bool {
+        self.size().inputs == 0
     }
 
     fn size(&self) -> Size {
@@ -127,6 +144,12 @@ impl Node {
 }
 
 impl Tensor {
+    /// Notes what all the values behind this new tensor lie between.
+    pub(super) fn within(self, bounds: Option<RangeInclusive<i64>>) -> Self {
+        bounds.into_iter().for_each(|bounds| drop(self.node.bounds.set(bounds)));
+        self
+    }
+
     /// A tensor whose values are computed when they are needed.
     pub(super) fn pending(source: Source, shape: &[usize], dtype: DType, device: &Device) -> Self {
         let size = match &source {
@@ -138,7 +161,8 @@ impl Tensor {
             Ok(size) => (State::Pending(Arc::new(Pending { shape: shape.into(), source })), size),
             Err(error) => (State::Failed(Arc::new(error)), Size::STORED),
         };
-        Self { node: Node::new(state, size, dtype, device), layout: Layout::contiguous(shape) }
+        let node = Node::new(state, size, dtype, device);
+        Self { node, layout: Layout::contiguous(shape), marks: Default::default() }
     }
 }
 
@@ -165,7 +189,7 @@ fn shrink(operands: &[Tensor], device: &Device) -> Result<Size> {
 fn measure(operands: &[Tensor]) -> Size {
     let (mut nodes, mut inputs) = (HashSet::new(), HashSet::new());
     let mut unvisited = operands.to_vec();
-    while let Some(Tensor { node, layout }) = unvisited.pop() {
+    while let Some(Tensor { node, layout, .. }) = unvisited.pop() {
         let is_new = nodes.insert(Arc::as_ptr(&node));
         let state = node.state();
         match if let State::Pending(pending) = &state { &pending.source } else { &Source::Counter }

@@ -55,6 +55,13 @@ impl Tensor {
         }
         let bound = u32::try_from(size)
             .map_err(|_| Error::argument(op, format!("{size} is past the limit of {NOWHERE}")))?;
+        if self
+            .node
+            .bounds()
+            .is_some_and(|known| *known.start() >= 0 && *known.end() < bound.into())
+        {
+            return Ok(self.cast(DType::U32));
+        }
         // Both kernels below read these, and each converts them for itself.
         let given = self.without_repeats().eval()?;
         let operands = [Self::full(&[], bound, self.device())?, given.cast(DType::I64)];

@@ -26,7 +26,7 @@ impl Tensor {
     /// The tensor is on a device from [`Device::from_wgpu`]. What the application submits next sees
     /// the values. This does not wait, unless a `take` on the way has indices still to be checked.
     pub fn copy_to_wgpu_buffer(&self, buffer: &wgpu::Buffer) -> Result<()> {
-        let (engine, view) = (self.device().engine(), self.padded_to_words()?.stored()?);
+        let (engine, view) = (self.device().engine(), self.detach().padded_to_words()?.stored()?);
         let storage = match view.layout.as_range() {
             Some(range) if range == (0..view.storage.len) => view.storage,
             _ => engine.copy(view)?.into(),

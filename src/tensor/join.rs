@@ -4,9 +4,12 @@ use std::borrow::Borrow;
 
 use super::{Tensor, checked_len};
 use crate::{
-    Element, Error, Result,
+    Api, Element, Error, Result,
     layout::{Dims, Layout},
 };
+
+/// On the CPU, writing so many elements twice costs more than filling each side of the padding apart.
+const MIN_BORDERED: usize = 1 << 15;
 
 impl Tensor {
     /// Joins tensors along an axis. Their other axes are equal.
@@ -46,12 +49,19 @@ impl Tensor {
             let part = start..start + tensor.shape()[axis];
             start = part.end;
             engine.write(
-                tensor.chain()?,
+                tensor.detach().chain()?,
                 &mut output,
                 Layout::contiguous(&shape).slice(axis, part),
             )?;
         }
-        Ok(Self::from_storage(output, &shape, first.device()))
+        let tensors = || tensors.iter().map(Borrow::<Self>::borrow);
+        let joined = Self::from_storage(output, &shape, first.device()).traced_from(tensors());
+        tensors().fold(0, |start, tensor| {
+            let end = start + tensor.shape()[axis];
+            joined.add_gradient(tensor, [], move |g, []| Ok(g.part(axis, start..end)));
+            end
+        });
+        Ok(joined)
     }
 
     /// Joins tensors of one shape along a new axis.
@@ -97,8 +107,28 @@ impl Tensor {
         if shape[..] == *self.shape() {
             return Ok(self.clone());
         }
+        if self.device().info().api == Api::Cpu && self.len() >= MIN_BORDERED && !padded.is_empty()
+        {
+            padded = padded.border(widths)?;
+        }
         padded.assign(&widths.iter().map(|&(before, _)| before).collect::<Dims>(), self)?;
         Ok(padded)
+    }
+
+    /// These values, as far as they are in the padding. The rest is unspecified.
+    fn border(&self, widths: &[(usize, usize)]) -> Result<Self> {
+        let engine = self.device().engine();
+        let mut output = engine.allocate(self.dtype(), self.len())?;
+        let mut within = Layout::contiguous(self.shape());
+        for (axis, (&size, &(before, after))) in self.shape().iter().zip(widths).enumerate() {
+            for slab in [0..before, size - after..size].into_iter().filter(|slab| !slab.is_empty())
+            {
+                let place = within.clone().slice(axis, slab);
+                engine.write(self.with_layout(place.clone()).chain()?, &mut output, place)?;
+            }
+            within = within.slice(axis, before..size - after);
+        }
+        Ok(Self::from_storage(output, self.shape(), self.device()))
     }
 
     pub(super) fn pad_axis(

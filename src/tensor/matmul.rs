@@ -85,8 +85,12 @@ impl Tensor {
         let product = match checked_len("matmul", &batched(&[*m, *k, *n]))? {
             0 => Self::zeros(&shape, self.dtype(), self.device())?.plus(bias),
             _ => {
-                let lhs = lhs.broadcast_to(&batched(&[*m, *k]))?;
-                lhs.multiply_batches(&rhs.broadcast_to(&batched(&[*k, *n]))?, bias, &shape)?
+                let [plain_lhs, plain_rhs] = [(&lhs, [*m, *k]), (&rhs, [*k, *n])]
+                    .map(|(x, sizes)| x.detach().broadcast_to(&batched(&sizes)));
+                let plain_bias = bias.map(Self::detach);
+                let product =
+                    plain_lhs?.multiply_batches(&plain_rhs?, plain_bias.as_ref(), &shape)?;
+                product.trace_product(&lhs, &rhs, bias)
             }
         };
         let added = [
@@ -118,7 +122,36 @@ impl Tensor {
         Ok(Self::from_view(result, device).reshape(shape)?.plus(later_bias))
     }
 
+    fn trace_product(self, lhs: &Self, rhs: &Self, bias: Option<&Self>) -> Self {
+        let product = self.traced_from([lhs, rhs].into_iter().chain(bias));
+        let [left, right] = [lhs, rhs].map(|x| Factor {
+            is_shared: x.ndim() == 2,
+            is_transposed: x.layout.strides[x.ndim() - 2] < x.layout.strides[x.ndim() - 1],
+        });
+        product.add_gradient(lhs, [rhs], move |g, [rhs]| left.gradient(&g.t(), &rhs.t()));
+        product.add_gradient(rhs, [lhs], move |g, [lhs]| right.gradient(lhs, g));
+        bias.into_iter().for_each(|bias| product.add_gradient(bias, [], |g, []| Ok(g.clone())));
+        product
+    }
+
     fn plus(self, bias: Option<&Self>) -> Self {
         bias.into_iter().fold(self, |product, bias| product + bias)
+    }
+}
+
+/// How an operand of a product lies, which its gradient follows.
+#[derive(Clone, Copy)]
+struct Factor {
+    /// Whether one matrix serves every batch.
+    is_shared: bool,
+    is_transposed: bool,
+}
+
+impl Factor {
+    /// `a.t() x b`. For a shared matrix the batches are one long inner axis, and not a product each.
+    fn gradient(self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        let rows = |x: &Tensor| if self.is_shared { x.flatten_axes(0, -2) } else { Ok(x.clone()) };
+        let (a, b) = (rows(a)?, rows(b)?);
+        if self.is_transposed { Ok(b.t().matmul(&a)?.t()) } else { a.t().matmul(&b) }
     }
 }

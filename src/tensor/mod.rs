@@ -1,7 +1,9 @@
 //! The user's API: a file for each topic.
 
+mod conv;
 mod convert;
 mod create;
+mod derivatives;
 mod display;
 mod einsum;
 mod elementwise;
@@ -12,11 +14,13 @@ mod indices;
 mod integer;
 mod interop;
 mod join;
+mod loss;
 mod mask;
 mod matmul;
 mod normalize;
 mod operand;
 mod operators;
+mod pool;
 mod random;
 mod reduce;
 mod scan;
@@ -26,12 +30,14 @@ mod serialize;
 mod shape;
 mod sort;
 mod statistics;
+pub(crate) mod trace;
 mod view;
+mod window;
 
 use std::sync::Arc;
 
-use self::graph::Node;
-pub use self::{operand::Operand, sort::Side};
+use self::{graph::Node, trace::Marks};
+pub use self::{operand::Operand, sort::Side, window::WindowOptions};
 use crate::{
     DType, Device, Error, Result,
     layout::{Layout, MAX_ELEMENTS, MAX_RANK, element_count},
@@ -68,6 +74,7 @@ pub struct Tensor {
     node: Arc<Node>,
     /// Within the node's values.
     layout: Layout,
+    marks: Marks,
 }
 
 impl Tensor {
@@ -113,11 +120,17 @@ impl Tensor {
             return Ok(self.clone());
         }
         device.engine().check_size(self.dtype(), self.len())?;
-        Self::from_host(self.to_host()?, self.shape(), device)
+        let source = self.device().clone();
+        let moved = Self::from_host(self.to_host()?, self.shape(), device)?;
+        Ok(moved.with_gradient(self, [], move |g, []| g.to(&source)))
     }
 
     pub(crate) fn from_view(view: View, device: &Device) -> Self {
-        Self { node: Node::stored(view.storage, device), layout: view.layout }
+        Self {
+            node: Node::stored(view.storage, device),
+            layout: view.layout,
+            marks: Marks::default(),
+        }
     }
 
     pub(crate) fn from_storage(storage: Storage, shape: &[usize], device: &Device) -> Self {
@@ -129,6 +142,7 @@ impl Tensor {
 
     /// The values, computed if they are pending.
     pub(crate) fn stored(&self) -> Result<View> {
+        self.check_untraced()?;
         Ok(View { storage: self.node.evaluate()?, layout: self.layout.clone() })
     }
 
@@ -136,11 +150,9 @@ impl Tensor {
     pub(crate) fn storage_mut(&mut self) -> Result<&mut Storage> {
         let is_whole = self.layout.as_range() == Some(0..self.node.evaluate()?.len);
         if !is_whole || self.is_shared() {
-            *self = Self::from_storage(
-                self.device().engine().copy(self.stored()?)?,
-                self.shape(),
-                self.device(),
-            );
+            let copy = self.device().engine().copy(self.detach().stored()?)?;
+            let marks = std::mem::take(&mut self.marks);
+            *self = Self { marks, ..Self::from_storage(copy, self.shape(), self.device()) };
         }
         Ok(Node::unshared_storage(&mut self.node).expect("nothing else has seen the copy"))
     }
@@ -150,8 +162,9 @@ impl Tensor {
         Node::unshared_storage(&mut self.node).is_none()
     }
 
+    /// It is not traced.
     fn with_layout(&self, layout: Layout) -> Self {
-        Self { node: self.node.clone(), layout }
+        Self { node: self.node.clone(), layout, marks: Marks::default() }
     }
 
     /// Resolves an axis that may count from the end, among `rank` of them.
@@ -185,7 +198,7 @@ impl Tensor {
     }
 
     /// Refuses an operand with another device or dtype.
-    fn check_alike(&self, op: &'static str, other: &Self) -> Result<()> {
+    pub(crate) fn check_alike(&self, op: &'static str, other: &Self) -> Result<()> {
         self.device().check_same(other.device(), op)?;
         if self.dtype() != other.dtype() {
             return Err(Error::DTypeMismatch { op, lhs: self.dtype(), rhs: other.dtype() });
@@ -193,7 +206,7 @@ impl Tensor {
         Ok(())
     }
 
-    fn check_float(&self, op: &'static str) -> Result<()> {
+    pub(crate) fn check_float(&self, op: &'static str) -> Result<()> {
         if !self.dtype().is_float() {
             return Err(Error::dtype(
                 op,

@@ -87,6 +87,9 @@ impl Tensor {
         if self.is_empty() {
             return self.eval();
         }
+        if [self].into_iter().chain(gain).chain(bias).any(Self::is_traced) {
+            return self.normalize_traced(normalization, axis, gain, bias);
+        }
         let order = with_last(self.ndim(), axis);
         let (mut chain, mut place) =
             (self.chain()?, Layout::contiguous(self.shape()).select_axes(order.iter().copied()));
@@ -104,6 +107,55 @@ impl Tensor {
         let plain = self.eval()?.normalize_by_definition(normalization, axis)?;
         let scaled = gain.into_iter().fold(plain, |x, gain| x * gain.widened());
         Ok(bias.into_iter().fold(scaled, |x, bias| x + bias.widened()).cast(self.dtype()))
+    }
+
+    fn normalize_traced(
+        &self,
+        normalization: Normalization,
+        axis: usize,
+        gain: Option<&Self>,
+        bias: Option<&Self>,
+    ) -> Result<Self> {
+        let (axis, [plain_gain, plain_bias]) =
+            (axis as isize, [gain, bias].map(|x| x.map(Self::detach)));
+        let normalize = |x: &Self| {
+            x.detach().normalize(normalization, axis, plain_gain.as_ref(), plain_bias.as_ref())
+        };
+        let (Normalization::Layer { epsilon } | Normalization::Rms { epsilon }) = normalization
+        else {
+            let y = normalize(self)?.traced_from([self]);
+            y.add_gradient(self, [&y], move |g, [y]| {
+                let (g, y) = (g.eval()?, y.eval()?);
+                Ok(match normalization {
+                    Normalization::Softmax => {
+                        (g.widened() - (g.widened() * y.widened()).sum_keepdims(&[axis])?)
+                            * y.widened()
+                    }
+                    _ => g.widened() - y.widened().exp() * g.widened().sum_keepdims(&[axis])?,
+                })
+            });
+            return Ok(y);
+        };
+        let y = normalize(&self.eval()?)?.traced_from([self].into_iter().chain(gain).chain(bias));
+        let one = self.alike(normalization.name(), 1)?;
+        let (gain, bias) = (gain.unwrap_or(&one), bias.unwrap_or(&one));
+        y.add_rule(&[self, gain, bias], [self, gain], move |g, [x, gain], totals| {
+            let (g, plain) = (g.eval()?, x.widened().normalize(normalization, axis, None, None)?);
+            let mean = |x: Self| x.mean_keepdims(&[axis]);
+            totals.add(0, || {
+                let inner = || g.widened() * gain.widened();
+                let mut change = inner() - &plain * mean(inner() * &plain)?;
+                let mut deviations = x.widened();
+                if matches!(normalization, Normalization::Layer { .. }) {
+                    (change, deviations) =
+                        (change - mean(inner())?, deviations - mean(x.widened())?);
+                }
+                Ok(change * (mean(&deviations * &deviations)? + epsilon).rsqrt())
+            })?;
+            totals.add(1, || Ok(g.widened() * &plain))?;
+            totals.add(2, || Ok(g.clone()))
+        });
+        Ok(y)
     }
 
     /// In the wide dtype. Each pass spells out its input anew: sharing one pending tensor would make

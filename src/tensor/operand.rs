@@ -7,7 +7,7 @@ use super::{
 use crate::{
     DType, Element, Error, Result,
     dtype::Scalar,
-    layout::{Dims, broadcast_shapes},
+    layout::{Dims, broadcast_shapes, inverse},
     op::Primitive,
 };
 
@@ -88,11 +88,26 @@ impl Tensor {
         let mut operands: Operands = operands.into_iter().collect();
         let shape = Self::common_shape(op, operands.iter().map(Self::shape))?;
         for operand in operands.iter_mut().filter(|operand| operand.layout.shape != shape) {
-            operand.layout =
-                operand.layout.broadcast(&shape).expect("the shape covers every operand");
+            *operand = operand.broadcast_to(&shape)?;
         }
-        let device = operands[0].device().clone();
-        Ok(Self::pending(Source::Apply(primitive, operands), &shape, dtype, &device))
+        Ok(Self::apply(primitive, operands, dtype))
+    }
+
+    /// Of operands with one shape. The result will lie in memory as the first whole one does, so
+    /// that work on a transposed tensor, or on a convolution's result, turns nothing.
+    fn apply(primitive: Primitive, mut operands: Operands, dtype: DType) -> Self {
+        if operands.iter().any(Self::is_traced) {
+            let plain = Self::apply(primitive, operands.iter().map(Self::detach).collect(), dtype);
+            return plain.with_derivative(primitive, &operands);
+        }
+        let leader = operands.iter().find(|x| !x.node.is_constant() && !x.layout.repeats());
+        let order = leader.and_then(|leader| leader.layout.other_memory_order());
+        if let Some(order) = &order {
+            operands.iter_mut().for_each(|x| *x = x.permuted(order.iter().copied()));
+        }
+        let (shape, device) = (operands[0].layout.shape.clone(), operands[0].device().clone());
+        let result = Self::pending(Source::Apply(primitive, operands), &shape, dtype, &device);
+        order.into_iter().fold(result, |result, order| result.permuted(inverse(&order)))
     }
 
     pub(super) fn common_shape<'a>(
@@ -108,12 +123,7 @@ impl Tensor {
 
     /// Records a primitive of this tensor alone.
     pub(super) fn map(&self, primitive: Primitive, dtype: DType) -> Self {
-        Self::pending(
-            Source::Apply(primitive, Operands::from_iter([self.clone()])),
-            self.shape(),
-            dtype,
-            self.device(),
-        )
+        Self::apply(primitive, Operands::from_iter([self.clone()]), dtype)
     }
 }
 

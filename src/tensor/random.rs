@@ -50,7 +50,8 @@ impl Tensor {
         let (positions, span) =
             (Self::counter("randint", shape, DType::I64, device)?, range.end.abs_diff(range.start));
         let bound = Self::full(shape, span as i64, device)?;
-        Ok(positions.draw_below(&bound, span >> 32 == 0, seed)? + range.start)
+        let values = positions.draw_below(&bound, span >> 32 == 0, seed)? + range.start;
+        Ok(values.within(Some(range.start..=range.end - 1)))
     }
 
     /// The i64 values `0..len` in a random order, which a seed makes the same on every device. They
@@ -93,7 +94,7 @@ impl Tensor {
     pub fn choice(&self, count: usize, seed: u64) -> Result<Self> {
         const OP: &str = "choice";
         self.check_float(OP)?;
-        let (rows, last) = (self.eval()?, self.axis(OP, -1)?);
+        let (rows, last) = (self.detach().eval()?, self.axis(OP, -1)?);
         let (shape, classes) = ([&rows.shape()[..last], &[count]].concat(), rows.shape()[last]);
         let positions = Self::counter(OP, &shape, DType::I64, self.device())?;
         let greatest = rows.reduce(OP, Reduction::Max, &[last], self.dtype().wide())?;

@@ -4,7 +4,7 @@ use super::Tensor;
 use crate::{
     DType, Error, Result,
     dtype::Scalar,
-    layout::Dims,
+    layout::{Dims, Layout},
     op::{Chain, Locate, Op, Primitive, Reduction, Wanted},
 };
 
@@ -107,9 +107,9 @@ reductions! {
     /// The least value over some axes, or NaN if there is one.
     fn min / min_keepdims / min_all(x, axes) { x.reduce("min", Reduction::Min, axes, x.dtype()) }
     /// Where the first greatest value or NaN is, as an i64 that counts through the axes in row-major order.
-    fn argmax / argmax_keepdims / argmax_all(x, axes) { x.position_of("argmax", Reduction::Max, axes) }
+    fn argmax / argmax_keepdims / argmax_all(x, axes) { x.detach().position_of("argmax", Reduction::Max, axes) }
     /// Where the first least value or NaN is, as an i64 that counts through the axes in row-major order.
-    fn argmin / argmin_keepdims / argmin_all(x, axes) { x.position_of("argmin", Reduction::Min, axes) }
+    fn argmin / argmin_keepdims / argmin_all(x, axes) { x.detach().position_of("argmin", Reduction::Min, axes) }
 }
 
 impl Tensor {
@@ -144,8 +144,44 @@ impl Tensor {
                 dtype,
                 self.device(),
             ),
-            _ => self.reduce_then(op, reduction, axes, |results| results.cast(dtype)),
+            _ => {
+                let results = self
+                    .detach()
+                    .reduce_then(op, reduction, axes, |results| results.cast(dtype))?;
+                if self.is_traced() {
+                    self.trace_reduction(results, reduction, axes)
+                } else {
+                    Ok(results)
+                }
+            }
         }
+    }
+
+    fn trace_reduction(&self, results: Self, reduction: Reduction, axes: &[usize]) -> Result<Self> {
+        Ok(match reduction {
+            Reduction::Sum => results.standing_for(self),
+            // Dividing the product by a factor would fail at zeros, so this is derived from a tree.
+            Reduction::Product => {
+                let mut factors = self.widened();
+                for &axis in axes {
+                    while let size @ 2.. = factors.shape()[axis] {
+                        let (even, half) =
+                            (factors.pad_axis(axis, (0, size % 2), 1)?, size.div_ceil(2));
+                        factors = even.part(axis, 0..half) * even.part(axis, half..2 * half);
+                    }
+                }
+                results.standing_for(&factors)
+            }
+            Reduction::Max | Reduction::Min => {
+                let (best, axes) = (results.clone(), axes.to_vec());
+                results.with_gradient(self, [self, &best], move |g, [x, best]| {
+                    let is_best = (x.equal(best.cast(x.dtype())) | x.isnan()).eval()?;
+                    let wide = g.dtype().wide();
+                    let equals = is_best.cast(wide).reduce("sum", Reduction::Sum, &axes, wide)?;
+                    Ok(is_best.select(g.widened() / equals, 0))
+                })
+            }
+        })
     }
 
     /// `finish` adds the steps that each result goes through, in the same kernel.
@@ -172,9 +208,10 @@ impl Tensor {
             return Ok(self.reduce("mean", Reduction::Sum, axes, self.dtype())? / terms as f64);
         }
         let divisor = Scalar::Float(terms as f64).bits("mean", wide)?;
-        self.reduce_then("mean", Reduction::Sum, axes, |sums| {
+        let means = self.detach().reduce_then("mean", Reduction::Sum, axes, |sums| {
             sums.then(Primitive::Div, |chain| chain.push_scalar(divisor, wide)).cast(self.dtype())
-        })
+        })?;
+        Ok(means.with_gradient(self, [], move |g, []| Ok(g / terms as f64)))
     }
 
     /// A vector of i64, if the device has a kernel for it.
@@ -195,17 +232,28 @@ impl Tensor {
     }
 
     fn position_of(&self, op: &'static str, reduction: Reduction, axes: &[usize]) -> Result<Self> {
+        Ok(self.first_best(op, reduction, axes)?.within(Some(0..=self.terms(axes) as i64 - 1)))
+    }
+
+    fn first_best(&self, op: &'static str, reduction: Reduction, axes: &[usize]) -> Result<Self> {
         if self.is_empty() {
             return self.reduce(op, reduction, axes, DType::I64);
         }
         let shape = self.shape_with_ones(|axis| !axes.contains(&axis));
         let positions = Self::counter(op, &shape, DType::U8, self.device())?;
-        let first = self.ndim() - axes.len();
-        if axes.iter().all(|&axis| axis >= first) && self.layout.as_range().is_some() {
-            let rows = self.reshape(&[self.len() / positions.len(), positions.len()])?;
+        let (mut reduced, results) = (axes.to_vec(), self.len() / positions.len());
+        reduced.sort_unstable();
+        let lines = self
+            .widened()
+            .permuted((0..self.ndim()).filter(|axis| !axes.contains(axis)).chain(reduced));
+        // A few lines are found faster one by one, even if they are interleaved.
+        if (lines.layout.as_range().is_some() || results < 8)
+            && let Some(layout) =
+                lines.layout.compose(&Layout::contiguous(&[results, positions.len()]))
+        {
             let wanted = if reduction == Reduction::Min { Wanted::Least } else { Wanted::Greatest };
-            if let Some(found) = rows.locate(op, wanted)? {
-                return found.reshape(&self.shape_with_ones(|axis| axis >= first));
+            if let Some(found) = lines.with_layout(layout).locate(op, wanted)? {
+                return found.reshape(&self.shape_with_ones(|axis| axes.contains(&axis)));
             }
         }
         if self.dtype().size() == 8 {

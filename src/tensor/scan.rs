@@ -19,7 +19,10 @@ impl Tensor {
     /// ```
     pub fn cumsum(&self, axis: isize) -> Result<Self> {
         self.check_number("cumsum")?;
-        Ok(self.widened().scan("cumsum", self.axis("cumsum", axis)?, None)?.cast(self.dtype()))
+        let sums = self.detach().widened().scan("cumsum", self.axis("cumsum", axis)?, None)?;
+        let backwards =
+            move |g: &Self, []: &[Self; 0]| g.flip(&[axis])?.cumsum(axis)?.flip(&[axis]);
+        Ok(sums.cast(self.dtype()).with_gradient(self, [], backwards))
     }
 
     /// Of a wide dtype. `keys` is a sorted u32 vector along the axis, where each change starts a new sum.

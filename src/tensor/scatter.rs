@@ -43,12 +43,55 @@ impl Tensor {
             }
             place = place.slice(axis, start..start + size);
         }
+        self.write_at(&place, &values.reshape(&sizes)?)
+    }
+
+    /// Overwrites a place among this tensor's row-major elements.
+    pub(super) fn write_at(&mut self, place: &Layout, values: &Self) -> Result<()> {
         if values.is_empty() {
             return Ok(());
         }
-        let (chain, device) =
-            (self.apart_from(values)?.reshape(&sizes)?.chain()?, self.device().clone());
-        device.engine().write(chain, self.storage_mut()?, place)
+        let old = self.change_untraced(values, |own, values| {
+            let (chain, device) = (own.apart_from(values)?.chain()?, own.device().clone());
+            device.engine().write(chain, own.storage_mut()?, place.clone())
+        })?;
+        let (Some(old), place) = (old, place.clone()) else { return Ok(()) };
+        self.add_rule(&[&old, values], [], move |g, [], totals| {
+            let new = g.at_place(&place)?;
+            totals.add(0, || {
+                let mut kept = g.clone();
+                kept.write_at(&place, &new.zeros_like()).map(|()| kept)
+            })?;
+            // A view would hold on to all of the gradient.
+            totals.add(1, || new.copy())
+        });
+        Ok(())
+    }
+
+    /// As [`Self::write_at`], but adds to what is there.
+    pub(super) fn add_at(&mut self, place: &Layout, values: &Self) -> Result<()> {
+        let sums = self.at_place(place)? + values;
+        self.write_at(place, &sums)
+    }
+
+    /// Lets `change` see neither tensor traced. If one was, this then is, and the old one's stand-in is
+    /// given for its rule.
+    fn change_untraced(
+        &mut self,
+        values: &Self,
+        change: impl FnOnce(&mut Self, &Self) -> Result<()>,
+    ) -> Result<Option<Self>> {
+        if !self.is_traced() && !values.is_traced() {
+            return change(self, values).map(|()| None);
+        }
+        let old = self.stand_in();
+        *self = self.detach();
+        let outcome = change(self, &values.detach());
+        *self = match outcome {
+            Ok(()) => self.clone().traced_from([&old, values]),
+            Err(_) => self.clone().standing_for(&old),
+        };
+        outcome.map(|()| Some(old))
     }
 
     /// The reverse of [`take_along_axis`](Self::take_along_axis). The values broadcast to the
@@ -178,9 +221,9 @@ impl Tensor {
         let (flat, values) =
             (flat.broadcast_to(values.shape())?, self.apart_from(values)?.flatten()?);
         self.storage_mut()?;
-        self.layout = Layout::contiguous(&[whole.len()]);
+        *self = self.flatten()?;
         let outcome = self.scatter(op, &flat, &values, 0, repeats);
-        self.layout = whole;
+        *self = self.reshape(&whole.shape)?;
         outcome
     }
 
@@ -196,7 +239,38 @@ impl Tensor {
         if values.is_empty() {
             return Ok(());
         }
-        let (positions, device) = (positions.flatten()?.contiguous()?, self.device().clone());
+        let positions = &positions.flatten()?.contiguous()?;
+        let old = self.change_untraced(values, |own, values| {
+            own.scatter_untraced(op, positions, values, axis, repeats)
+        })?;
+        let Some(old) = old else { return Ok(()) };
+        self.add_rule(&[&old, values], [positions], move |g, [positions], totals| {
+            let new = g.pick(op, &positions.along(axis, g.ndim()), axis)?;
+            if repeats == Repeats::Add {
+                return totals.add(0, || Ok(g.clone())).and_then(|()| totals.add(1, || Ok(new)));
+            }
+            // Of each entry, the number of the value that it was given last.
+            let numbers = Self::counter(op, positions.shape(), DType::U32, g.device())?;
+            let mut writers = Self::full(&g.shape()[axis..=axis], NOWHERE, g.device())?;
+            writers.scatter(op, positions, &numbers, 0, repeats)?;
+            let (is_kept, has_won) =
+                (writers.equal(NOWHERE), writers.pick(op, positions, 0)?.equal(numbers));
+            totals.add(0, || Ok(is_kept.along(axis, g.ndim()).select(g, 0)))?;
+            totals.add(1, || Ok(has_won.along(axis, g.ndim()).select(new, 0)))
+        });
+        Ok(())
+    }
+
+    /// The positions are a dense vector.
+    fn scatter_untraced(
+        &mut self,
+        op: &'static str,
+        positions: &Self,
+        values: &Self,
+        axis: usize,
+        repeats: Repeats,
+    ) -> Result<()> {
+        let device = self.device().clone();
         let repeats = if positions.len() == 1 && repeats == Repeats::LastWins {
             Repeats::Absent
         } else {
@@ -215,7 +289,7 @@ impl Tensor {
             return device.engine().update(Op::Scatter(&scatter), self.storage_mut()?, what);
         }
         drop(scatter);
-        self.scatter_by_sorting(op, &positions, values, axis, repeats)
+        self.scatter_by_sorting(op, positions, values, axis, repeats)
     }
 
     /// Sorting brings equal positions together, in their order. The last of each run then speaks for

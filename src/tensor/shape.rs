@@ -88,13 +88,11 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn step_by(&self, axis: isize, step: usize) -> Result<Self> {
-        let (axis, mut layout) = (self.axis("step_by", axis)?, self.layout.clone());
+        let axis = self.axis("step_by", axis)?;
         if step == 0 {
             return Err(Error::argument("step_by", "the step is 0; use 1 or more"));
         }
-        layout.strides[axis] *= step.min(layout.shape[axis].max(1));
-        layout.shape[axis] = layout.shape[axis].div_ceil(step);
-        Ok(self.with_layout(layout))
+        Ok(self.selection(|layout| layout.step_by(axis, step)))
     }
 
     /// A diagonal of each matrix, in place of the last two axes. 0 is the main one, and 1 the next
@@ -116,10 +114,11 @@ impl Tensor {
 
     /// Takes the place of the first axis, and the second, later one goes.
     pub(super) fn diagonal_of(&self, first: usize, second: usize) -> Self {
-        let mut layout = self.layout.clone();
-        layout.shape[first] = layout.shape[first].min(layout.shape[second]);
-        layout.strides[first] += layout.strides[second];
-        self.with_layout(layout.remove_axis(second))
+        self.selection(|mut layout| {
+            layout.shape[first] = layout.shape[first].min(layout.shape[second]);
+            layout.strides[first] += layout.strides[second];
+            layout.remove_axis(second)
+        })
     }
 
     /// An axis in `count` equal parts.
@@ -176,7 +175,7 @@ impl Tensor {
     pub fn swapaxes(&self, first: isize, second: isize) -> Result<Self> {
         let mut order: Dims = (0..self.ndim()).collect();
         order.swap(self.axis("swapaxes", first)?, self.axis("swapaxes", second)?);
-        Ok(self.with_layout(self.layout.select_axes(order)))
+        Ok(self.permuted(order))
     }
 
     /// As [`reshape`](Self::reshape), where one size may be -1, for whatever is left.

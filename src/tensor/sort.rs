@@ -111,7 +111,8 @@ impl Tensor {
 
     /// A binary search of each row for all its values at once, to u32 positions.
     pub(super) fn search(&self, op: &'static str, values: &Self, side: Side) -> Result<Self> {
-        let (sorted, values, last) = (self.eval()?, values.eval()?, self.ndim() - 1);
+        let (sorted, values, last) =
+            (self.detach().eval()?, values.detach().eval()?, self.ndim() - 1);
         let precedes = |a: &Self, b: &Self| (a.less(b) | b.isnan()) & !a.isnan();
         let goes_after = |pivots: &Self| match side {
             Side::Left => precedes(pivots, &values),
@@ -143,7 +144,7 @@ impl Tensor {
         direction: Direction,
     ) -> Result<Self> {
         let last = self.ndim() - 1;
-        Ok(self.moved(axis, last).order(op, keep, direction)?.moved(last, axis))
+        Ok(self.detach().moved(axis, last).order(op, keep, direction)?.moved(last, axis))
     }
 
     fn order(&self, op: &'static str, keep: usize, direction: Direction) -> Result<Self> {

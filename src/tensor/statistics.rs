@@ -47,7 +47,7 @@ spreads! {
     /// assert_eq!(x.std(&[0], 0)?.round().item::<f32>()?, 2.);
     /// # Ok::<(), Error>(())
     /// ```
-    fn std / std_keepdims / std_all(variance) { variance.sqrt() }
+    fn std / std_keepdims / std_all(variance) { variance.deviation() }
 }
 
 impl Tensor {
@@ -81,6 +81,13 @@ impl Tensor {
         self.isclose(other, relative, absolute)?.all_all()?.item()
     }
 
+    /// The square root of a variance. Values that are all equal get no gradient, as in PyTorch.
+    fn deviation(&self) -> Self {
+        let root = self.detach().sqrt().traced_from([self]);
+        root.add_gradient(self, [&root], |g, [root]| Ok(g / root.equal(0).select(1, root) * 0.5));
+        root
+    }
+
     /// In the wide dtype.
     fn variance(&self, op: &'static str, axes: &[isize], correction: usize) -> Result<Self> {
         self.check_float(op)?;
@@ -95,8 +102,12 @@ impl Tensor {
         const OP: &str = "logsumexp";
         self.check_float(OP)?;
         let (x, wide) = (self.eval()?, self.dtype().wide());
-        let greatest =
-            x.reduce(OP, if x.is_empty() { Reduction::Sum } else { Reduction::Max }, axes, wide)?;
+        let greatest = x.detach().reduce(
+            OP,
+            if x.is_empty() { Reduction::Sum } else { Reduction::Max },
+            axes,
+            wide,
+        )?;
         let shift = greatest.isfinite().select(&greatest, 0).eval()?;
         let total = (x.widened() - &shift).exp().reduce(OP, Reduction::Sum, axes, wide)?;
         Ok((total.log() + shift).cast(self.dtype()))

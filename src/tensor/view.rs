@@ -3,7 +3,10 @@
 use std::ops::{Bound, Range, RangeBounds};
 
 use super::{Tensor, checked_len, graph::State};
-use crate::{DType, Error, Result, layout::Layout};
+use crate::{
+    DType, Error, Result,
+    layout::{Dims, Layout, inverse},
+};
 
 impl Tensor {
     /// The same row-major values in another shape. As in NumPy, this copies only where no strides
@@ -19,7 +22,7 @@ impl Tensor {
             ));
         }
         match self.layout.compose(&Layout::contiguous(shape)) {
-            Some(layout) => Ok(self.with_layout(layout)),
+            Some(layout) => Ok(self.regrouped(layout)),
             None => self.contiguous()?.reshape(shape),
         }
     }
@@ -33,16 +36,14 @@ impl Tensor {
                 format!("got axes {axes:?}; name each of its {} axes once", self.ndim()),
             ));
         }
-        Ok(self.with_layout(self.layout.select_axes(self.axes("permute", axes)?)))
+        Ok(self.permuted(self.axes("permute", axes)?))
     }
 
     /// The transpose of each matrix: the last two axes swapped. With fewer axes, the same tensor.
     #[must_use]
     pub fn t(&self) -> Self {
         match self.ndim().checked_sub(2) {
-            Some(rows) => {
-                self.with_layout(self.layout.select_axes((0..rows).chain([rows + 1, rows])))
-            }
+            Some(rows) => self.permuted((0..rows).chain([rows + 1, rows])),
             None => self.clone(),
         }
     }
@@ -87,7 +88,7 @@ impl Tensor {
             .layout
             .broadcast(shape)
             .ok_or_else(|| Error::shapes("broadcast_to", self.shape(), shape, reason))?;
-        Ok(self.with_layout(layout))
+        Ok(self.with_layout(layout).standing_for(self))
     }
 
     /// Without an axis of size 1.
@@ -107,7 +108,7 @@ impl Tensor {
     pub fn expand_dims(&self, axis: isize) -> Result<Self> {
         let axis = self.axis_among("expand_dims", axis, self.ndim() + 1)?;
         let layout = self.layout.clone().insert_axis(axis, 1, 0);
-        checked_len("expand_dims", &layout.shape).map(|_| self.with_layout(layout))
+        checked_len("expand_dims", &layout.shape).map(|_| self.regrouped(layout))
     }
 
     /// The same tensor with its values in row-major order in memory, copied only if they are not.
@@ -131,10 +132,10 @@ impl Tensor {
     pub fn copy(&self) -> Result<Self> {
         let engine = self.device().engine();
         let storage = match self.node.state() {
-            State::Stored(_) => engine.copy(self.stored()?)?,
-            _ => engine.elementwise(self.chain()?)?,
+            State::Stored(_) => engine.copy(self.detach().stored()?)?,
+            _ => engine.elementwise(self.detach().chain()?)?,
         };
-        Ok(Self::from_storage(storage, self.shape(), self.device()))
+        Ok(Self::from_storage(storage, self.shape(), self.device()).standing_for(self))
     }
 
     /// A copy of the same bits as another dtype, as NumPy's `view`. If their sizes differ, the last
@@ -168,35 +169,71 @@ impl Tensor {
             *last = bytes / dtype.size();
         }
         checked_len("view", &shape)?;
-        let bits = self.device().engine().elementwise(self.chain()?)?;
+        // Integers have no gradient to lose.
+        let source = if dtype.is_float() { self.clone() } else { self.detach() };
+        let bits = self.device().engine().elementwise(source.chain()?)?;
         Ok(Self::from_storage(bits.relabelled(dtype)?, &shape, self.device()))
     }
 
+    /// A view of the same elements in the same order.
+    fn regrouped(&self, layout: Layout) -> Self {
+        let shape = self.layout.shape.clone();
+        self.with_layout(layout).with_gradient(self, [], move |g, []| g.reshape(&shape))
+    }
+
+    pub(super) fn permuted(&self, order: impl IntoIterator<Item = usize>) -> Self {
+        let order: Dims = order.into_iter().collect();
+        let view = self.with_layout(self.layout.select_axes(order.iter().copied()));
+        view.with_gradient(self, [], move |g, []| Ok(g.permuted(inverse(&order))))
+    }
+
+    /// A view of some of the elements, each once and in their order. `choose` finds them in any layout.
+    pub(super) fn selection(&self, choose: impl Fn(Layout) -> Layout) -> Self {
+        let view = self.with_layout(choose(self.layout.clone())).traced_from([self]);
+        if view.is_traced() {
+            let place = choose(Layout::contiguous(self.shape()));
+            view.add_rule(&[self], [], move |g, [], totals| {
+                totals.update(0, |total| total.add_at(&place, g))
+            });
+        }
+        view
+    }
+
+    /// The elements that a place has among a row-major copy of these.
+    pub(super) fn at_place(&self, place: &Layout) -> Result<Self> {
+        let within =
+            |dense: Layout| Layout { offset: dense.offset + place.offset, ..place.clone() };
+        Ok(self.contiguous()?.selection(within))
+    }
+
+    /// They have size 1.
     pub(super) fn without_axes(&self, axes: &[usize]) -> Self {
-        self.with_layout(
+        self.regrouped(
             self.layout.select_axes((0..self.ndim()).filter(|axis| !axes.contains(axis))),
         )
     }
 
     /// As [`Self::slice`], of a range that is known to fit.
     pub(super) fn part(&self, axis: usize, range: Range<usize>) -> Self {
-        self.with_layout(self.layout.clone().slice(axis, range))
+        self.selection(|layout| layout.slice(axis, range.clone()))
     }
 
     pub(super) fn moved(&self, from: usize, to: usize) -> Self {
-        let (size, stride) = (self.shape()[from], self.layout.strides[from]);
-        self.with_layout(self.layout.clone().remove_axis(from).insert_axis(to, size, stride))
+        let mut order: Dims = (0..self.ndim()).filter(|&axis| axis != from).collect();
+        order.insert(to, from);
+        self.permuted(order)
     }
 
     /// A vector as one axis among `rank`, the others of size 1.
     pub(super) fn along(&self, axis: usize, rank: usize) -> Self {
         let layout = (1..rank).fold(self.layout.clone(), |layout, _| layout.insert_axis(1, 1, 0));
-        self.with_layout(layout).moved(0, axis)
+        self.regrouped(layout).moved(0, axis)
     }
 
     /// With a new axis, along which all is the same.
     pub(super) fn with_repeated_axis(&self, axis: usize, size: usize) -> Self {
-        self.with_layout(self.layout.clone().insert_axis(axis, size, 0))
+        let view = self.with_layout(self.layout.clone().insert_axis(axis, size, 0));
+        view.with_gradient(self, [], move |g, []| g.sum(&[axis as isize]))
     }
 
     /// With size 1 where it is broadcast. It is not empty.

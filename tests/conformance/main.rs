@@ -4,10 +4,12 @@
 //! every operation has to be split.
 
 mod arrays;
+mod convolution;
 mod dtypes;
 mod elementwise;
 mod faults;
 mod fusion;
+mod gradients;
 mod indexing;
 mod integers;
 mod kernels;
@@ -23,6 +25,7 @@ mod routes;
 mod rows;
 mod sizes;
 mod statistics;
+mod training;
 mod traps;
 mod writing;
 
@@ -87,6 +90,9 @@ fn main() {
         order::cases,
         integers::cases,
         statistics::cases,
+        convolution::cases,
+        gradients::cases,
+        training::cases,
         kernels::cases,
         launches::cases,
         traps::cases,

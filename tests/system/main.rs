@@ -5,6 +5,7 @@ mod application;
 mod command;
 mod counts;
 mod cuda;
+mod derivatives;
 mod heap;
 mod lifetime;
 mod opencl;
@@ -83,6 +84,7 @@ fn main() {
         training::tests,
         application::tests,
         cuda::tests,
+        derivatives::tests,
         counts::tests,
         lifetime::tests,
         opencl::tests,

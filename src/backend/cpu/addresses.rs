@@ -6,7 +6,7 @@ use super::evaluator::BLOCK;
 use crate::layout::{Layout, Run};
 
 /// Shorter rows cost more to find than to read, so their elements are listed.
-pub(super) const SHORT: usize = 32;
+const SHORT: usize = 8;
 
 /// The most elements in the inner axes that a list covers whole.
 const MAX_PERIOD: usize = 256;
@@ -14,23 +14,40 @@ const MAX_PERIOD: usize = 256;
 #[derive(Clone, Copy)]
 pub(super) enum Stretch<'a> {
     Run(Run),
-    Listed { base: usize, offsets: &'a [usize] },
+    /// Runs like the first, each `step` further on.
+    Rows {
+        first: Run,
+        count: usize,
+        step: usize,
+    },
+    Listed {
+        base: usize,
+        offsets: &'a [usize],
+    },
 }
 
 impl Stretch<'_> {
     pub fn len(self) -> usize {
         match self {
             Self::Run(run) => run.len,
+            Self::Rows { first, count, .. } => first.len * count,
             Self::Listed { offsets, .. } => offsets.len(),
         }
     }
 
     /// Pairs some items with the addresses.
     #[inline(always)]
-    pub fn zip<T>(self, items: impl Iterator<Item = T>, mut visit: impl FnMut(T, usize)) {
+    pub fn zip<T>(self, mut items: impl Iterator<Item = T>, mut visit: impl FnMut(T, usize)) {
         match self {
             Self::Run(Run { offset, stride, len }) => {
                 items.zip(0..len).for_each(|(item, index)| visit(item, offset + index * stride))
+            }
+            Self::Rows { first: Run { offset, stride, len }, count, step } => {
+                for start in (0..count).map(|row| offset + row * step) {
+                    (0..len)
+                        .zip(&mut items)
+                        .for_each(|(index, item)| visit(item, start + index * stride))
+                }
             }
             Self::Listed { base, offsets } => {
                 items.zip(offsets).for_each(|(item, offset)| visit(item, base + offset))
@@ -69,7 +86,32 @@ impl Addresses {
 
     /// Whether its rows are long, and their elements are neighbours.
     pub fn has_dense_rows(&self) -> bool {
-        self.offsets.is_empty() && self.layout.strides[self.layout.rank() - 1] == 1
+        let last = self.layout.rank() - 1;
+        self.layout.strides[last] == 1 && (last == 0 || self.layout.shape[last] >= BLOCK / 4)
+    }
+
+    /// As many whole rows as lie evenly, or else a part of one.
+    fn rows_from(&self, positions: Range<usize>) -> Option<Stretch<'_>> {
+        let first = self.layout.runs(positions.clone()).next()?;
+        Some(match (&self.layout.shape[..], &self.layout.strides[..]) {
+            (&[.., rows, columns], &[.., step, _])
+                if first.len == columns && positions.len() >= 2 * columns =>
+            {
+                let count =
+                    (positions.len() / columns).min(rows - positions.start / columns % rows);
+                Stretch::Rows { first, count, step }
+            }
+            _ => Stretch::Run(first),
+        })
+    }
+
+    /// After how many elements they all recur, if that is soon.
+    pub fn recurrence(&self) -> Option<usize> {
+        let period = self.layout.len() / self.layout.shape[0].max(1);
+        (self.layout.strides[0] == 0
+            && period <= 4 * BLOCK
+            && self.layout.len() > 4 * (period + BLOCK))
+            .then_some(period)
     }
 
     /// The elements at a range of row-major positions.
@@ -77,9 +119,7 @@ impl Addresses {
         std::iter::from_fn(move || {
             let stretch = match positions.start {
                 _ if positions.is_empty() => return None,
-                _ if self.offsets.is_empty() => {
-                    Stretch::Run(self.layout.runs(positions.clone()).next()?)
-                }
+                _ if self.offsets.is_empty() => self.rows_from(positions.clone())?,
                 start => {
                     let phase = start % self.period;
                     let len = positions

@@ -34,6 +34,11 @@ macro_rules! with_bits {
 }
 pub(super) use with_bits;
 
+/// The size of a dtype's wide values here, where bools stay bytes.
+pub(super) fn wide_size(dtype: DType) -> usize {
+    if dtype == DType::Bool { 1 } else { dtype.wide().size() }
+}
+
 fn gather<A: Pod, B: Pod>(
     source: &[u8],
     from: Stretch<'_>,
@@ -48,8 +53,47 @@ fn gather<A: Pod, B: Pod>(
             let source = &source[offset..][..len];
             map_lanes!(out, |source: A| -> B { convert(source) })
         }
+        Stretch::Rows { first: Run { offset, stride: stride @ (0 | 1), len }, step, .. } => {
+            simd::vectorize(
+                #[inline(always)]
+                || {
+                    for (row, out) in out.chunks_exact_mut(len).enumerate() {
+                        let source = &source[offset + row * step..];
+                        if stride == 0 {
+                            in_vectors(out, |_, out| *out = [convert(source[0]); VECTOR]);
+                        } else {
+                            map_row(&source[..len], out, &convert);
+                        }
+                    }
+                },
+            )
+        }
         _ => from.zip(out.iter_mut(), |out, at| *out = convert(source[at])),
     }
+}
+
+/// No row of a [`Stretch::Rows`] is shorter.
+const VECTOR: usize = 8;
+
+/// Covers a row with vectors, of which the last may overlap. So a short row needs no scalar loop.
+#[inline(always)]
+fn in_vectors<T>(row: &mut [T], mut write: impl FnMut(usize, &mut [T; VECTOR])) {
+    let last = row.len() - VECTOR;
+    for start in (0..last).step_by(VECTOR).chain([last]) {
+        write(start, row[start..].first_chunk_mut().expect("it starts in time"));
+    }
+}
+
+#[inline(always)]
+fn map_row<A: Copy, B>(source: &[A], out: &mut [B], convert: &impl Fn(A) -> B) {
+    if out.len() > 4 * VECTOR {
+        return out.iter_mut().zip(source).for_each(|(out, &value)| *out = convert(value));
+    }
+    in_vectors(out, |start, out| {
+        let values: [A; VECTOR] =
+            *source[start..].first_chunk().expect("the rows are equally long");
+        *out = values.map(convert);
+    });
 }
 
 /// Copies a stretch's bits to the start of `out`.
@@ -61,7 +105,16 @@ pub(super) fn copy(dtype: DType, source: &[u8], from: Stretch<'_>, out: &mut [u8
 pub(super) fn spread(dtype: DType, values: &[u8], to: Stretch<'_>, origin: usize, out: &mut [u8]) {
     with_bits!(dtype, T => {
         let out: &mut [T] = cast_slice_mut(out);
-        to.zip(cast_slice::<u8, T>(values).iter(), |&value, at| out[at - origin] = value)
+        let values: &[T] = cast_slice(values);
+        match to {
+            Stretch::Rows { first: Run { offset, stride: 1, len }, step, .. } => simd::vectorize(
+                #[inline(always)]
+                || for (row, values) in values.chunks_exact(len).enumerate() {
+                    map_row(values, &mut out[offset + row * step - origin..][..len], &|value| value);
+                },
+            ),
+            _ => to.zip(values.iter(), |&value, at| out[at - origin] = value),
+        }
     })
 }
 
@@ -72,9 +125,19 @@ pub(super) fn widen(dtype: DType, source: &[u8], from: Stretch<'_>, out: &mut [u
             &cast_slice(source)[offset..][..len],
             &mut cast_slice_mut(out)[..len],
         ),
+        (DType::F16, Stretch::Rows { first: first @ Run { stride: 1, .. }, count, step }) => {
+            for (row, out) in out.chunks_mut(4 * first.len).take(count).enumerate() {
+                widen(
+                    dtype,
+                    source,
+                    Stretch::Run(Run { offset: first.offset + row * step, ..first }),
+                    out,
+                );
+            }
+        }
         (DType::F16, _) => gather(source, from, out, f16::to_f32),
         (DType::BF16, _) => gather(source, from, out, |bits: u16| u32::from(bits) << 16),
-        (DType::U8 | DType::Bool, _) => gather(source, from, out, |byte: u8| u32::from(byte)),
+        (DType::U8, _) => gather(source, from, out, |byte: u8| u32::from(byte)),
         _ => copy(dtype, source, from, out),
     }
 }
@@ -84,7 +147,7 @@ pub(super) fn narrow(dtype: DType, wide: &[u8], out: &mut [u8]) {
     match dtype {
         DType::F16 => cast_slice_mut::<u8, f16>(out).convert_from_f32_slice(cast_slice(wide)),
         DType::BF16 => map_lanes!(out, |wide: f32| -> bf16 { bf16::from_f32(wide) }),
-        DType::U8 | DType::Bool => map_lanes!(out, |wide: u32| -> u8 { wide as u8 }),
+        DType::U8 => map_lanes!(out, |wide: u32| -> u8 { wide as u8 }),
         _ => out.copy_from_slice(wide),
     }
 }

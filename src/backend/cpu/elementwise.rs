@@ -7,11 +7,13 @@ use super::{
     convert,
     evaluator::{BLOCK, Evaluator, blocks},
     panel, parallel,
+    program::Program,
+    reader::Reader,
     simd::Scratch,
 };
 use crate::{
     layout::{Layout, Run},
-    op::Chain,
+    op::{Chain, Fork},
 };
 
 /// Elements in a task.
@@ -60,6 +62,47 @@ pub(super) fn run(chain: &Chain, output: &mut [u8], place: &Layout) {
                 evaluator.store(position..position + stretch.len(), values);
                 convert::spread(dtype, values, stretch, origin, output);
                 position += stretch.len();
+            }
+        },
+    );
+}
+
+pub(super) fn fork(Fork { chain, branches }: &Fork, output: &mut [u8]) {
+    let steps: Vec<_> = branches.iter().map(|branch| branch.step).collect();
+    let dtypes: Vec<_> = steps.iter().map(|&step| chain.steps[step].dtype).collect();
+    let mut storages: Vec<_> = branches.iter().map(|branch| branch.output.lock()).collect();
+    let mut parts: Vec<_> = (storages.iter_mut().zip(&dtypes))
+        .map(|(storage, dtype)| storage.host_bytes_mut().chunks_mut(TASK * dtype.size()))
+        .collect();
+    let (dtype, wide) = (chain.dtype(), convert::wide_size(chain.dtype()));
+    let tasks = blocks(0..chain.len(), TASK)
+        .zip(output.chunks_mut(TASK * dtype.size()))
+        .map(|task| (task, parts.iter_mut().flat_map(Iterator::next).collect::<Vec<_>>()));
+    parallel::for_each(
+        parallel::threads_for(chain.len().saturating_mul(chain.steps.len()), 8 * TASK),
+        tasks,
+        || {
+            (
+                Program::keeping(chain, &steps),
+                Vec::from_iter(chain.inputs.iter().map(Reader::new)),
+                Scratch::default(),
+            )
+        },
+        |(program, readers, scratch), ((positions, output), mut beside)| {
+            for block in blocks(positions.clone(), BLOCK) {
+                let (done, values) =
+                    (block.start - positions.start, scratch.resized(block.len() * wide));
+                program.run_and_keep(readers, block.clone(), values, |branch, strip, values| {
+                    let size = dtypes[branch].size();
+                    let out =
+                        &mut beside[branch][(done + strip.start) * size..(done + strip.end) * size];
+                    convert::narrow(dtypes[branch], values, out);
+                });
+                convert::narrow(
+                    dtype,
+                    values,
+                    &mut output[done * dtype.size()..][..block.len() * dtype.size()],
+                );
             }
         },
     );

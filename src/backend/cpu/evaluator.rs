@@ -36,7 +36,7 @@ impl<'a> Evaluator<'a> {
         if self.program.is_empty() {
             return self.readers[0].block(positions);
         }
-        let out = self.results.resized(positions.len() * self.dtype.wide().size());
+        let out = self.results.resized(positions.len() * convert::wide_size(self.dtype));
         self.program.run(&mut self.readers, positions, out);
         out
     }
@@ -46,7 +46,7 @@ impl<'a> Evaluator<'a> {
         if self.program.is_empty() {
             return self.readers[0].fill(positions, out);
         }
-        let size = self.dtype.wide().size();
+        let size = convert::wide_size(self.dtype);
         for (start, out) in positions.step_by(BLOCK).zip(out.chunks_mut(BLOCK * size)) {
             self.program.run(&mut self.readers, start..start + out.len() / size, out);
         }
@@ -58,7 +58,7 @@ impl<'a> Evaluator<'a> {
         if self.program.is_empty() {
             return self.readers[0].copy(positions, out);
         }
-        if dtype == dtype.wide() {
+        if size == convert::wide_size(dtype) {
             return self.fill(positions, out);
         }
         for (start, out) in positions.step_by(BLOCK).zip(out.chunks_mut(BLOCK * size)) {

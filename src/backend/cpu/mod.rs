@@ -119,10 +119,16 @@ impl Cpu {
     }
 
     fn count(&self, op: Op<'_>, output: &Storage) {
-        let written = op.len() * output.dtype.size();
+        let branches = if let Op::Fork(fork) = op { &fork.branches[..] } else { &[] };
+        let beside: usize = branches.iter().map(|branch| branch.output.lock().dtype.size()).sum();
+        let written = op.len() * (output.dtype.size() + beside);
         let read = match op {
             Op::Gather(gather) => written + 4 * gather.indices.layout.distinct(),
-            _ => op.sources().map(|(source, layout)| layout.distinct() * source.dtype.size()).sum(),
+            // Windows overlap.
+            _ => op
+                .sources()
+                .map(|(source, layout)| layout.distinct().min(source.len) * source.dtype.size())
+                .sum(),
         };
         self.counters.launches.add(1);
         self.counters.bytes_moved.add((read + written) as u64);
@@ -152,11 +158,17 @@ impl Backend for Cpu {
             Op::Elementwise(_) | Op::Reduce(_) | Op::Gather(_) | Op::Scatter(_) | Op::Sort(_) => {
                 true
             }
+            Op::Fork(_) => true,
+            Op::Contract(product) => product.lhs.storage.dtype == op.dtype(),
             Op::Scan(op) => scan::supports(op),
             Op::Locate(op) => locate::supports(op),
             Op::Normalize(op) => normalize::supports(op),
             // A bias that stays pending is added on the way to whatever comes next.
-            Op::Matmul(product) => product.dtype().is_float() && product.bias.is_none(),
+            Op::Matmul(product) => {
+                product.dtype().is_float()
+                    && product.bias.is_none()
+                    && !matmul::has_tiny_sums(product)
+            }
         }
     }
 
@@ -166,6 +178,11 @@ impl Backend for Cpu {
             Op::Reduce(op) => self.reduce(op, output).map(|()| "reduce")?,
             Op::Elementwise(op) => {
                 elementwise::run(&op.chain, output.host_bytes_mut(), &op.place);
+                "elementwise"
+            }
+            Op::Contract(product) => matmul::contraction::run(product, output.host_bytes_mut()),
+            Op::Fork(op) => {
+                elementwise::fork(op, output.host_bytes_mut());
                 "elementwise"
             }
             Op::Gather(op) => {

@@ -3,7 +3,6 @@
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::{
-    addresses::SHORT,
     convert::with_bits,
     simd::{self, Scratch},
 };
@@ -29,7 +28,7 @@ pub(super) struct Panel {
 pub(super) fn suits(layout: &Layout) -> bool {
     matches!(
         (&layout.shape[..], &layout.strides[..]),
-        ([.., (4..), SHORT..=MAX_COLUMNS], [.., 1, (2..)])
+        ([.., (4..), 32..=MAX_COLUMNS], [.., 1, (2..)])
     )
 }
 

@@ -27,11 +27,12 @@ pub(super) const MULTIPLY_THEN_ADD: Rule = lanes!(|a: f32, b: f32, c: f32| -> f3
 /// `from` is the dtype of the last operand, and `to` that of the result.
 pub(super) fn rule(primitive: Primitive, from: DType, to: DType) -> Rule {
     match primitive {
-        Primitive::Cast => cast(from.wide(), to),
-        Primitive::Select if to.size() == 8 => {
-            lanes!(|a: u32, b: u64, c: u64| -> u64 { if a != 0 { b } else { c } })
-        }
-        Primitive::Select => lanes!(|a: u32, b: u32, c: u32| -> u32 { if a != 0 { b } else { c } }),
+        Primitive::Cast => cast(from, to),
+        Primitive::Select => match super::convert::wide_size(to) {
+            1 => lanes!(|a: u8, b: u8, c: u8| -> u8 { if a != 0 { b } else { c } }),
+            4 => lanes!(|a: u8, b: u32, c: u32| -> u32 { if a != 0 { b } else { c } }),
+            _ => lanes!(|a: u8, b: u64, c: u64| -> u64 { if a != 0 { b } else { c } }),
+        },
         Primitive::Rank => rank(from.wide()),
         Primitive::Position => lanes!(|a: u32, b: i64| -> u32 {
             let from_start = b.wrapping_add(if b < 0 { a.into() } else { 0 });
@@ -43,6 +44,7 @@ pub(super) fn rule(primitive: Primitive, from: DType, to: DType) -> Rule {
         Primitive::RandomHigh => {
             lanes!(|a: u32, b: u32, c: u32| -> u32 { math::threefry(a, b, c)[1] })
         }
+        _ if from == DType::Bool => logical(primitive),
         _ => match from.wide() {
             DType::F32 if simd::has_fma() => single::<true>(primitive),
             DType::F32 => single::<false>(primitive),
@@ -67,9 +69,9 @@ macro_rules! rules {
             match primitive {
                 $(Primitive::$unary => lanes!(|$a: $T| -> $T { $one }),)*
                 $(Primitive::$binary => lanes!(|$a: $T, $b: $T| -> $T { $two }),)*
-                Primitive::Equal => lanes!(|$a: $T, $b: $T| -> u32 { u32::from($a == $b) }),
-                Primitive::Less => lanes!(|$a: $T, $b: $T| -> u32 { u32::from($a < $b) }),
-                Primitive::LessEqual => lanes!(|$a: $T, $b: $T| -> u32 { u32::from($a <= $b) }),
+                Primitive::Equal => lanes!(|$a: $T, $b: $T| -> u8 { u8::from($a == $b) }),
+                Primitive::Less => lanes!(|$a: $T, $b: $T| -> u8 { u8::from($a < $b) }),
+                Primitive::LessEqual => lanes!(|$a: $T, $b: $T| -> u8 { u8::from($a <= $b) }),
                 _ => unreachable!("tensors refuse {primitive:?} on {}", stringify!($T)),
             }
         }
@@ -126,6 +128,18 @@ macro_rules! integer_rules {
             }
         }
     };
+}
+
+rules! {
+    logical: u8, |a, b|,
+    unary {}
+    binary {
+        Minimum => a & b,
+        Maximum => a | b,
+        BitwiseAnd => a & b,
+        BitwiseOr => a | b,
+        BitwiseXor => a ^ b,
+    }
 }
 
 float_rules!(single_arithmetic: f32, |a, b|, unary {} binary {});
@@ -227,11 +241,12 @@ fn cast(from: DType, to: DType) -> Rule {
                 DType::U32 => lanes!(|a: $T| -> u32 { a as u32 }),
                 DType::I64 => lanes!(|a: $T| -> i64 { a as i64 }),
                 DType::U8 => lanes!(|a: $T| -> u32 { u32::from(a as u8) }),
-                DType::Bool => lanes!(|a: $T| -> u32 { u32::from(a != <$T>::default()) }),
+                DType::Bool => lanes!(|a: $T| -> u8 { u8::from(a != <$T>::default()) }),
             }
         };
     }
-    match from {
+    match from.wide() {
+        _ if from == DType::Bool => from!(u8),
         DType::F32 => from!(f32),
         DType::F64 => from!(f64),
         DType::I32 => from!(i32),

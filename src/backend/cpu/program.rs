@@ -33,6 +33,8 @@ pub(super) struct Program {
     /// A strip of each step's values, in order, so that operands lie before their result.
     registers: Scratch,
     prefetches: bool,
+    /// Those of the earlier steps whose values are wanted too.
+    kept: Vec<Place>,
 }
 
 struct Instruction {
@@ -54,11 +56,15 @@ enum Place {
 
 impl Program {
     pub fn new(chain: &Chain) -> Self {
+        Self::keeping(chain, &[])
+    }
+
+    pub fn keeping(chain: &Chain, kept: &[usize]) -> Self {
         let (mut places, mut instructions) = (Vec::new(), Vec::new());
         let (mut registers, mut start) = (Scratch::default(), 0);
-        let products = summed_products(&chain.steps);
+        let products = summed_products(&chain.steps, kept);
         for (number, &Step { ref action, dtype }) in chain.steps.iter().enumerate() {
-            let size = dtype.wide().size();
+            let size = convert::wide_size(dtype);
             let end = start + (chain.len().min(STRIP) * size).next_multiple_of(size_of::<Line>());
             let register = &mut registers.resized::<u8>(end)[start..];
             let mut compute = |rule, operands: &[usize], rounding| {
@@ -71,6 +77,7 @@ impl Program {
                     places.push(Place::Input { index, size });
                     continue;
                 }
+                Action::Scalar(index) if size == 1 => register.fill(chain.scalars[index] as u8),
                 Action::Scalar(index) if size == 8 => {
                     cast_slice_mut(register).fill(chain.scalars[index])
                 }
@@ -99,7 +106,8 @@ impl Program {
             let (rule, operands) = (primitives::COPY, [scalar, Place::Nowhere, Place::Nowhere]);
             instructions.push(Instruction { rule, operands, start, size, rounding: None });
         }
-        Self { instructions, registers, prefetches: chain.len() >= PREFETCH_FROM }
+        let kept = kept.iter().map(|&step| places[step]).collect();
+        Self { instructions, registers, prefetches: chain.len() >= PREFETCH_FROM, kept }
     }
 
     /// Whether the chain only reads its input.
@@ -109,6 +117,17 @@ impl Program {
 
     /// Writes the wide values at some positions.
     pub fn run(&mut self, readers: &mut [Reader<'_>], positions: Range<usize>, out: &mut [u8]) {
+        self.run_and_keep(readers, positions, out, |_, _, _| ());
+    }
+
+    /// `keep` gets the number of each kept step, a part of the positions, and its wide values there.
+    pub fn run_and_keep(
+        &mut self,
+        readers: &mut [Reader<'_>],
+        positions: Range<usize>,
+        out: &mut [u8],
+        mut keep: impl FnMut(usize, Range<usize>, &[u8]),
+    ) {
         let Some((last, earlier)) = self.instructions.split_last() else { return };
         let blocks: SmallVec<[_; 8]> =
             readers.iter_mut().map(|reader| reader.block(positions.clone())).collect();
@@ -122,13 +141,16 @@ impl Program {
             }
             strip.prefetch_after(out);
             strip.compute(last, registers, out);
+            for (number, place) in self.kept.iter().enumerate() {
+                keep(number, first..first + len, strip.values(place, registers));
+            }
         }
     }
 }
 
 /// For each step, its factors if it is an f32 product that only one sum uses. The two are then
 /// computed in one loop.
-fn summed_products(steps: &[Step]) -> Vec<Option<[usize; 2]>> {
+fn summed_products(steps: &[Step], kept: &[usize]) -> Vec<Option<[usize; 2]>> {
     let operands_of = |step: usize, wanted: Primitive| match &steps[step] {
         Step { action: Action::Apply(primitive, operands), dtype: DType::F32 }
             if *primitive == wanted =>
@@ -138,6 +160,7 @@ fn summed_products(steps: &[Step]) -> Vec<Option<[usize; 2]>> {
         _ => None,
     };
     let mut uses = vec![0; steps.len()];
+    kept.iter().for_each(|&step| uses[step] += 1);
     for step in steps {
         if let Action::Apply(_, operands) = &step.action {
             operands.iter().for_each(|&operand| uses[operand] += 1);

@@ -7,6 +7,7 @@ use bytemuck::cast_slice_mut;
 use super::{
     addresses::{Addresses, Stretch},
     convert,
+    evaluator::{BLOCK, blocks},
     panel::{self, Panel},
     simd::Scratch,
 };
@@ -24,6 +25,8 @@ pub(super) struct Reader<'a> {
     panel: Option<Panel>,
     dtype: DType,
     converted: Scratch,
+    /// Whether that holds a period and a block of values that recur, from the first.
+    holds_period: bool,
 }
 
 /// As [`convert::copy`] and [`convert::widen`].
@@ -42,29 +45,40 @@ impl<'a> Reader<'a> {
             addresses,
             dtype: storage.map_or(DType::U32, |storage| storage.dtype),
             converted: Scratch::default(),
+            holds_period: false,
         }
     }
 
-    /// The values at some row-major positions: where they lie, if they need no conversion.
+    /// The values at up to [`BLOCK`] row-major positions: where they lie, if they need no conversion.
     pub fn block(&mut self, positions: Range<usize>) -> &[u8] {
-        let bytes = positions.len() * self.dtype.wide().size();
+        let bytes = positions.len() * convert::wide_size(self.dtype);
         let stored = self.stored(positions.clone());
         if stored.len() == bytes {
             return stored;
         }
-        let mut converted = std::mem::take(&mut self.converted);
-        self.fill(positions, converted.resized(bytes));
-        self.converted = converted;
-        &self.converted.bytes()[..bytes]
+        let (size, period) = (convert::wide_size(self.dtype), self.addresses.recurrence());
+        if !self.holds_period {
+            let wanted = period.map_or(positions.clone(), |period| 0..period + BLOCK);
+            let mut converted = std::mem::take(&mut self.converted);
+            self.fill(wanted.clone(), converted.resized(wanted.len() * size));
+            (self.converted, self.holds_period) = (converted, period.is_some());
+        }
+        &self.converted.bytes()[period.map_or(0, |period| positions.start % period * size)..]
+            [..bytes]
     }
 
     /// Writes the values at some positions to `out`.
     pub fn fill(&mut self, positions: Range<usize>, out: &mut [u8]) {
-        self.read(positions, convert::widen, self.dtype.wide().size(), out);
+        self.read(positions, convert::widen, convert::wide_size(self.dtype), out);
     }
 
     /// Likewise their bits, as they are stored.
     pub fn copy(&mut self, positions: Range<usize>, out: &mut [u8]) {
+        let size = self.dtype.size();
+        if size == convert::wide_size(self.dtype) && self.addresses.recurrence().is_some() {
+            let parts = blocks(positions, BLOCK).zip(out.chunks_mut(BLOCK * size));
+            return parts.for_each(|(block, out)| out.copy_from_slice(self.block(block)));
+        }
         self.read(positions, convert::copy, self.dtype.size(), out);
     }
 
@@ -74,8 +88,13 @@ impl<'a> Reader<'a> {
             let (len, out) = (stretch.len(), &mut out[done * size..]);
             match (self.storage, &mut self.panel) {
                 (Some(storage), Some(panel)) => {
-                    let (rows, offset) = panel.with(first + done, storage, &self.addresses.layout);
-                    transfer(self.dtype, rows, Stretch::Run(Run { offset, stride: 1, len }), out);
+                    let columns = self.addresses.layout.shape[self.addresses.layout.rank() - 1];
+                    for row in blocks(0..len, columns) {
+                        let (rows, offset) =
+                            panel.with(first + done + row.start, storage, &self.addresses.layout);
+                        let run = Run { offset, stride: 1, len: row.len() };
+                        transfer(self.dtype, rows, Stretch::Run(run), &mut out[row.start * size..]);
+                    }
                 }
                 (Some(storage), None) => transfer(self.dtype, storage.host_bytes(), stretch, out),
                 (None, _) => stretch

@@ -80,7 +80,7 @@ struct Pass<'a> {
     columns: usize,
 }
 
-/// Folds whole rows of values into results, or all values into the one result.
+/// Folds whole rows of values into results, or an equal share of the values into each result.
 type Fold<'a> = dyn Fn(&mut [u8], &[u8]) + Sync + 'a;
 
 impl Pass<'_> {
@@ -114,10 +114,19 @@ impl Pass<'_> {
                 },
             );
         };
-        let fold_all = |result: &mut [u8], values: &[u8]| {
-            let result = &mut cast_slice_mut::<u8, T>(result)[0];
-            *result =
-                cast_slice(values).iter().fold(*result, |result, &value| combine(result, value));
+        let fold_all = |results: &mut [u8], values: &[u8]| {
+            let (results, values): (&mut [T], &[T]) = (cast_slice_mut(results), cast_slice(values));
+            simd::vectorize(
+                #[inline(always)]
+                || match values.len() / results.len() {
+                    // With a length that the compiler knows, it folds several rows at once.
+                    2 => fold_each(results, values.as_chunks::<2>().0, &combine),
+                    3 => fold_each(results, values.as_chunks::<3>().0, &combine),
+                    4 => fold_each(results, values.as_chunks::<4>().0, &combine),
+                    5 => fold_each(results, values.as_chunks::<5>().0, &combine),
+                    len => fold_each(results, values.chunks_exact(len), &combine),
+                },
+            );
         };
         self.run_untyped(bytemuck::bytes_of(&[identity; BLOCK]), &fold_rows, &fold_all, output);
     }
@@ -159,9 +168,7 @@ impl Pass<'_> {
                     if is_short {
                         let values =
                             evaluator.block(first * self.terms..(first + count) * self.terms);
-                        now.chunks_mut(size)
-                            .zip(values.chunks(self.terms * size))
-                            .for_each(|(result, row)| fold_all(result, row));
+                        fold_all(now, values);
                     } else if self.columns == 1 {
                         let mut lanes = [0u64; LANES];
                         let lanes = &mut cast_slice_mut(&mut lanes)[..LANES * size];
@@ -211,5 +218,16 @@ impl Pass<'_> {
                 fold_rows(results, evaluator.block(block));
             }
         }
+    }
+}
+
+#[inline(always)]
+fn fold_each<T: Copy>(
+    results: &mut [T],
+    rows: impl IntoIterator<Item: AsRef<[T]>>,
+    combine: &impl Fn(T, T) -> T,
+) {
+    for (result, row) in results.iter_mut().zip(rows) {
+        *result = row.as_ref().iter().fold(*result, |result, &value| combine(result, value));
     }
 }

@@ -229,7 +229,8 @@ impl Backend for Gpu {
 
     fn supports(&self, op: Op<'_>) -> bool {
         match op {
-            Op::Elementwise(_) | Op::Reduce(_) | Op::Gather(_) => true,
+            Op::Elementwise(_) | Op::Reduce(_) | Op::Gather(_) | Op::Contract(_) => true,
+            Op::Fork(op) => self.can_fork(op),
             Op::Scatter(op) => op.repeats == Repeats::Absent,
             Op::Scan(op) => self.can_scan(op),
             Op::Sort(op) => self.can_sort(op),
@@ -252,6 +253,8 @@ impl Backend for Gpu {
                 Op::Locate(_) => unreachable!("it is not supported"),
                 Op::Normalize(op) => self.normalize(op, output),
                 Op::Matmul(product) => self.multiply(product, output),
+                Op::Contract(product) => self.contract(product, output),
+                Op::Fork(op) => self.fork(op, output),
             };
             // A kernel that needs smaller workgroups has lowered the limit, and the work starts over.
             if outcome.is_ok() || self.tuning.limits() == limits {

@@ -33,10 +33,13 @@ impl Gpu {
         Ok(*self.halves.get_or_init(|| if is_right { Halves::Native } else { Halves::Integer }))
     }
 
-    pub(super) fn trusts_matrix_units(&self, tiles: Tiles, product: &Matmul) -> Result<bool> {
-        let is_transposed = [&product.lhs, &product.rhs]
-            .map(|view| view.layout.strides[view.layout.rank() - 2] == 1);
-        let key = MatrixUse { tiles, dtype: product.dtype(), is_transposed };
+    pub(super) fn trusts_matrix_units(
+        &self,
+        tiles: Tiles,
+        dtype: DType,
+        is_transposed: [bool; 2],
+    ) -> Result<bool> {
+        let key = MatrixUse { tiles, dtype, is_transposed };
         let verdict = self.matrix_verdicts.get_or_compile(&key, || {
             let halves = if key.dtype == DType::F16 { self.halves()? } else { Halves::Integer };
             self.verdict(

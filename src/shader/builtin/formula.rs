@@ -19,6 +19,8 @@ pub(crate) struct Formula<'a> {
     middle: Option<usize>,
     inputs: &'a [Access],
     width: usize,
+    /// A bit for each step that `evaluate` stores on its way.
+    kept: u128,
 }
 
 impl<'a> Formula<'a> {
@@ -28,7 +30,15 @@ impl<'a> Formula<'a> {
         inputs: &'a [Access],
         width: usize,
     ) -> Self {
-        Self { steps, middle, inputs, width }
+        Self { steps, middle, inputs, width, kept: 0 }
+    }
+
+    pub fn keeping(self, kept: u128) -> Self {
+        Self { kept, ..self }
+    }
+
+    pub(super) fn kept(&self) -> impl Iterator<Item = usize> {
+        (0..u128::BITS as usize).filter(|step| self.kept >> step & 1 == 1)
     }
 
     fn scalars(&self) -> impl Iterator<Item = DType> {
@@ -117,17 +127,42 @@ impl<'a> Formula<'a> {
         let dtype_of = |step: usize| self.computed(self.steps[step].dtype);
         let parameters =
             list(packs.len(), |at| format!("v{}: {}", packs[at], value_type(dtype_of(packs[at]))));
-        prelude.line(format_args!(
-            "fn {name}_lane({parameters}) -> {} {{\n{lines}    return v{last};\n}}",
-            value_type(dtype_of(last))
-        ));
-        let lanes = list(self.width, |lane| {
-            format!("{name}_lane({})", list(packs.len(), |at| format!("v{}[{lane}]", packs[at])))
+        let results: Vec<_> = self.kept().filter(|_| given.is_none()).chain([last]).collect();
+        let members = list(results.len(), |at| {
+            format!("v{}: {}", results[at], value_type(dtype_of(results[at])))
         });
-        let given = given.map(|step| format!(", v{step}: Pack")).unwrap_or_default();
-        let pack = pack_type(dtype_of(last), self.width);
         prelude.line(format_args!(
-            "fn {name}(row: vec4<u32>, column: u32{given}) -> {pack} {{\n{loads}    return {pack}({lanes});\n}}"
+            "struct {name}_results {{ {members} }}\nfn {name}_lane({parameters}) -> {name}_results {{\n{lines}    return {name}_results({});\n}}",
+            list(results.len(), |at| format!("v{}", results[at]))
+        ));
+
+        let mut body = loads;
+        for lane in 0..self.width {
+            body += &format!(
+                "    let lane{lane} = {name}_lane({});\n",
+                list(packs.len(), |at| format!("v{}[{lane}]", packs[at]))
+            );
+        }
+        let pack_type = |step: usize| pack_type(dtype_of(step), self.width);
+        let pack = |step: usize| {
+            format!(
+                "{}({})",
+                pack_type(step),
+                list(self.width, |lane| format!("lane{lane}.v{step}"))
+            )
+        };
+        for (number, &step) in (1 + self.inputs.len()..).zip(&results[..results.len() - 1]) {
+            let view = format!("params.views[{number}]");
+            body += &format!(
+                "    store_step{step}(address({view}, row, column), {view}.column_stride, last_lane(column), {});\n",
+                pack(step)
+            );
+        }
+        let given = given.map(|step| format!(", v{step}: Pack")).unwrap_or_default();
+        prelude.line(format_args!(
+            "fn {name}(row: vec4<u32>, column: u32{given}) -> {} {{\n{body}    return {};\n}}",
+            pack_type(last),
+            pack(last)
         ));
     }
 

@@ -18,6 +18,16 @@ pub(crate) struct MatmulOperand {
 pub(crate) enum MatmulForm {
     Tiled(Tiles),
     Thin(Thin),
+    Depthwise { workgroup: u32 },
+}
+
+/// The shape of `shaders/matmul_windows.wgsl`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Windows {
+    pub m_axes: u32,
+    pub k_axes: u32,
+    /// For the left operand and the right one, whether the values of a pack are evenly spaced.
+    pub is_even: [bool; 2],
 }
 
 /// The sizes of `shaders/matmul_thin.wgsl`.
@@ -36,6 +46,7 @@ impl MatmulForm {
         match self {
             Self::Tiled(tiles) => tiles.staging.kernel_name(),
             Self::Thin(_) => "matmul_thin",
+            Self::Depthwise { .. } => "conv_depthwise",
         }
     }
 
@@ -50,6 +61,7 @@ impl MatmulForm {
                 }
             }
             Self::Thin(Thin { depth, .. }) => depth,
+            Self::Depthwise { .. } => 4,
         }
     }
 }
@@ -67,6 +79,7 @@ pub(crate) struct MatmulKernel {
     pub accumulate: bool,
     /// Whether k may be other than a multiple of four.
     pub ragged: bool,
+    pub windows: Option<Windows>,
 }
 
 impl MatmulKernel {
@@ -88,8 +101,36 @@ impl MatmulKernel {
         let own = match self.form {
             MatmulForm::Tiled(tiles) => self.declare_tiles(prelude, tiles),
             MatmulForm::Thin(thin) => self.declare_thin(prelude, thin),
+            MatmulForm::Depthwise { workgroup } => {
+                prelude.constant("WORKGROUP", workgroup);
+                vec![template!("conv_depthwise")]
+            }
         };
-        [template!("teams"), template!("matmul")].into_iter().chain(own).collect()
+        let windows = self.declare_windows(prelude);
+        [template!("teams"), template!("matmul")].into_iter().chain(windows).chain(own).collect()
+    }
+
+    fn declare_windows(&self, prelude: &mut Prelude) -> Option<&'static str> {
+        let Some(Windows { m_axes, k_axes, is_even }) = self.windows else {
+            prelude.line("alias Windows = u32;");
+            prelude.line("fn output_row(m: u32) -> u32 { return m * params.output.outer_stride; }");
+            return None;
+        };
+        prelude.constant("M_AXES", m_axes);
+        prelude.constant("K_AXES", k_axes);
+        prelude.constant("WIDTH", self.form.width() as u32);
+        prelude.flag("LHS_IS_EVEN", is_even[0]);
+        prelude.flag("RHS_IS_EVEN", is_even[1]);
+        // A word holds two values for the matrix units.
+        let (word, merged) = match self.is_cooperative() {
+            true => ("u32", "select(value & 0xffffu, word | (value << 16u), lane % 2u == 1u)"),
+            false => ("Real", "value"),
+        };
+        prelude.line(format_args!("alias OperandPack = vec4<{word}>;"));
+        prelude.line(format_args!(
+            "fn with_lane(word: {word}, lane: u32, value: {word}) -> {word} {{ return {merged}; }}"
+        ));
+        Some(template!("matmul_windows"))
     }
 
     fn declare_buffers(&self, prelude: &mut Prelude) {
@@ -100,7 +141,8 @@ impl MatmulKernel {
         } else {
             output.declare_absent(prelude)
         }
-        for (name, operand) in [("lhs", self.lhs), ("rhs", self.rhs)] {
+        let names = if self.windows.is_some() { ["windows", "filters"] } else { ["lhs", "rhs"] };
+        for (name, operand) in names.into_iter().zip([self.lhs, self.rhs]) {
             let accessor = Accessor::new(name, self.dtype, operand.access, self.form.width());
             match self.is_cooperative() {
                 true => accessor.declare_words(prelude),

@@ -11,7 +11,7 @@ mod walk;
 use self::prelude::Prelude;
 pub(crate) use self::{
     accessor::Access,
-    matmul::{MatmulForm, MatmulKernel, MatmulOperand, Thin},
+    matmul::{MatmulForm, MatmulKernel, MatmulOperand, Thin, Windows},
     sort::{SortKernel, SortPass},
     tiles::{Staging, Tiles},
     walk::{Role, RowPass, WalkKernel},
@@ -131,6 +131,7 @@ mod tests {
             .map(|action| Step { action, dtype: DType::F32 });
         roles.into_iter().map(move |role| {
             Builtin::Walk(WalkKernel {
+                branches: Default::default(),
                 role,
                 steps: steps[..].into(),
                 output: Access::Elements,
@@ -154,6 +155,7 @@ mod tests {
         let operand = MatmulOperand { access: Access::Packed, along_k: true };
         tiled.into_iter().chain([MatmulForm::Thin(thin)]).map(move |form| {
             Builtin::Matmul(MatmulKernel {
+                windows: None,
                 form,
                 dtype: DType::F16,
                 lhs: operand,

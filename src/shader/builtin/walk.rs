@@ -14,6 +14,8 @@ pub(crate) struct WalkKernel {
     pub steps: Steps,
     pub output: Access,
     pub inputs: SmallVec<[Access; 8]>,
+    /// Of the buffers after those, which in a fork are outputs.
+    pub branches: SmallVec<[Access; 2]>,
     pub row_axes: u32,
     pub width: usize,
     pub workgroup: u32,
@@ -25,6 +27,10 @@ pub(crate) struct WalkKernel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Role {
     Elementwise,
+    /// Also stores the steps whose bits are set.
+    Fork {
+        kept: u128,
+    },
     Transpose,
     Gather,
     Scatter,
@@ -82,7 +88,7 @@ pub(crate) enum RowPass {
 impl Role {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Elementwise => "elementwise",
+            Self::Elementwise | Self::Fork { .. } => "elementwise",
             Self::Transpose => "transpose",
             Self::Gather => "gather",
             Self::Scatter => "scatter",
@@ -105,7 +111,8 @@ impl Role {
 
 impl WalkKernel {
     pub fn formula(&self) -> Formula<'_> {
-        Formula::new(&self.steps, self.role.middle(), &self.inputs, self.width)
+        let kept = if let Role::Fork { kept } = self.role { kept } else { 0 };
+        Formula::new(&self.steps, self.role.middle(), &self.inputs, self.width).keeping(kept)
     }
 
     /// Returns the templates.
@@ -121,6 +128,18 @@ impl WalkKernel {
         let mut templates = vec![template!("teams"), template!("walk")];
         match self.role {
             Role::Elementwise => templates.push(template!("elementwise")),
+            Role::Fork { .. } => {
+                for (step, &access) in formula.kept().zip(&self.branches) {
+                    Accessor::new(
+                        &format!("step{step}"),
+                        self.steps[step].dtype,
+                        access,
+                        self.width,
+                    )
+                    .declare_output(prelude);
+                }
+                templates.push(template!("elementwise"));
+            }
             Role::Transpose => templates.push(template!("transpose")),
             Role::Scan { packs, has_keys, .. } => {
                 declare_reduction(prelude, Reduction::Sum, dtype);
@@ -154,8 +173,8 @@ impl WalkKernel {
         if matches!(self.role, Role::Reduce { .. } | Role::Normalize { .. }) {
             templates.extend(prelude.across(self.has_lanes));
         }
-        let has_extra = prelude.buffers() > 1 + formula.buffers();
-        prelude.constant("VIEWS", (1 + self.inputs.len() + usize::from(has_extra)) as u32);
+        prelude
+            .constant("VIEWS", (self.inputs.len() + prelude.buffers() - formula.buffers()) as u32);
         templates
     }
 

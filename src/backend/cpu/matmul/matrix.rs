@@ -10,6 +10,7 @@ use crate::{
     backend::cpu::{addresses::Stretch, convert, panel, simd::Scratch},
     layout::Run,
     op::View,
+    storage::Storage,
 };
 
 #[derive(Clone, Copy)]
@@ -51,6 +52,20 @@ impl<'a> Matrix<'a> {
             columns,
             row_stride: layout.strides[axis],
             column_stride: layout.strides[axis + 1],
+        }
+    }
+
+    /// A run of a storage's elements as the rows, each with `columns` that lie `column_stride` apart.
+    pub fn of_run(storage: &'a Storage, run: Run, columns: usize, column_stride: usize) -> Self {
+        let (bytes, dtype) = (storage.host_bytes(), storage.dtype);
+        Self {
+            bytes,
+            dtype,
+            offset: run.offset,
+            rows: run.len,
+            columns,
+            row_stride: run.stride,
+            column_stride,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Matrix products: splits the output among threads, and picks the kernel.
 
+pub(super) mod contraction;
 mod matrix;
 mod packed;
 mod real;
@@ -28,6 +29,12 @@ pub(super) fn slice_depth(size: MatmulSize) -> usize {
     // Memory is fastest when each thread reads one unbroken stretch of a large matrix.
     let threads = parallel::threads_for(size.multiplications() / size.batches, THREAD_WORK);
     size.k.div_ceil(threads).clamp(512, 1 << 13)
+}
+
+/// Whether it is many short rows times a vector, which fill no register one by one.
+pub(super) fn has_tiny_sums(product: &Matmul) -> bool {
+    let MatmulSize { m, k, n, .. } = product.size();
+    n == 1 && (2..=5).contains(&k) && m >= 1024 && product.lhs.layout.as_range().is_some()
 }
 
 /// Returns the kernel's name.

@@ -25,12 +25,12 @@ const BAND: usize = 8 * ROWS;
 const PREFETCH_DEPTH: usize = 128;
 
 /// Vectors across a register tile.
-const fn vectors<S: Simd>() -> usize {
+pub(super) const fn vectors<S: Simd>() -> usize {
     if S::REGISTER_COUNT >= 32 { 4 } else { 2 }
 }
 
 /// A packed block leaves half of L2 to what passes through.
-fn block_bytes() -> usize {
+pub(super) fn block_bytes() -> usize {
     (*simd::L2_BYTES / 2).clamp(128 << 10, 512 << 10)
 }
 
@@ -56,8 +56,9 @@ pub(super) fn tile_columns<T: Real>() -> usize {
     simd::dispatch(TileBytes) / size_of::<T>()
 }
 
+thread_local!(pub(super) static SCRATCH: RefCell<[Scratch; 2]> = RefCell::default());
+
 pub(super) fn multiply<T: Real>(lhs: Matrix<'_>, rhs: Matrix<'_>, out: ArrayViewMut2<'_, T>) {
-    thread_local!(static SCRATCH: RefCell<[Scratch; 2]> = RefCell::default());
     SCRATCH
         .with_borrow_mut(|[band, panels]| simd::dispatch(Product { lhs, rhs, out, band, panels }));
 }
@@ -88,8 +89,12 @@ impl<T: Real> WithSimd for Product<'_, '_, T> {
                 let band = self.lhs.block(top..top + height, inner.clone()).dense(self.band);
                 for top in (0..height).step_by(ROWS) {
                     let rows = ROWS.min(height - top);
-                    let mut strip =
-                        Strip { lhs: [&[]; ROWS], out: Default::default(), accumulate: first > 0 };
+                    let mut strip = Strip {
+                        lhs: [&[]; ROWS],
+                        offsets: None,
+                        out: Default::default(),
+                        accumulate: first > 0,
+                    };
                     for row in 0..ROWS {
                         strip.lhs[row] = band.row(top + row.min(rows - 1));
                     }
@@ -144,17 +149,19 @@ fn pack_dense<T: Real>(dense: Dense<'_, T>, rows: usize, width: usize, panels: &
 }
 
 /// A few rows of the left matrix, and the same rows of the output.
-struct Strip<'a, T> {
-    lhs: [&'a [T]; ROWS],
+pub(super) struct Strip<'a, T> {
+    pub lhs: [&'a [T]; ROWS],
+    /// Where in those each term lies, unless they are neighbours.
+    pub offsets: Option<&'a [usize]>,
     /// Rows past the edge are empty.
-    out: [&'a mut [T]; ROWS],
-    accumulate: bool,
+    pub out: [&'a mut [T]; ROWS],
+    pub accumulate: bool,
 }
 
 impl<T: Real> Strip<'_, T> {
     /// Picks the smallest tile that covers the rows and the panel.
     #[inline(always)]
-    fn multiply<S: Simd>(&mut self, simd: S, rows: usize, columns: Range<usize>, panel: &[T]) {
+    pub fn multiply<S: Simd>(&mut self, simd: S, rows: usize, columns: Range<usize>, panel: &[T]) {
         let column = columns.start;
         macro_rules! tile {
             ($rows:expr) => {
@@ -189,24 +196,11 @@ impl<T: Real> Strip<'_, T> {
                 simd::prefetch(&row[column + width - 1..][..1]);
             }
         }
-        let (quads, rest) = cast_slice::<_, [T::Vector<S>; V]>(panel).as_chunks::<4>();
-        let mut lhs: [&[[T; 4]]; R] = [&[]; R];
-        for (row, whole) in lhs.iter_mut().zip(self.lhs) {
-            *row = &whole.as_chunks().0[..quads.len()];
-        }
-        let mut sums = [[T::Vector::<S>::zeroed(); V]; R];
-        for quad in 0..quads.len() {
-            for k in 0..4 {
-                for i in 0..R {
-                    add_multiple(simd, &mut sums[i], lhs[i][quad][k], quads[quad][k]);
-                }
-            }
-        }
-        for (k, &rhs) in (4 * quads.len()..).zip(rest) {
-            for (sums, lhs) in sums.iter_mut().zip(self.lhs) {
-                add_multiple(simd, sums, lhs[k], rhs);
-            }
-        }
+        let sums = match self.offsets {
+            None => adjacent_sums::<T, S, R, V>(simd, self.lhs, cast_slice(panel)),
+            Some(offsets) => listed_sums::<T, S, R, V>(simd, self.lhs, offsets, cast_slice(panel)),
+        };
+
         if !is_whole {
             // A copy, since indexing the sums at run time would keep them out of registers.
             let finished = sums;
@@ -228,6 +222,54 @@ impl<T: Real> Strip<'_, T> {
             }
         }
     }
+}
+
+#[inline(always)]
+fn adjacent_sums<T: Real, S: Simd, const R: usize, const V: usize>(
+    simd: S,
+    rows: [&[T]; ROWS],
+    panel: &[[T::Vector<S>; V]],
+) -> [[T::Vector<S>; V]; R] {
+    let (quads, rest) = panel.as_chunks::<4>();
+    let mut lhs: [&[[T; 4]]; R] = [&[]; R];
+    for (row, whole) in lhs.iter_mut().zip(rows) {
+        *row = &whole.as_chunks().0[..quads.len()];
+    }
+    let mut sums = [[T::Vector::<S>::zeroed(); V]; R];
+    for quad in 0..quads.len() {
+        for k in 0..4 {
+            for i in 0..R {
+                add_multiple(simd, &mut sums[i], lhs[i][quad][k], quads[quad][k]);
+            }
+        }
+    }
+    for (k, &rhs) in (4 * quads.len()..).zip(rest) {
+        for (sums, lhs) in sums.iter_mut().zip(rows) {
+            add_multiple(simd, sums, lhs[k], rhs);
+        }
+    }
+    sums
+}
+
+#[inline(always)]
+fn listed_sums<T: Real, S: Simd, const R: usize, const V: usize>(
+    simd: S,
+    rows: [&[T]; ROWS],
+    offsets: &[usize],
+    panel: &[[T::Vector<S>; V]],
+) -> [[T::Vector<S>; V]; R] {
+    // With equal lengths, one check of an offset serves all the rows.
+    let mut lhs: [&[T]; R] = [&[]; R];
+    for (row, whole) in lhs.iter_mut().zip(rows) {
+        *row = &whole[..rows[0].len()];
+    }
+    let mut sums = [[T::Vector::<S>::zeroed(); V]; R];
+    for (&offset, &rhs) in offsets.iter().zip(panel) {
+        for i in 0..R {
+            add_multiple(simd, &mut sums[i], lhs[i][offset], rhs);
+        }
+    }
+    sums
 }
 
 #[inline(always)]

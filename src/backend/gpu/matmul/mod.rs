@@ -3,6 +3,7 @@
 mod thin;
 mod tiled;
 mod vendor;
+mod windows;
 
 use bytemuck::{Pod, Zeroable, bytes_of};
 use smallvec::SmallVec;
@@ -49,7 +50,8 @@ struct MatrixParams {
     offset: u32,
 }
 
-/// A product's box of indices is `[batch axes.., m, n, k]`. These are the positions of the last three.
+/// A product's box of indices is `[batch axes.., m.., n, k..]`. These are where the last three start.
+/// Only windows have several axes for m or k.
 #[derive(Clone, Copy)]
 struct Axes {
     m: usize,
@@ -61,8 +63,8 @@ impl Axes {
     fn size(self, shape: &[usize]) -> MatmulSize {
         MatmulSize {
             batches: shape[..self.m].iter().product(),
-            m: shape[self.m],
-            k: shape[self.k],
+            m: shape[self.m..self.n].iter().product(),
+            k: shape[self.k..].iter().product(),
             n: shape[self.n],
         }
     }
@@ -74,9 +76,15 @@ struct Product<'a> {
     operands: Operands<'a>,
     axes: Axes,
     dtype: DType,
+    has_windows: bool,
 }
 
 impl<'a> Product<'a> {
+    /// Whether an operand's packs lie along k.
+    fn is_along_k(&self, operand: usize) -> bool {
+        self.operands[operand].layout.strides.last() == Some(&1)
+    }
+
     fn new(product: &'a Matmul, output: &'a Storage) -> Self {
         let (Matmul { lhs, rhs, bias, .. }, size) = (product, product.size());
         let m = product.output.rank() - 2;
@@ -89,7 +97,12 @@ impl<'a> Product<'a> {
             Operand::new(&rhs.storage, transposed.insert_axis(axes.m, size.m, 0)),
         ];
         let bias = bias.iter().map(|bias| Operand::new(&bias.storage, result(&bias.layout)));
-        Self { operands: operands.into_iter().chain(bias).collect(), axes, dtype: product.dtype() }
+        Self {
+            operands: operands.into_iter().chain(bias).collect(),
+            axes,
+            dtype: product.dtype(),
+            has_windows: false,
+        }
     }
 }
 
@@ -114,12 +127,18 @@ impl Plan {
             MatmulForm::Thin(thin) => {
                 [thin.rows as usize, thin.columns * self.teams.workgroup / self.teams.lanes]
             }
+            MatmulForm::Depthwise { .. } => [1, 4],
         }
     }
 
     fn workgroups(self, size: MatmulSize) -> [usize; 3] {
         let [rows, columns] = self.extent();
-        [size.n.div_ceil(columns), size.m.div_ceil(rows) * self.teams.parts, size.batches]
+        match self.form {
+            MatmulForm::Depthwise { .. } => {
+                [self.teams.workgroups(size.m * size.n.div_ceil(columns)), 1, size.batches]
+            }
+            _ => [size.n.div_ceil(columns), size.m.div_ceil(rows) * self.teams.parts, size.batches],
+        }
     }
 }
 
@@ -158,14 +177,19 @@ impl Gpu {
     }
 
     /// The size of the pieces that a product is cut into.
-    fn cut(&self, Product { operands, axes, dtype }: &Product<'_>, plan: Plan) -> Dims {
+    fn cut(&self, Product { operands, axes, dtype, .. }: &Product<'_>, plan: Plan) -> Dims {
         let [x, y, z] = self.stream.info.limits.max_workgroups.map(|count| count as usize);
         self.planner.tile(operands, |tile| {
             let size = axes.size(tile);
+            let outermost = |mut axes: std::ops::Range<usize>| axes.find(|&axis| tile[axis] > 1);
+            let is_flat = matches!(plan.form, MatmulForm::Depthwise { .. });
             match plan.workgroups(size) {
-                _ if size.k > plan.max_depth => Some(axes.k),
+                _ if size.k > plan.max_depth => outermost(axes.k..tile.len()),
+                [all, ..] if is_flat && all > x.min(1 << 22) => outermost(axes.m..axes.k),
                 [columns, ..] if columns > x => Some(axes.n),
-                [_, rows, _] if rows > y => Some(axes.m),
+                [_, rows, _] if rows > y => outermost(axes.m..axes.n),
+                // Windows count their rows through all the batches.
+                _ if size.batches * size.m > u32::MAX as usize => outermost(0..axes.n),
                 [.., batches] if batches > z => longest(tile, 0..axes.m),
                 _ => surplus_axis(tile, 0..axes.m, 4).or_else(|| {
                     longest(tile, 0..axes.k).filter(|_| cost(size, *dtype) > self.stream.budget)
@@ -198,9 +222,11 @@ impl Gpu {
     ) -> Result<()> {
         let (&Product { axes, dtype, .. }, shape) = (product, piece.shape());
         let [output, lhs, rhs] = [0, 1, 2].map(|index| &piece.operands[index]);
-        let (size, accumulate) = (axes.size(shape), piece.start[axes.k] > 0);
+        let (size, accumulate) =
+            (axes.size(shape), piece.start[axes.k..].iter().any(|&start| start > 0));
         let bias = piece.operands.get(3).filter(|_| !accumulate);
         let batch_axes: Dims = (0..axes.m).rev().filter(|&axis| shape[axis] > 1).collect();
+        let mut all = SmallVec::<[u8; 512]>::new();
         let mut buffers = SmallVec::new();
         let mut matrix = |operand, outer: usize, inner: usize| {
             let window = self.planner.window(operand);
@@ -213,7 +239,7 @@ impl Gpu {
                 offset: window.offset,
             }
         };
-        let params = Params {
+        let mut params = Params {
             batches: std::array::from_fn(|i| {
                 batch_axes.get(i).map_or(1, |&axis| shape[axis] as u32)
             }),
@@ -230,9 +256,8 @@ impl Gpu {
             along_k,
             access: operand.access(if along_k { axes.k } else { outer }, plan.form.width()),
         };
-        let [lhs_along_k, rhs_along_k] =
-            [lhs, rhs].map(|operand| operand.layout.strides[axes.k] == 1);
-        let kernel = MatmulKernel {
+        let [lhs_along_k, rhs_along_k] = [1, 2].map(|operand| product.is_along_k(operand));
+        let mut kernel = MatmulKernel {
             form: plan.form,
             dtype,
             lhs: reading(lhs, lhs_along_k || is_thin, axes.m),
@@ -243,7 +268,12 @@ impl Gpu {
             accumulate,
             ragged: matches!(plan.form, MatmulForm::Tiled(tiles) if tiles.staging == Staging::Direct)
                 && !size.k.is_multiple_of(4),
+            windows: None,
         };
+        let windows =
+            product.has_windows.then(|| windows::describe(piece, axes, &mut params, &mut kernel));
+        all.extend_from_slice(bytes_of(&params));
+        all.extend_from_slice(windows.as_ref().map_or(&[], bytes_of));
         let [rows, columns] = plan.extent();
         let written = size.outputs() * plan.teams.parts * (1 + usize::from(accumulate));
         let bytes = lhs.bytes_for(size.batches * size.m * size.k * size.n.div_ceil(columns))
@@ -253,7 +283,7 @@ impl Gpu {
         let (workgroups, work) = (plan.workgroups(size), Work { cost: cost(size, dtype), bytes });
         self.launch_builtin(
             Builtin::Matmul(kernel),
-            Launch { params: bytes_of(&params), buffers, workgroups, work },
+            Launch { params: &all, buffers, workgroups, work },
         )
     }
 }

@@ -58,7 +58,7 @@ impl Gpu {
         })
     }
 
-    fn plan_thin(&self, Product { operands, axes, dtype }: &Product<'_>) -> Plan {
+    fn plan_thin(&self, Product { operands, axes, dtype, .. }: &Product<'_>) -> Plan {
         let (matrix, size) = (&operands[2], axes.size(&operands[0].layout.shape));
         let along_k = matrix.layout.strides[axes.k] == 1;
         let is_packed = matrix.access(if along_k { axes.k } else { axes.n }, 8) == Access::Packed;

@@ -2,10 +2,10 @@
 
 use super::{Gpu, Plan, Product};
 use crate::{
-    Result,
+    DType, Result,
     backend::{KernelName, gpu::teams::Teams, slices::in_slices},
     op::Matmul,
-    shader::builtin::{MatmulForm, Tiles},
+    shader::builtin::MatmulForm,
     storage::Storage,
 };
 
@@ -22,16 +22,11 @@ impl Gpu {
         product: &Matmul,
         output: &mut Storage,
     ) -> Result<KernelName> {
-        let (size, tiles) = (product.size(), self.tiles_for(product)?);
-        let plan = Plan {
-            form: MatmulForm::Tiled(tiles),
-            teams: Teams::single(&self.tuning.limits()),
-            max_depth: if product.dtype().size() == 2 { MAX_NARROW_DEPTH } else { MAX_DEPTH },
-        };
+        let (size, whole) = (product.size(), Product::new(product, output));
+        let plan = self.plan_tiles(&whole, output.dtype)?;
         // A long product may have too few tiles to keep a device busy, unless k is split too.
         let workgroups = plan.workgroups(size).iter().product();
         let slices = self.tuning.busy_workgroups().div_ceil(workgroups).min(size.k / 1024).max(1);
-        let whole = Product::new(product, output);
         if slices == 1 && !self.needs_wide_output(&whole, plan) {
             return self.launch_product(&whole, plan);
         }
@@ -42,15 +37,22 @@ impl Gpu {
         })
     }
 
-    fn tiles_for(&self, product: &Matmul) -> Result<Tiles> {
-        let (size, dtype) = (product.size(), product.dtype());
-        match self.tuning.cooperative_tiles(size, dtype) {
+    pub(super) fn plan_tiles(&self, product: &Product<'_>, output: DType) -> Result<Plan> {
+        let (size, dtype) = (product.axes.size(&product.operands[0].layout.shape), product.dtype);
+        let is_transposed = [!product.is_along_k(1), product.is_along_k(2)];
+        let tiles = match self.tuning.cooperative_tiles(size, dtype) {
             Some(tiles)
-                if self.tuning.is_forced() || self.trusts_matrix_units(tiles, product)? =>
+                if self.tuning.is_forced()
+                    || self.trusts_matrix_units(tiles, dtype, is_transposed)? =>
             {
-                Ok(tiles)
+                tiles
             }
-            _ => Ok(self.tuning.tiles(size, dtype)),
-        }
+            _ => self.tuning.tiles(size, dtype),
+        };
+        Ok(Plan {
+            form: MatmulForm::Tiled(tiles),
+            teams: Teams::single(&self.tuning.limits()),
+            max_depth: if output.size() == 2 { MAX_NARROW_DEPTH } else { MAX_DEPTH },
+        })
     }
 }

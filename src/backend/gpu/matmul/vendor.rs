@@ -30,7 +30,7 @@ impl Gpu {
 
     pub(super) fn multiply_by_vendor(
         &self,
-        Product { operands, axes, dtype }: &Product<'_>,
+        Product { operands, axes, dtype, .. }: &Product<'_>,
     ) -> Result<()> {
         // The library has its own addressing, so only the watchdog and its one batch axis matter.
         let planner = Planner { max_binding_bytes: u64::MAX, ..self.planner };

@@ -4,8 +4,8 @@ use super::{Gpu, LIGHT_CHAIN, Operand, Walk, instructions};
 use crate::{
     Result,
     backend::KernelName,
-    layout::with_last,
-    op::{Chain, Elementwise},
+    layout::{Layout, with_last},
+    op::{Chain, Elementwise, Fork},
     shader::builtin::Role,
     storage::Storage,
 };
@@ -38,6 +38,27 @@ impl Gpu {
         }
         let blocks = chain.shape[last - 1].div_ceil(walk.width);
         walk.teams.lanes = blocks.next_power_of_two().min(BLOCKS_DOWN).min(walk.teams.workgroup);
+        self.walk(&walk)
+    }
+
+    pub(in crate::backend::gpu) fn can_fork(&self, Fork { chain, branches }: &Fork) -> bool {
+        chain.steps.len() <= u128::BITS as usize
+            && chain.inputs.len() + branches.len() < self.stream.info.limits.max_bindings as usize
+    }
+
+    pub(in crate::backend::gpu) fn fork(
+        &self,
+        Fork { chain, branches }: &Fork,
+        output: &Storage,
+    ) -> Result<KernelName> {
+        let (place, kept) = (
+            Layout::contiguous(&chain.shape),
+            branches.iter().map(|branch| 1 << branch.step).sum(),
+        );
+        let outputs: Vec<_> = branches.iter().map(|branch| branch.output.lock()).collect();
+        let mut walk =
+            Walk::new(self, chain, Operand::new(output, place.clone()), Role::Fork { kept }, None);
+        walk.operands.extend(outputs.iter().map(|output| Operand::new(output, place.clone())));
         self.walk(&walk)
     }
 }

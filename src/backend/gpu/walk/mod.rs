@@ -108,6 +108,9 @@ impl<'a> Walk<'a> {
         match (index, self.role, self.axis) {
             (0, Role::Transpose, Some(axis)) => operand.store_access(axis, width),
             (0, ..) => operand.store_access(self.last(), width),
+            (_, Role::Fork { .. }, _) if index > self.chain.inputs.len() => {
+                operand.store_access(self.last(), width)
+            }
             _ => operand.access(self.last(), width),
         }
     }
@@ -240,6 +243,7 @@ impl Gpu {
             steps: walk.chain.steps.clone(),
             output: access(0),
             inputs: (1..=walk.chain.inputs.len()).map(access).collect(),
+            branches: (1 + walk.chain.inputs.len()..piece.operands.len()).map(access).collect(),
             row_axes: row_axes.len() as u32,
             width: walk.width,
             workgroup: walk.teams.workgroup as u32,

@@ -1,0 +1,110 @@
+"""PyTorch as a peer. `server.rs` gives the protocol."""
+
+import functools
+import resource
+import sys
+from collections.abc import Callable
+
+import torch
+from peers import Work, median_seconds
+from torch import Tensor, nn
+from torch.nn import functional
+
+# How often; inputs, outputs, window and stride; and the input's side.
+RESNET_18 = [
+    (1, 3, 64, 7, 2, 224),
+    (4, 64, 64, 3, 1, 56),
+    (1, 64, 128, 3, 2, 56),
+    (1, 64, 128, 1, 2, 56),
+    (3, 128, 128, 3, 1, 28),
+    (1, 128, 256, 3, 2, 28),
+    (1, 128, 256, 1, 2, 28),
+    (3, 256, 256, 3, 1, 14),
+    (1, 256, 512, 3, 2, 14),
+    (1, 256, 512, 1, 2, 14),
+    (3, 512, 512, 3, 1, 7),
+]
+
+
+def training(optimizer: torch.optim.Optimizer, loss: Callable[[], Tensor]) -> Work:
+    def step() -> None:
+        optimizer.zero_grad()
+        loss().backward()
+        optimizer.step()
+
+    return step
+
+
+def layer(inputs: int, outputs: int, side: int) -> nn.Module:
+    conv = nn.Conv2d(inputs, outputs, side, padding=side // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+
+
+def residual(batch: int) -> Work:
+    """The `alphazero` example's network."""
+    stem, neck, policy = layer(3, 64, 3), layer(64, 16, 1), nn.Linear(336, 7)
+    blocks = [nn.Sequential(layer(64, 64, 3), nn.ReLU(True), layer(64, 64, 3)) for _ in range(5)]
+    value = nn.Sequential(nn.Linear(336, 64), nn.ReLU(True), nn.Linear(64, 1), nn.Tanh())
+    boards, values = torch.rand(batch, 3, 6, 7).round(), torch.rand(batch, 1)
+    policies = torch.full((batch, 7), 1 / 7)
+
+    def loss() -> Tensor:
+        x = stem(boards).relu_()
+        for block in blocks:
+            x = (block(x) + x).relu_()
+        first, second = neck(x).relu_().flatten(1).chunk(2, 1)
+        moves = functional.cross_entropy(policy(first), policies)
+        return moves + functional.mse_loss(value(second), values)
+
+    parameters = nn.ModuleList([stem, neck, policy, value, *blocks]).parameters()
+    return training(torch.optim.AdamW(parameters), loss)
+
+
+def mlp(batch: int) -> Work:
+    layers = [nn.Linear(784, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 10)]
+    net, x, labels = nn.Sequential(*layers), torch.randn(batch, 784), torch.randint(10, (batch,))
+    optimizer = torch.optim.Adam(net.parameters(), 1e-5)
+    return training(optimizer, lambda: functional.cross_entropy(net(x), labels))
+
+
+def convolutions(batch: int) -> Work:
+    layers = [
+        (torch.randn(batch, inputs, side, side), torch.randn(outputs, inputs, size, size), stride)
+        for count, inputs, outputs, size, stride, side in RESNET_18
+        for _ in range(count)
+    ]
+
+    def work() -> None:
+        for x, weight, stride in layers:
+            functional.conv2d(x, weight, stride=stride, padding=weight.shape[-1] // 2)
+
+    return work
+
+
+def memory() -> int:
+    """The growth of the peak, in MiB."""
+    step, before = residual(256), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    for _ in range(5):
+        step()
+    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) >> 10
+
+
+@functools.lru_cache(maxsize=1)
+def prepared(name: str, size: int) -> Work:
+    work = {"residual": residual, "mlp": mlp, "convolutions": convolutions}[name](size)
+    work()
+    return work
+
+
+def answer(request: list[str]) -> object:
+    match request:
+        case ["memory"]:
+            return memory()
+        case [name, size, turn]:
+            return median_seconds(prepared(name, int(size)), float(turn))
+    raise ValueError(f"unknown request {request}")
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        print(answer(line.split()), flush=True)

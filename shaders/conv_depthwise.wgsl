@@ -1,0 +1,20 @@
+// A convolution in which each channel has a filter of its own. Builds on matmul_windows.wgsl.
+//
+// No value serves two channels, so there are no tiles. An invocation sums four neighbouring channels,
+// which are n, and its neighbours take the next ones, so that they read and write whole cache lines.
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    let quads = (params.rhs.outer_len + 3u) / 4u;
+    let m = id.x / quads;
+    let n = 4u * (id.x % quads);
+    if m >= params.lhs.outer_len { return; }
+    let starts = vec2(window_start(id.z * params.lhs.outer_len + m), origin(params.rhs, id.z)) + n;
+    let last = params.rhs.outer_len - 1u - n;
+    var sum = vec4<Real>();
+    for (var k = 0u; k < params.k; k++) {
+        let values = load_windows(starts.x, term(k, params.windows.lhs_k_strides), 1u, last);
+        sum += values * load_filters(starts.y, term(k, params.windows.rhs_k_strides), 1u, last);
+    }
+    write_quad(output_origins(id.z), m, n, sum);
+}

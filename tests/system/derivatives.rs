@@ -1,0 +1,200 @@
+//! Every gradient rule, to second order, against finite differences in f64. The rules are the same on
+//! every device, so this runs on the CPU.
+
+use anygpu::{DType, Device, Result, Tensor, WindowOptions, custom_gradient, nn, value_and_grad};
+use fastrand::Rng;
+
+crate::tests! {
+    Nothing: rules_match_finite_differences, every_operation_is_in_the_table;
+}
+
+/// The shapes of some inputs, whose values lie in 0.2..1.8, and a function of them.
+struct Row {
+    text: &'static str,
+    shapes: &'static [&'static [usize]],
+    function: fn(&[Tensor]) -> Result<Tensor>,
+}
+
+macro_rules! table {
+    ($($($x:ident $shape:tt)+: $($function:expr),+;)+) => {
+        [$(table!(@rows ($($x $shape)+) $($function),+)),+].into_iter().flatten().collect()
+    };
+    (@rows $inputs:tt $($function:expr),+) => { vec![$(table!(@row $inputs $function)),+] };
+    (@row ($($x:ident $shape:tt)+) $function:expr) => {
+        Row {
+            text: stringify!($function),
+            shapes: &[$(&$shape),+],
+            function: |inputs| {
+                let [$($x),+] = inputs else { unreachable!() };
+                let result = $function;
+                Ok(result)
+            },
+        }
+    };
+}
+
+fn indices(values: &[i32], shape: &[usize]) -> Tensor {
+    Tensor::from_vec(values.to_vec(), shape, &Device::cpu()).unwrap()
+}
+
+fn changed(x: &Tensor, change: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<Tensor> {
+    let mut x = x * 2;
+    change(&mut x).map(|()| x)
+}
+
+fn window() -> WindowOptions {
+    WindowOptions::default()
+}
+
+fn batch_norm(gain: &Tensor, bias: &Tensor) -> Result<nn::BatchNorm> {
+    let layer =
+        anygpu::Parameters::to_dtype(&nn::BatchNorm::new(gain.len(), gain.device())?, DType::F64)?;
+    Ok(nn::BatchNorm { weight: gain.clone(), bias: bias.clone(), ..layer })
+}
+
+fn rows() -> Vec<Row> {
+    table! {
+        x [2, 3]: x.try_neg()?, (x - 1).abs(), x.sqrt(), x.exp(), x.log(), x.sin(), x.cos(), (x - 1).tan(), x.tanh(),
+            x.log1p(), x.expm1(), x.rsqrt(), x.erf(), (x - 1).silu(), (x - 1).gelu(), (x - 1).gelu_tanh(), x.sigmoid(),
+            (x - 1).relu(), x.pow(2), x.pow(3), x.pow(-1.5), x.clamp(0.7, 1.3), x.floor() * x, x.ceil() * x, x.round() * x,
+            (x - 1).sign() * x, x.cast(DType::I32).cast(DType::F64) * x, x.eval()?, x.t().copy()?, x.t().contiguous()?,
+            x.to(&x.device().with_limits(x.device().info().limits)?)?.exp().to(x.device())?,
+            x.reshape(&[3, 2])?, x.t().reshape_signed(&[-1])?, x.t().flatten()?, x.t().exp(), x.slice(1, 1..)?,
+            x.slice_signed(1, ..-1)?, x.step_by(1, 2)?, x.at(&[-1])?, x.index_axis(1, 1)?, x.diagonal(1)?,
+            x.broadcast_to(&[2, 2, 3])?, x.expand_dims(1)?.exp().squeeze(1)?, x.split(3, 1)?[2].exp() * x,
+            x.split_at(&[1], 1)?.remove(1), x.flip(&[0, 1])?, x.roll(1, 1)?, x.tile(&[2, 1, 2])?, x.repeat(2, 0)?,
+            x.pad(&[(1, 0), (2, 1)], 5)?, x.tril(0)?, x.triu(1)?, x.upsample_nearest(&[2, 3])?, x.cumsum(1)?,
+            x.sorted(1)?, x.top_k(2, 1)?.0, x.extract(&x.greater(1))?, x.compress(&indices(&[1, 0, 1], &[3]).greater(0), 1)?,
+            x.take(&indices(&[2, 0, 2, -1], &[2, 2]), 1)?, x.take_along_axis(&indices(&[2, 2, 0, 1], &[2, 2]), 1)?,
+            x.slice(0, ..1)?.take_along_axis(&indices(&[2, 2, 0, 1], &[2, 2]), 1)?, nn::dropout(x, 0.5, 3)?,
+            x.cross_entropy(&indices(&[2, 0], &[2]))?, x.cross_entropy_ignoring(&indices(&[-100, 1], &[2]), -100)?,
+            x.cross_entropy_rows(&indices(&[2, 1], &[2]), None)?,
+            custom_gradient(x, |x| Ok(x.sin()), |x, _, g| Ok(x.cos() * g))?;
+        x [2, 3, 2]: x.sum(&[0, 2])?, x.mean(&[1])?, x.prod(&[1, 2])?, (x - x.at(&[0, 0, 0])?).prod(&[1])?, x.max(&[1])?,
+            x.min(&[0, 2])?, x.logsumexp(&[1])?, x.var(&[1], 1)?, x.std(&[0, 1], 0)?, x.sum_all()?, x.softmax(1)?,
+            x.log_softmax(-1)?, x.layer_norm(1, 1e-3)?, x.permute(&[2, 0, 1])?, x.swapaxes(0, 1)?, x.flatten_axes(0, 1)?,
+            x.unflatten(1, &[-1, 1])?, Tensor::einsum("iji->j", &[x])?;
+        x [2, 3] y [3]: x.try_add(y)?, y.try_sub(x)?, x.try_mul(y)?, y.try_div(x)?, x.pow(y), x.atan2(y), x.minimum(y),
+            y.maximum(x), x.clamp(y * 0.8, y), x.greater(1).select(x, y), x.remainder(y * 0.4), x.floor_divide(y) * y,
+            x.matmul(y)?, y.matmul(&x.t())?, x.rms_norm(y, 1e-3)?, x.layer_norm_affine(y, &y.exp(), 1e-3)?,
+            Tensor::concatenate(&[x, &y.expand_dims(0)?, x], 0)?, Tensor::stack(&[y, &x.at(&[1])?], 1)?,
+            changed(x, |x| x.assign(&[1, 0], y))?, changed(x, |x| x.assign(&[0, 1], &x.slice(1, ..2)?.exp()))? + y,
+            changed(x, |x| x.index_add(&indices(&[2, 0, 2], &[3]), y, 1))?,
+            changed(x, |x| x.put_along_axis(&indices(&[1, 0, 1, 2, 2, 2], &[2, 3]), y, 1))?;
+        x [2, 3] y [2, 3]: x.cross_entropy(y)?, (x - 1).binary_cross_entropy_with_logits(y)?, x.binary_cross_entropy_each(y)?;
+        x [2, 1, 2, 3] y [2, 3, 2]: x.matmul(y)?, y.at(&[0])?.matmul(x)?, Tensor::einsum("abij,cjk->ik", &[x, y])?;
+        x [2, 2, 3] w [2, 3] b [2]: x.linear(w, Some(b))?, batch_norm(b, &w.sum(&[1])?)?.forward_training(x)?,
+            batch_norm(b, &w.sum(&[1])?)?.forward(x)?;
+        x [2, 2, 4, 3]: x.max_pool(&[2, 2], &window())?, x.max_pool(&[3, 2], &window().stride(&[1]).padding(&[1]))?,
+            x.avg_pool(&[2, 3], &window().stride(&[1, 2]).padding(&[1]))?, x.avg_pool(&[2], &window().dilation(&[2]))?;
+        x [2, 2, 4, 3] w [2, 2, 2, 2]: x.conv(w, &window().padding(&[1]))?, x.conv(w, &window().stride(&[3, 2]).dilation(&[2, 1]))?,
+            x.conv_transpose(w, &window().stride(&[2]).padding(&[1, 0]).output_padding(&[1]))?,
+            x.conv(&w.slice(1, ..1)?, &window().groups(2))?, x.conv_transpose(w, &window().groups(2))?;
+    }
+}
+
+/// These make tensors, read them, or give no floats.
+const WITHOUT_GRADIENT: &str = "
+    shape ndim len is_empty dtype device detach from_vec from_ndarray to_vec into_vec to_ndarray into_ndarray item
+    from_wgpu_buffer copy_to_wgpu_buffer zeros ones full arange linspace zeros_like ones_like full_like eye uniform
+    normal randint permutation choice one_hot view equal not_equal less less_equal greater greater_equal logical_and
+    logical_or logical_xor logical_not isnan isinf isfinite isclose allclose bitwise_and bitwise_or bitwise_xor
+    bitwise_not left_shift right_shift any all argmax argmin argsort searchsorted bincount nonzero flatnonzero
+    stride padding uneven_padding dilation output_padding groups causal mask scale";
+
+/// Methods of the private types there.
+const INTERNAL: &[&str] = &[
+    "stored",
+    "state",
+    "evaluate",
+    "unshared_storage",
+    "bounds",
+    "is_constant",
+    "watch",
+    "has",
+    "gradients",
+    "add",
+    "update",
+];
+
+fn every_operation_is_in_the_table() {
+    let table: String = rows().iter().flat_map(|row| row.text.split_whitespace()).collect();
+    let mut count = 0;
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/tensor")).unwrap() {
+        let source = std::fs::read_to_string(file.unwrap().path()).unwrap();
+        for line in source.lines().map(str::trim) {
+            // The second form is that of the macros, which also define a method's twins.
+            let declared = line.strip_prefix("pub fn ").or(line
+                .strip_prefix("fn ")
+                .filter(|rest| rest.split('(').next().unwrap().contains(" / ")));
+            let Some(name) = declared.and_then(|rest| rest.split(['(', '<', ' ']).next()) else {
+                continue;
+            };
+            let is_internal = name.starts_with('$') || INTERNAL.contains(&name);
+            let is_listed = WITHOUT_GRADIENT.split_whitespace().any(|known| known == name);
+            let is_tested =
+                [".", "::"].iter().any(|before| table.contains(&format!("{before}{name}(")));
+            assert!(
+                is_internal || is_listed || is_tested,
+                "`{name}` has no row in the table of gradients"
+            );
+            count += 1;
+        }
+    }
+    assert!(count > 150, "only {count} operations were found");
+}
+
+/// A different weight for each element, and a curve, so that a second derivative has something to show.
+fn summary(x: &Tensor) -> Result<Tensor> {
+    let weights =
+        Tensor::arange(1..x.len() as i64 + 1, DType::F64, x.device())?.sin().reshape(x.shape())?;
+    ((x * 0.3 + 0.5).sin() * weights).sum_all()
+}
+
+fn check(
+    what: &str,
+    inputs: &Vec<Tensor>,
+    function: impl Fn(&Vec<Tensor>) -> Result<Tensor>,
+) -> Result<()> {
+    const STEP: f64 = 1e-6;
+    let (_, gradients) = value_and_grad(inputs, &function)?;
+    for (number, (input, gradient)) in inputs.iter().zip(gradients).enumerate() {
+        assert_eq!(gradient.shape(), input.shape(), "{what}");
+        for (at, found) in gradient.to_vec::<f64>()?.into_iter().enumerate() {
+            let moved = |step: f64| {
+                let (mut values, mut inputs) = (input.to_vec::<f64>()?, inputs.clone());
+                values[at] += step;
+                inputs[number] = Tensor::from_vec(values, input.shape(), input.device())?;
+                function(&inputs)?.item::<f64>()
+            };
+            let expected = (moved(STEP)? - moved(-STEP)?) / (2.0 * STEP);
+            assert!(
+                (found - expected).abs() < 1e-6 * (1.0 + expected.abs()),
+                "{what}: element {at} of input {number} has {found}, not {expected}"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn rules_match_finite_differences() {
+    let mut rng = Rng::with_seed(1);
+    for Row { text, shapes, function } in rows() {
+        let random = |shape: &&[usize]| {
+            let values = (0..shape.iter().product()).map(|_| 0.2 + 1.6 * rng.f64()).collect();
+            Tensor::from_vec(values, shape, &Device::cpu()).unwrap()
+        };
+        let inputs: Vec<_> = shapes.iter().map(random).collect();
+        let first = |inputs: &Vec<Tensor>| summary(&function(inputs)?);
+        let second = |inputs: &Vec<Tensor>| {
+            let gradients = value_and_grad(inputs, first)?.1;
+            summary(&Tensor::concatenate(
+                &gradients.iter().map(Tensor::flatten).collect::<Result<Vec<_>>>()?,
+                0,
+            )?)
+        };
+        let checked = check(text, &inputs, first)
+            .and_then(|()| check(&format!("second order of {text}"), &inputs, second));
+        checked.unwrap_or_else(|error| panic!("{text}: {error}"));
+    }
+}
