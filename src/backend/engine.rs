@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{Argument, Backend, KernelName, Part};
 use crate::{
-    DType, DeviceInfo, Error, Result,
+    Api, DType, DeviceInfo, Error, Result,
     layout::Layout,
     op::{Chain, Elementwise, Op, View},
     shader::Shader,
@@ -96,6 +96,12 @@ impl Engine {
     /// Makes the next sync report a failure, and so every read of a storage that inherits the result.
     pub fn defer(&self, check: Check) -> Result<Checks> {
         let check = Arc::new(check);
+        if self.info.api == Api::Cpu {
+            self.judge(std::slice::from_ref(&check), None)?;
+            if !check.has_failed() {
+                return Ok(Checks::default());
+            }
+        }
         let mut unreported = self.unreported.lock();
         unreported.push(check.clone());
         if unreported.len() > MAX_UNREPORTED {

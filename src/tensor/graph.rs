@@ -1,7 +1,7 @@
 //! Pending elementwise work: a DAG of bounded size, whose nodes turn into storage.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     ops::RangeInclusive,
     sync::{Arc, OnceLock, atomic::AtomicBool},
 };
@@ -176,6 +176,9 @@ fn shrink(operands: &[Tensor], device: &Device) -> Result<Size> {
     if estimate.fits(device) {
         return Ok(estimate);
     }
+    if !measure(operands).fits(device) {
+        loop_variables(operands).iter().try_for_each(|node| node.evaluate().map(drop))?;
+    }
     loop {
         let size = measure(operands);
         match operands.iter().max_by_key(|operand| operand.node.size().nodes) {
@@ -183,6 +186,32 @@ fn shrink(operands: &[Tensor], device: &Device) -> Result<Size> {
             _ => return Ok(size),
         }
     }
+}
+
+/// The pending nodes that have several users, oldest first, if one is also held from outside.
+///
+/// Such a graph is a loop with several variables, such as an optimiser's. Cutting it at its size would
+/// fall somewhere else each time, and need new kernels. Cut at these nodes, every turn is alike.
+fn loop_variables(operands: &[Tensor]) -> Vec<Arc<Node>> {
+    fn visit(operands: &[Tensor], uses: &mut HashMap<*const Node, usize>, nodes: &mut Vec<Arc<Node>>) {
+        for Tensor { node, .. } in operands {
+            if *uses.entry(Arc::as_ptr(node)).and_modify(|count| *count += 1).or_insert(1) == 1
+                && let State::Pending(pending) = node.state()
+                && let Source::Apply(_, operands) = &pending.source
+            {
+                visit(operands, uses, nodes);
+                nodes.push(node.clone());
+            }
+        }
+    }
+    let (mut uses, mut nodes) = (HashMap::new(), Vec::new());
+    visit(operands, &mut uses, &mut nodes);
+    let holders = |node: &Arc<Node>| Arc::strong_count(node) - 1;
+    nodes.retain(|node| holders(node) > 1 && !operands.iter().any(|operand| Arc::ptr_eq(&operand.node, node)));
+    if !nodes.iter().any(|node| holders(node) > uses[&Arc::as_ptr(node)]) {
+        nodes.clear();
+    }
+    nodes
 }
 
 /// Counts what several paths share only once.
