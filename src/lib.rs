@@ -44,7 +44,7 @@ pub use crate::{
     io::{TensorFile, TensorInfo, load, save, save_with_metadata},
     kernel::{Kernel, Launch},
     parameters::{Frozen, Parameters, Visitor},
-    tensor::{Operand, Side, Tensor, WindowOptions},
+    tensor::{AttentionOptions, Operand, Side, Tensor, WindowOptions},
     tune::{TuneReport, TuneTrial, tune},
 };
 

@@ -8,19 +8,23 @@ mod ceilings;
 mod game;
 #[path = "../support/mod.rs"]
 mod harness;
+#[path = "../../examples/generate/llama.rs"]
+#[allow(dead_code, reason = "no text here is long")]
+mod llama;
+mod models;
 #[path = "../../examples/alphazero/network.rs"]
 #[allow(dead_code, reason = "nothing plays here")]
 mod network;
+#[path = "../../examples/classify/resnet.rs"]
+mod resnet;
 mod server;
+#[path = "../../examples/support/mod.rs"]
+#[allow(dead_code, reason = "only the models need it")]
+mod support;
 mod sweep;
 mod training;
 
-/// What the example's model needs of its program.
-mod support {
-    pub type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
-}
-
-use std::{env, path::Path, process::Command, time::Instant};
+use std::{env, process::Command, time::Instant};
 
 use anygpu::{DType, Device, Selector, Tensor};
 use harness::{Contender, on_device, race, row, wants};
@@ -57,7 +61,8 @@ fn main() {
         || Server::start(Command::new(variable("PEERS_TORCH")).arg("benches/peers/with_torch.py"));
     let python =
         || Server::start(Command::new(variable("PEERS_PYTHON")).arg("benches/peers/peers.py"));
-    let sections: [(&str, &dyn Fn()); 10] = [
+    let sections: [(&str, &dyn Fn()); 11] = [
+        ("models", &|| models::beside_pytorch(&torch())),
         ("training", &|| training::run(&torch())),
         ("memory", &|| training::compare_memory(&torch())),
         ("openblas", &|| openblas(&python())),
@@ -65,7 +70,7 @@ fn main() {
         ("long", &|| sweep::long_rows(&python())),
         ("sweep", &|| sweep::run(&python())),
         ("gemm", &|| gemm(&Server::start(&mut Command::new(variable("PEERS_GEMM"))))),
-        ("onnx", &|| onnx(&python())),
+        ("onnx", &|| models::beside_onnx_runtime(&python())),
         ("clblast", &|| clblast(&python())),
         ("burn", &burn),
     ];
@@ -78,11 +83,21 @@ fn named([m, k, n]: [usize; 3]) -> String {
 }
 
 fn openblas(python: &Server) {
-    let compare = |shape| {
+    // Operands come from files, as a model's do.
+    let folder = tempfile::tempdir().unwrap();
+    let loaded = |shape: [usize; 2], seed| {
+        let path = folder.path().join("operand.npy");
+        harness::random(&shape, seed, &Device::cpu()).save_npy(&path).unwrap();
+        Tensor::load_npy(&path, &Device::cpu()).unwrap()
+    };
+    let compare = |shape @ [m, k, n]: [usize; 3]| {
         row(
             &format!("cpu: matmul, {}", named(shape)),
             "OpenBLAS",
-            race([harness::matmul(shape, &Device::cpu()), python.contender("matmul", &shape)]),
+            race([
+                harness::product(loaded([m, k], 1), loaded([k, n], 2)),
+                python.contender("matmul", &shape),
+            ]),
         )
     };
     harness::geometric_mean("cpu: matmul", "OpenBLAS", &SHAPES.map(compare));
@@ -113,18 +128,6 @@ fn gemm(rust: &Server) {
         "cpu: matmul, 1024 cubed",
         "gemm crate",
         race([harness::matmul([1024; 3], &Device::cpu()), rust.contender("gemm", &[1024])]),
-    );
-}
-
-fn onnx(python: &Server) {
-    let bert = bert::Bert::load(Path::new(&python.ask("model")), &Device::cpu()).unwrap();
-    let tokens: Vec<u32> = (1000..1128).collect();
-    let theirs: Vec<f64> = serde_json::from_str(&python.ask("embedding")).unwrap();
-    harness::check(&bert.embed(&tokens).unwrap(), |at| [theirs[at], 1.0]);
-    row(
-        "cpu: embed, 128 tokens",
-        "ONNX Runtime",
-        race([on_device(|| Ok(bert.embed(&tokens).unwrap())), python.contender("embed", &[128])]),
     );
 }
 

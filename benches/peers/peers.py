@@ -81,11 +81,21 @@ def embed(tokens: int) -> Callable[[], Array]:
     return work
 
 
-def model_folder() -> str:
+def classify(side: int) -> Callable[[], Array]:
+    """ResNet-18, as `with_torch.py` has exported it."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = os.cpu_count()
+    session = onnxruntime.InferenceSession(os.environ["PEERS_RESNET"], options)
+    image = np.sin(np.arange(3 * side * side, dtype=np.float32)).reshape(1, 3, side, side)
+    return lambda: np.asarray(session.run(None, {"image": image})[0][0])
+
+
+def model_folder(model: str) -> str:
     from huggingface_hub import hf_hub_download
 
-    names = ["config.json", "model.safetensors"]
-    paths = [hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", name) for name in names]
+    paths = [hf_hub_download(model, name) for name in ["config.json", "model.safetensors"]]
     return str(os.path.dirname(paths[0]))
 
 
@@ -132,6 +142,7 @@ def prepared(name: str, *sizes: int) -> Work:
         "argsort_all": argsort,
         "cumsum_all": cumsum,
         "embed": embed,
+        "classify": classify,
         "clblast": clblast,
     }
     if name.startswith("sweep_"):
@@ -154,8 +165,10 @@ def median_seconds(work: Work, turn: float) -> float:
 
 def answer(request: list[str]) -> str:
     match request:
-        case ["model"]:
-            return model_folder()
+        case ["folder", model]:
+            return model_folder(model)
+        case ["logits"]:
+            return json.dumps(classify(224)().tolist())
         case ["embedding"]:
             return json.dumps(embed(128)().tolist())
         case [name, *sizes, turn]:

@@ -1,12 +1,12 @@
 """PyTorch as a peer. `server.rs` gives the protocol."""
 
 import functools
-import resource
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
-from peers import Work, median_seconds
+from peers import Work, median_seconds, model_folder
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -81,23 +81,62 @@ def convolutions(batch: int) -> Work:
     return work
 
 
+def language_model(dtype: torch.dtype, prompt: int, new: int) -> Work:
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", dtype=dtype)
+    ids = torch.arange(1000, 1000 + prompt)[None]
+    limits = {"min_new_tokens": new, "max_new_tokens": new}
+    return lambda: model.generate(ids, attention_mask=ids * 0 + 1, do_sample=False, **limits)
+
+
+def attention(tokens: int) -> Work:
+    operands = torch.randn(3, 1, 12, tokens, 64)
+    return lambda: functional.scaled_dot_product_attention(*operands)
+
+
+def export_resnet(path: str) -> None:
+    import timm
+
+    model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    torch.onnx.export(model, torch.zeros(1, 3, 224, 224), path, input_names=["image"], dynamo=False)
+
+
 def memory() -> int:
     """The growth of the peak, in MiB."""
-    step, before = residual(256), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+    def peak() -> int:
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) >> 10
+
+    step, before = residual(256), peak()
     for _ in range(5):
         step()
-    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) >> 10
+    return peak() - before
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 def prepared(name: str, size: int) -> Work:
-    work = {"residual": residual, "mlp": mlp, "convolutions": convolutions}[name](size)
+    makers: dict[str, Callable[[int], Work]] = {
+        "residual": residual,
+        "mlp": mlp,
+        "convolutions": convolutions,
+        "attention": attention,
+        "generate_bf16": functools.partial(language_model, torch.bfloat16, 1),
+        "generate_f32": functools.partial(language_model, torch.float32, 1),
+        "prompt": lambda tokens: language_model(torch.float32, tokens, 1),
+    }
+    work = makers[name](size)
     work()
     return work
 
 
 def answer(request: list[str]) -> object:
     match request:
+        case ["folder", model]:
+            return model_folder(model)
+        case ["export", path]:
+            export_resnet(path)
+            return path
         case ["memory"]:
             return memory()
         case [name, size, turn]:

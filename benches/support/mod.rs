@@ -124,7 +124,10 @@ pub fn check_product(a: &Tensor, b: &Tensor, product: &Tensor) {
 // Each of these checks its result, and then gives the contender.
 
 pub fn matmul([m, k, n]: [usize; 3], device: &Device) -> Contender<'static> {
-    let (a, b) = (random(&[m, k], 1, device), random(&[k, n], 2, device));
+    product(random(&[m, k], 1, device), random(&[k, n], 2, device))
+}
+
+pub fn product(a: Tensor, b: Tensor) -> Contender<'static> {
     check_product(&a, &b, &a.matmul(&b).unwrap());
     on_device(move || a.matmul(&b))
 }

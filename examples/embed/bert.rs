@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use anygpu::{DType, Device, Tensor};
+use anygpu::{AttentionOptions, DType, Device, Tensor};
 
-use crate::support::Outcome;
+use crate::support::{Outcome, read_json};
 
 #[derive(serde::Deserialize)]
 struct Config {
     num_hidden_layers: usize,
-    num_attention_heads: usize,
+    num_attention_heads: isize,
     layer_norm_eps: f64,
 }
 
@@ -20,20 +20,12 @@ pub struct Bert {
 }
 
 impl Bert {
-    pub fn load(folder: &Path, device: &Device) -> Outcome<Self> {
-        let path = folder.join("config.json");
-        let config = std::fs::read(&path)
-            .and_then(|json| Ok(serde_json::from_slice(&json)?))
-            .map_err(|error| format!("{}: {error}", path.display()))?;
-        let mut weights = anygpu::load(folder.join("model.safetensors"), device)?;
-        // PyTorch keeps a layer's weights as [outputs, inputs]. Products are fastest the other way.
-        for (_, weight) in weights
-            .iter_mut()
-            .filter(|(name, weight)| name.starts_with("encoder") && weight.ndim() == 2)
-        {
-            *weight = weight.t().contiguous()?;
-        }
-        Ok(Self { config, weights, device: device.clone() })
+    pub fn load(config: &Path, weights: &Path, device: &Device) -> Outcome<Self> {
+        Ok(Self {
+            config: read_json(config)?,
+            weights: anygpu::load(weights, device)?,
+            device: device.clone(),
+        })
     }
 
     fn weight(&self, name: &str) -> Outcome<&Tensor> {
@@ -44,8 +36,10 @@ impl Bert {
     }
 
     fn linear(&self, name: &str, x: &Tensor) -> Outcome<Tensor> {
-        Ok(x.matmul(self.weight(&format!("{name}.weight"))?)?
-            .try_add(self.weight(&format!("{name}.bias"))?)?)
+        Ok(x.linear(
+            self.weight(&format!("{name}.weight"))?,
+            Some(self.weight(&format!("{name}.bias"))?),
+        )?)
     }
 
     fn norm(&self, name: &str, x: &Tensor) -> Outcome<Tensor> {
@@ -55,20 +49,19 @@ impl Bert {
     }
 
     fn attention(&self, name: &str, x: &Tensor) -> Outcome<Tensor> {
-        let (tokens, heads) = (x.shape()[0], self.config.num_attention_heads);
-        let width = x.shape()[1] / heads.max(1);
         let by_head = |part: &str| -> Outcome<Tensor> {
-            Ok(self
-                .linear(&format!("{name}.self.{part}"), x)?
-                .reshape(&[tokens, heads, width])?
-                .permute(&[1, 0, 2])?)
+            let all = self.linear(&format!("{name}.self.{part}"), x)?;
+            Ok(all
+                .unflatten(1, &[self.config.num_attention_heads, -1])?
+                .swapaxes(0, 1)?
+                .expand_dims(0)?)
         };
-        let scores = (by_head("query")? / (width as f64).sqrt()).matmul(&by_head("key")?.t())?;
-        let mixed = scores.softmax(-1)?.matmul(&by_head("value")?)?;
-        self.linear(
-            &format!("{name}.output.dense"),
-            &mixed.permute(&[1, 0, 2])?.reshape(x.shape())?,
-        )
+        let mixed = by_head("query")?.attention(
+            &by_head("key")?,
+            &by_head("value")?,
+            &AttentionOptions::default(),
+        )?;
+        self.linear(&format!("{name}.output.dense"), &mixed.swapaxes(1, 2)?.reshape(x.shape())?)
     }
 
     /// The unit vector for one sentence.

@@ -3,6 +3,7 @@
 //!     cargo run --example embed --features embed -- "The cat sleeps." "A kitten naps."
 
 mod bert;
+#[path = "../support/hub.rs"]
 mod hub;
 #[path = "../support/mod.rs"]
 mod support;
@@ -21,9 +22,9 @@ const MAX_TOKENS: usize = 256;
 struct Options {
     #[command(flatten)]
     adapter: support::Adapter,
-    /// A folder with config.json, tokenizer.json and model.safetensors, in place of a download
-    #[arg(long, value_name = "FOLDER")]
-    model: Option<PathBuf>,
+    /// A name on Hugging Face, or a folder with config.json, tokenizer.json and model.safetensors
+    #[arg(long, default_value = "sentence-transformers/all-MiniLM-L6-v2")]
+    model: PathBuf,
     /// Print the vectors, as an array of arrays
     #[arg(long)]
     json: bool,
@@ -57,14 +58,15 @@ fn main() -> ExitCode {
 }
 
 fn embed(options: &Options, device: &Device) -> Outcome<Vec<Tensor>> {
-    let folder = options.model.clone().map_or_else(hub::fetch, Ok)?;
-    let path = folder.join("tokenizer.json");
-    let mut tokenizer =
-        Tokenizer::from_file(&path).map_err(|error| format!("{}: {error}", path.display()))?;
+    let model = hub::Model::find(&options.model)?;
+    let path = model.file("tokenizer.json")?;
+    let mut tokenizer = support::read_text(&path)?
+        .parse::<Tokenizer>()
+        .map_err(|error| format!("{}: {error}", path.display()))?;
     tokenizer
         .with_padding(None)
         .with_truncation(Some(TruncationParams { max_length: MAX_TOKENS, ..Default::default() }))?;
-    let bert = bert::Bert::load(&folder, device)?;
+    let bert = bert::Bert::load(&model.file("config.json")?, &model.weights()?, device)?;
     let each = options.sentences.iter().enumerate().map(|(index, sentence)| {
         let encoding = tokenizer.encode(sentence.as_str(), true)?;
         if !encoding.get_overflowing().is_empty() {

@@ -1,6 +1,6 @@
-//! What the examples share: the choice of device, logging, and the exit status.
+//! What the examples share: the choice of device, logging, the exit status, and reading settings.
 
-use std::process::ExitCode;
+use std::{path::Path, process::ExitCode};
 
 use anygpu::{Device, Selector};
 
@@ -40,4 +40,16 @@ impl Adapter {
             }
         }
     }
+}
+
+#[allow(dead_code, reason = "not every example reads any")]
+pub fn read_text(path: &Path) -> Outcome<String> {
+    let bytes = std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+#[allow(dead_code, reason = "not every example reads any")]
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Outcome<T> {
+    Ok(serde_json::from_str(&read_text(path)?)
+        .map_err(|error| format!("{}: {error}", path.display()))?)
 }

@@ -1,5 +1,6 @@
 //! Operations as plain data: what a tensor asks of a back end.
 
+mod attention;
 mod chain;
 mod contraction;
 mod indexed;
@@ -12,6 +13,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 pub(crate) use self::{
+    attention::Attention,
     chain::{Action, Chain, Input, Step, Steps},
     contraction::{Contraction, PairedAxis},
     indexed::{Gather, Repeats, Scatter},
@@ -37,6 +39,7 @@ pub(crate) enum Op<'a> {
     Matmul(&'a Matmul),
     Contract(&'a Contraction),
     Fork(&'a Fork),
+    Attend(&'a Attention),
 }
 
 impl<'a> Op<'a> {
@@ -53,6 +56,7 @@ impl<'a> Op<'a> {
             Self::Sort(_) | Self::Locate(_) => DType::I64,
             Self::Gather(gather) => gather.source.storage.dtype,
             Self::Matmul(product) => product.dtype(),
+            Self::Attend(op) => op.queries.storage.dtype,
         }
     }
 
@@ -71,6 +75,7 @@ impl<'a> Op<'a> {
             Self::Reduce(Reduce { chain, axis, .. }) => chain.len() / chain.shape[*axis],
             Self::Gather(gather) => gather.indices.layout.len(),
             Self::Matmul(product) => product.output.len(),
+            Self::Attend(op) => op.output.len(),
         }
     }
 
@@ -90,6 +95,9 @@ impl<'a> Op<'a> {
                 (&chain.inputs, gain.iter().chain(bias).collect())
             }
             Self::Gather(Gather { source, indices, .. }) => (&[], [source, indices][..].into()),
+            Self::Attend(Attention { queries, keys, values, mask, .. }) => {
+                (&[], [queries, keys, values].into_iter().chain(mask).collect())
+            }
             Self::Contract(Contraction { lhs, rhs, .. }) => (&[], [lhs, rhs][..].into()),
             Self::Matmul(Matmul { lhs, rhs, bias, .. }) => {
                 (&[], [lhs, rhs].into_iter().chain(bias).collect())

@@ -193,7 +193,11 @@ fn shrink(operands: &[Tensor], device: &Device) -> Result<Size> {
 /// Such a graph is a loop with several variables, such as an optimiser's. Cutting it at its size would
 /// fall somewhere else each time, and need new kernels. Cut at these nodes, every turn is alike.
 fn loop_variables(operands: &[Tensor]) -> Vec<Arc<Node>> {
-    fn visit(operands: &[Tensor], uses: &mut HashMap<*const Node, usize>, nodes: &mut Vec<Arc<Node>>) {
+    fn visit(
+        operands: &[Tensor],
+        uses: &mut HashMap<*const Node, usize>,
+        nodes: &mut Vec<Arc<Node>>,
+    ) {
         for Tensor { node, .. } in operands {
             if *uses.entry(Arc::as_ptr(node)).and_modify(|count| *count += 1).or_insert(1) == 1
                 && let State::Pending(pending) = node.state()
@@ -207,7 +211,9 @@ fn loop_variables(operands: &[Tensor]) -> Vec<Arc<Node>> {
     let (mut uses, mut nodes) = (HashMap::new(), Vec::new());
     visit(operands, &mut uses, &mut nodes);
     let holders = |node: &Arc<Node>| Arc::strong_count(node) - 1;
-    nodes.retain(|node| holders(node) > 1 && !operands.iter().any(|operand| Arc::ptr_eq(&operand.node, node)));
+    nodes.retain(|node| {
+        holders(node) > 1 && !operands.iter().any(|operand| Arc::ptr_eq(&operand.node, node))
+    });
     if !nodes.iter().any(|node| holders(node) > uses[&Arc::as_ptr(node)]) {
         nodes.clear();
     }

@@ -1,5 +1,6 @@
 //! The user's API: a file for each topic.
 
+mod attention;
 mod conv;
 mod convert;
 mod create;
@@ -36,8 +37,8 @@ mod window;
 
 use std::sync::Arc;
 
+pub use self::{attention::AttentionOptions, operand::Operand, sort::Side, window::WindowOptions};
 use self::{graph::Node, trace::Marks};
-pub use self::{operand::Operand, sort::Side, window::WindowOptions};
 use crate::{
     DType, Device, Error, Result,
     layout::{Layout, MAX_ELEMENTS, MAX_RANK, element_count},

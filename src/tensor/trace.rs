@@ -251,7 +251,7 @@ impl Tensor {
     }
 
     /// Undoes a broadcast from `shape` by summing, or a sum with its axes kept by repeating.
-    fn summed_to(&self, shape: &[usize]) -> Result<Self> {
+    pub(super) fn summed_to(&self, shape: &[usize]) -> Result<Self> {
         if self.shape() == shape {
             return Ok(self.clone());
         }

@@ -4,6 +4,7 @@
 //! every operation has to be split.
 
 mod arrays;
+mod attention;
 mod convolution;
 mod dtypes;
 mod elementwise;
@@ -90,6 +91,7 @@ fn main() {
         order::cases,
         integers::cases,
         statistics::cases,
+        attention::cases,
         convolution::cases,
         gradients::cases,
         training::cases,

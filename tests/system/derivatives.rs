@@ -1,7 +1,10 @@
 //! Every gradient rule, to second order, against finite differences in f64. The rules are the same on
 //! every device, so this runs on the CPU.
 
-use anygpu::{DType, Device, Result, Tensor, WindowOptions, custom_gradient, nn, value_and_grad};
+use anygpu::{
+    AttentionOptions, DType, Device, Result, Tensor, WindowOptions, custom_gradient, nn,
+    value_and_grad,
+};
 use fastrand::Rng;
 
 crate::tests! {
@@ -85,6 +88,8 @@ fn rows() -> Vec<Row> {
         x [2, 1, 2, 3] y [2, 3, 2]: x.matmul(y)?, y.at(&[0])?.matmul(x)?, Tensor::einsum("abij,cjk->ik", &[x, y])?;
         x [2, 2, 3] w [2, 3] b [2]: x.linear(w, Some(b))?, batch_norm(b, &w.sum(&[1])?)?.forward_training(x)?,
             batch_norm(b, &w.sum(&[1])?)?.forward(x)?;
+        q [1, 4, 2, 2] k [1, 2, 3, 2] m [2, 3]: q.attention(k, &k.exp(), &AttentionOptions::default().mask(m))?,
+            q.attention(k, k, &AttentionOptions::default().causal().mask(&m.greater(0.5)).scale(2.0))?;
         x [2, 2, 4, 3]: x.max_pool(&[2, 2], &window())?, x.max_pool(&[3, 2], &window().stride(&[1]).padding(&[1]))?,
             x.avg_pool(&[2, 3], &window().stride(&[1, 2]).padding(&[1]))?, x.avg_pool(&[2], &window().dilation(&[2]))?;
         x [2, 2, 4, 3] w [2, 2, 2, 2]: x.conv(w, &window().padding(&[1]))?, x.conv(w, &window().stride(&[3, 2]).dilation(&[2, 1]))?,

@@ -35,7 +35,8 @@ fn disguise() -> (&'static str, &'static str) {
 fn kernels_step_down_to_their_own_limit() {
     in_child(&[disguise(), ("DISGUISE_WORKGROUP", "40"), ("DISGUISE_NAME", "Radeon")], 1, || {
         let shared = Device::require(Selector::OpenCl).unwrap();
-        let jobs: [(fn(&Tensor) -> anygpu::Result<Tensor>, f32); 5] = [
+        type Job = fn(&Tensor) -> anygpu::Result<Tensor>;
+        let jobs: [(Job, f32); 5] = [
             (|x| Ok(x + 1.0), 3.0),
             (|x| x.t().contiguous(), 2.0),
             (|x| x.sum(&[1]), 256.0),

@@ -64,6 +64,8 @@ pub(super) struct Addresses {
     offsets: Vec<usize>,
     period: usize,
     span: usize,
+    /// After how many elements they all recur, if that is soon.
+    pub recurrence: Option<usize>,
 }
 
 impl Addresses {
@@ -81,7 +83,9 @@ impl Addresses {
                 }
             }
         }
-        Self { layout, offsets, period, span }
+        let row = layout.shape[1..].iter().product();
+        let recurs = layout.strides[0] == 0 && row <= 4 * BLOCK && layout.len() > 4 * (row + BLOCK);
+        Self { layout, offsets, period, span, recurrence: recurs.then_some(row) }
     }
 
     /// Whether its rows are long, and their elements are neighbours.
@@ -103,15 +107,6 @@ impl Addresses {
             }
             _ => Stretch::Run(first),
         })
-    }
-
-    /// After how many elements they all recur, if that is soon.
-    pub fn recurrence(&self) -> Option<usize> {
-        let period = self.layout.len() / self.layout.shape[0].max(1);
-        (self.layout.strides[0] == 0
-            && period <= 4 * BLOCK
-            && self.layout.len() > 4 * (period + BLOCK))
-            .then_some(period)
     }
 
     /// The elements at a range of row-major positions.

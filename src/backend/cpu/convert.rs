@@ -59,7 +59,9 @@ fn gather<A: Pod, B: Pod>(
                 || {
                     for (row, out) in out.chunks_exact_mut(len).enumerate() {
                         let source = &source[offset + row * step..];
-                        if stride == 0 {
+                        if stride == 0 && len > 4 * VECTOR {
+                            out.fill(convert(source[0]));
+                        } else if stride == 0 {
                             in_vectors(out, |_, out| *out = [convert(source[0]); VECTOR]);
                         } else {
                             map_row(&source[..len], out, &convert);

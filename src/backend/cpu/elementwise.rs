@@ -29,20 +29,22 @@ pub(super) fn run(chain: &Chain, output: &mut [u8], place: &Layout) {
     let (len, dtype, size) = (chain.len(), chain.dtype(), chain.dtype().size());
     // Two tasks would each read the panel that they share.
     let turned = chain.inputs.iter().find(|input| panel::suits(&input.layout));
-    let unit = turned.map_or(1, |input| panel::ROWS * input.layout.shape[input.layout.rank() - 1]);
+    let unit = turned.map_or(1, |input| input.layout.shape[input.layout.rank() - 1]);
+    let unit = if turned.is_some() { panel::rows(unit) * unit } else { BLOCK };
     let mut rest = &mut output[place.offset * size..];
-    let tasks = blocks(0..len, TASK.next_multiple_of(unit)).map(|positions| {
-        let bytes = match positions.end {
-            end if end == len => rest.len(),
-            end => (place.locate(end) - place.locate(positions.start)) * size,
-        };
-        let (output, later) = std::mem::take(&mut rest).split_at_mut(bytes);
-        rest = later;
-        Task { positions, output }
-    });
+    let tasks =
+        blocks(0..len, (len / 8).clamp(4 * BLOCK, TASK).next_multiple_of(unit)).map(|positions| {
+            let bytes = match positions.end {
+                end if end == len => rest.len(),
+                end => (place.locate(end) - place.locate(positions.start)) * size,
+            };
+            let (output, later) = std::mem::take(&mut rest).split_at_mut(bytes);
+            rest = later;
+            Task { positions, output }
+        });
     let addresses = Addresses::new(place);
     parallel::for_each(
-        parallel::threads_for(len.saturating_mul(chain.steps.len()), 8 * TASK),
+        parallel::threads_for(len.saturating_mul(chain.steps.len()), 2 * TASK),
         tasks,
         || (Evaluator::new(chain), Scratch::default()),
         |(evaluator, scratch), Task { positions, output }| {
@@ -79,7 +81,7 @@ pub(super) fn fork(Fork { chain, branches }: &Fork, output: &mut [u8]) {
         .zip(output.chunks_mut(TASK * dtype.size()))
         .map(|task| (task, parts.iter_mut().flat_map(Iterator::next).collect::<Vec<_>>()));
     parallel::for_each(
-        parallel::threads_for(chain.len().saturating_mul(chain.steps.len()), 8 * TASK),
+        parallel::threads_for(chain.len().saturating_mul(chain.steps.len()), 2 * TASK),
         tasks,
         || {
             (

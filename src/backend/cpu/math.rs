@@ -55,6 +55,17 @@ pub(super) fn exp<const FUSED: bool>(x: f32) -> f32 {
     )
 }
 
+/// As [`exp`], of a number that is not above 0. It gives 0 in place of a subnormal, which would be slow
+/// to multiply by.
+#[inline(always)]
+pub(super) fn exp_of_negative<const FUSED: bool>(x: f32) -> f32 {
+    let shifted = mul_add::<FUSED, _>(x, LOG2_E, ROUNDER);
+    let n = shifted - ROUNDER;
+    let r = mul_add::<FUSED, _>(n, -LN_2[1], mul_add::<FUSED, _>(n, -LN_2[0], x));
+    let power = f32::from_bits(shifted.to_bits().wrapping_add(127) << 23);
+    if x < -80.0 { 0.0 } else { mul_add::<FUSED, _>(r, exp_slope::<FUSED>(r), 1.0) * power }
+}
+
 /// A positive, finite number as `mantissa * 2^exponent`, with the mantissa near 1.
 struct Parts {
     mantissa: f32,

@@ -1,7 +1,9 @@
 //! The native back end: SIMD chosen at run time, on all cores, with no driver.
 
 mod addresses;
+mod attention;
 mod convert;
+mod crew;
 mod elementwise;
 mod evaluator;
 mod gather;
@@ -20,6 +22,7 @@ mod scan;
 mod scatter;
 mod simd;
 mod sort;
+mod turn;
 
 use std::sync::{
     Arc,
@@ -110,7 +113,7 @@ impl Cpu {
             self.count(Op::Matmul(product), output);
             Ok(KernelName::Plain(kernel))
         };
-        match matmul::slice_depth(product.size()) {
+        match matmul::slice_depth(product) {
             depth if depth >= product.size().k && output.dtype == output.dtype.wide() => {
                 multiply(product, output)
             }
@@ -159,6 +162,7 @@ impl Backend for Cpu {
                 true
             }
             Op::Fork(_) => true,
+            Op::Attend(_) => op.dtype().wide() == DType::F32,
             Op::Contract(product) => product.lhs.storage.dtype == op.dtype(),
             Op::Scan(op) => scan::supports(op),
             Op::Locate(op) => locate::supports(op),
@@ -181,6 +185,10 @@ impl Backend for Cpu {
                 "elementwise"
             }
             Op::Contract(product) => matmul::contraction::run(product, output.host_bytes_mut()),
+            Op::Attend(op) => {
+                attention::run(op, output.host_bytes_mut());
+                "attention"
+            }
             Op::Fork(op) => {
                 elementwise::fork(op, output.host_bytes_mut());
                 "elementwise"

@@ -20,22 +20,10 @@ pub(super) fn for_each<Task, State>(
 ) {
     let tasks = Mutex::new(tasks);
     let next = || tasks.lock().next();
-    on_threads(threads, &|| {
+    super::crew::run(threads, &|| {
         let mut own = None;
         while let Some(task) = next() {
             run(own.get_or_insert_with(&state), task);
         }
-    });
-}
-
-fn on_threads(threads: usize, work: &(dyn Fn() + Sync)) {
-    if threads == 1 {
-        return work();
-    }
-    rayon::in_place_scope(|scope| {
-        for _ in 1..threads {
-            scope.spawn(|_| work());
-        }
-        work();
     });
 }

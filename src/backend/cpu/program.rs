@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::{
     convert,
+    evaluator::BLOCK,
     primitives::{self, Rule},
     reader::Reader,
     simd::{self, Line, Scratch},
@@ -16,7 +17,7 @@ use crate::{
     op::{Action, Chain, Primitive, Step},
 };
 
-/// Elements that go through the steps together. With more, memory would idle while they are
+/// Elements of a long chain that go through the steps together. With more, memory would idle while they are
 /// computed, and then the arithmetic would wait for memory.
 const STRIP: usize = 128;
 
@@ -24,7 +25,7 @@ const STRIP: usize = 128;
 const PREFETCH_BYTES: usize = 2048;
 
 /// Shorter chains are likely to be in the cache, where asking for memory early is a waste.
-const PREFETCH_FROM: usize = 1 << 19;
+const PREFETCH_FROM: usize = 1 << 20;
 
 /// The steps, with their rules looked up and their values placed.
 pub(super) struct Program {
@@ -32,6 +33,7 @@ pub(super) struct Program {
     instructions: Vec<Instruction>,
     /// A strip of each step's values, in order, so that operands lie before their result.
     registers: Scratch,
+    strip: usize,
     prefetches: bool,
     /// Those of the earlier steps whose values are wanted too.
     kept: Vec<Place>,
@@ -62,10 +64,19 @@ impl Program {
     pub fn keeping(chain: &Chain, kept: &[usize]) -> Self {
         let (mut places, mut instructions) = (Vec::new(), Vec::new());
         let (mut registers, mut start) = (Scratch::default(), 0);
+        let is_one_loop = chain.steps.iter().filter(|step| step.primitive().is_some()).count() < 2;
+        let prefetches = chain.len() >= PREFETCH_FROM && !is_one_loop;
+        let strip = if is_one_loop {
+            BLOCK
+        } else if prefetches {
+            STRIP
+        } else {
+            2 * STRIP
+        };
         let products = summed_products(&chain.steps, kept);
         for (number, &Step { ref action, dtype }) in chain.steps.iter().enumerate() {
             let size = convert::wide_size(dtype);
-            let end = start + (chain.len().min(STRIP) * size).next_multiple_of(size_of::<Line>());
+            let end = start + (chain.len().min(strip) * size).next_multiple_of(size_of::<Line>());
             let register = &mut registers.resized::<u8>(end)[start..];
             let mut compute = |rule, operands: &[usize], rounding| {
                 let place = |n| operands.get(n).map_or(Place::Nowhere, |&step| places[step]);
@@ -107,7 +118,7 @@ impl Program {
             instructions.push(Instruction { rule, operands, start, size, rounding: None });
         }
         let kept = kept.iter().map(|&step| places[step]).collect();
-        Self { instructions, registers, prefetches: chain.len() >= PREFETCH_FROM, kept }
+        Self { instructions, registers, strip, prefetches, kept }
     }
 
     /// Whether the chain only reads its input.
@@ -132,8 +143,8 @@ impl Program {
         let blocks: SmallVec<[_; 8]> =
             readers.iter_mut().map(|reader| reader.block(positions.clone())).collect();
         let (registers, prefetches) = (self.registers.resized(last.start), self.prefetches);
-        for (first, out) in (0..).step_by(STRIP).zip(out.chunks_mut(STRIP * last.size)) {
-            let len = STRIP.min(positions.len() - first);
+        for (first, out) in (0..).step_by(self.strip).zip(out.chunks_mut(self.strip * last.size)) {
+            let len = self.strip.min(positions.len() - first);
             let strip = Strip { blocks: &blocks, first, len, prefetches };
             for instruction in earlier {
                 let (before, rest) = registers.split_at_mut(instruction.start);

@@ -56,7 +56,7 @@ impl<'a> Reader<'a> {
         if stored.len() == bytes {
             return stored;
         }
-        let (size, period) = (convert::wide_size(self.dtype), self.addresses.recurrence());
+        let (size, period) = (convert::wide_size(self.dtype), self.addresses.recurrence);
         if !self.holds_period {
             let wanted = period.map_or(positions.clone(), |period| 0..period + BLOCK);
             let mut converted = std::mem::take(&mut self.converted);
@@ -75,7 +75,7 @@ impl<'a> Reader<'a> {
     /// Likewise their bits, as they are stored.
     pub fn copy(&mut self, positions: Range<usize>, out: &mut [u8]) {
         let size = self.dtype.size();
-        if size == convert::wide_size(self.dtype) && self.addresses.recurrence().is_some() {
+        if size == convert::wide_size(self.dtype) && self.addresses.recurrence.is_some() {
             let parts = blocks(positions, BLOCK).zip(out.chunks_mut(BLOCK * size));
             return parts.for_each(|(block, out)| out.copy_from_slice(self.block(block)));
         }
@@ -88,12 +88,13 @@ impl<'a> Reader<'a> {
             let (len, out) = (stretch.len(), &mut out[done * size..]);
             match (self.storage, &mut self.panel) {
                 (Some(storage), Some(panel)) => {
-                    let columns = self.addresses.layout.shape[self.addresses.layout.rank() - 1];
-                    for row in blocks(0..len, columns) {
-                        let (rows, offset) =
-                            panel.with(first + done + row.start, storage, &self.addresses.layout);
-                        let run = Run { offset, stride: 1, len: row.len() };
-                        transfer(self.dtype, rows, Stretch::Run(run), &mut out[row.start * size..]);
+                    let mut taken = 0;
+                    while taken < len {
+                        let (rows, run) =
+                            panel.from(first + done + taken, storage, &self.addresses.layout);
+                        let run = Run { len: run.len.min(len - taken), ..run };
+                        transfer(self.dtype, rows, Stretch::Run(run), &mut out[taken * size..]);
+                        taken += run.len;
                     }
                 }
                 (Some(storage), None) => transfer(self.dtype, storage.host_bytes(), stretch, out),

@@ -145,7 +145,7 @@ impl Pass<'_> {
         } else {
             8 * BLOCK
         });
-        let threads = parallel::threads_for(self.chain.len(), 4 * TASK);
+        let threads = parallel::threads_for(self.chain.len(), TASK);
         let tasks = output.chunks_mut(per_task * size).enumerate();
         parallel::for_each(
             threads,

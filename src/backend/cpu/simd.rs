@@ -87,19 +87,13 @@ pub(super) fn widen_halves(halves: &[f16], out: &mut [f32]) {
     halves[done..].convert_to_f32_slice(&mut out[done..]);
 }
 
-/// The compiler would move sixteen 32-bit values one by one.
-#[inline(always)]
-pub(super) fn transpose<T: Pod>(rows: [[T; 4]; 4]) -> [[T; 4]; 4] {
-    #[cfg(target_arch = "x86_64")]
-    if let Ok::<[std::arch::x86_64::__m128; 4], _>([mut a, mut b, mut c, mut d]) =
-        bytemuck::try_cast(rows)
-    {
-        // SAFETY: SSE is part of x86-64.
-        unsafe { std::arch::x86_64::_MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d) };
-        return bytemuck::cast([a, b, c, d]);
+#[cfg(target_arch = "x86_64")]
+pub(super) fn avx2() -> Option<pulp::x86::V3> {
+    match *ARCH {
+        Arch::V4(simd) => Some(*simd),
+        Arch::V3(simd) => Some(simd),
+        _ => None,
     }
-    let column = |j: usize| [rows[0][j], rows[1][j], rows[2][j], rows[3][j]];
-    [column(0), column(1), column(2), column(3)]
 }
 
 pub(super) fn has_fma() -> bool {

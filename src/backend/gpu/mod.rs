@@ -1,5 +1,6 @@
 //! What the GPU drivers share: pooling, planning, caching, and the launch of every kernel.
 
+mod attention;
 pub(crate) mod driver;
 pub(crate) mod exit;
 mod guarded;
@@ -231,6 +232,7 @@ impl Backend for Gpu {
         match op {
             Op::Elementwise(_) | Op::Reduce(_) | Op::Gather(_) | Op::Contract(_) => true,
             Op::Fork(op) => self.can_fork(op),
+            Op::Attend(op) => self.plan_attention(op).is_some(),
             Op::Scatter(op) => op.repeats == Repeats::Absent,
             Op::Scan(op) => self.can_scan(op),
             Op::Sort(op) => self.can_sort(op),
@@ -255,6 +257,7 @@ impl Backend for Gpu {
                 Op::Matmul(product) => self.multiply(product, output),
                 Op::Contract(product) => self.contract(product, output),
                 Op::Fork(op) => self.fork(op, output),
+                Op::Attend(op) => self.attend(op, output),
             };
             // A kernel that needs smaller workgroups has lowered the limit, and the work starts over.
             if outcome.is_ok() || self.tuning.limits() == limits {

@@ -1,6 +1,7 @@
 //! The built-in kernels: a key says which, and a prelude completes its template from `shaders/`.
 
 mod accessor;
+mod attention;
 mod formula;
 mod matmul;
 mod prelude;
@@ -11,6 +12,7 @@ mod walk;
 use self::prelude::Prelude;
 pub(crate) use self::{
     accessor::Access,
+    attention::{AttentionBlocks, AttentionKernel, AttentionPass},
     matmul::{MatmulForm, MatmulKernel, MatmulOperand, Thin, Windows},
     sort::{SortKernel, SortPass},
     tiles::{Staging, Tiles},
@@ -28,6 +30,7 @@ pub(crate) enum Builtin {
     Walk(WalkKernel),
     Matmul(MatmulKernel),
     Sort(SortKernel),
+    Attention(AttentionKernel),
 }
 
 /// How f16 is converted to and from f32.
@@ -50,6 +53,7 @@ impl Builtin {
             Self::Walk(kernel) => kernel.role.name(),
             Self::Matmul(kernel) => kernel.form.name(),
             Self::Sort(_) => "sort",
+            Self::Attention(_) => "attention",
         }
     }
 
@@ -59,6 +63,7 @@ impl Builtin {
             Self::Walk(kernel) => kernel.formula().computes(dtype),
             Self::Matmul(kernel) => kernel.dtype == dtype,
             Self::Sort(_) => false,
+            Self::Attention(kernel) => kernel.dtype == dtype || kernel.mask == Some(dtype),
         }
     }
 
@@ -82,6 +87,7 @@ impl Builtin {
             Self::Walk(kernel) => kernel.declare(&mut prelude),
             Self::Matmul(kernel) => kernel.declare(&mut prelude),
             Self::Sort(kernel) => kernel.declare(&mut prelude),
+            Self::Attention(kernel) => kernel.declare(&mut prelude),
         };
         templates.extend([
             template!("ops/f32"),

@@ -101,7 +101,9 @@ macro_rules! float_rules {
 
 pub(super) fn rule(op: Op, on: Kind) -> Rule {
     match (op, on) {
-        (Op::Select, _) if on.bytes() == 8 => lanes!(|a: u32, b: u64, c: u64| -> u64 { if a != 0 { b } else { c } }),
+        (Op::Select, _) if on.bytes() == 8 => {
+            lanes!(|a: u32, b: u64, c: u64| -> u64 { if a != 0 { b } else { c } })
+        }
         (Op::Select, _) => lanes!(|a: u32, b: u32, c: u32| -> u32 { if a != 0 { b } else { c } }),
         (Op::Bitcast(Kind::F16), _) => lanes!(|a: u32| -> u32 { a & 0xffff }),
         (Op::Bitcast(_), _) => primitives::COPY,

@@ -7,14 +7,19 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use super::real::Real;
 use crate::{
     DType, Element,
-    backend::cpu::{addresses::Stretch, convert, panel, simd::Scratch},
+    backend::cpu::{
+        addresses::Stretch,
+        convert,
+        simd::{self, Scratch},
+        turn::turn,
+    },
     layout::Run,
     op::View,
     storage::Storage,
 };
 
 #[derive(Clone, Copy)]
-pub(super) struct Matrix<'a> {
+pub(in crate::backend::cpu) struct Matrix<'a> {
     bytes: &'a [u8],
     dtype: DType,
     offset: usize,
@@ -26,16 +31,34 @@ pub(super) struct Matrix<'a> {
 
 /// Rows of plain values, `stride` apart.
 #[derive(Clone, Copy)]
-pub(super) struct Dense<'a, T> {
+pub(in crate::backend::cpu) struct Dense<'a, T> {
     values: &'a [T],
-    stride: usize,
+    pub stride: usize,
     columns: usize,
 }
 
 impl<'a, T> Dense<'a, T> {
+    /// The same rows, if they are of that type.
+    pub fn cast<U: Element + Pod>(self) -> Option<Dense<'a, U>>
+    where
+        T: Element + Pod,
+    {
+        (T::DTYPE == U::DTYPE).then(|| Dense {
+            values: cast_slice(self.values),
+            stride: self.stride,
+            columns: self.columns,
+        })
+    }
+
     #[inline(always)]
     pub fn row(&self, row: usize) -> &'a [T] {
         &self.values[row * self.stride..][..self.columns]
+    }
+
+    /// From a column's first value to that in the last of some rows.
+    #[inline(always)]
+    pub fn column(&self, column: usize, rows: usize) -> &'a [T] {
+        &self.values[column..=column + (rows - 1) * self.stride]
     }
 }
 
@@ -52,6 +75,23 @@ impl<'a> Matrix<'a> {
             columns,
             row_stride: layout.strides[axis],
             column_stride: layout.strides[axis + 1],
+        }
+    }
+
+    pub fn of_rows<T: Real>(
+        values: &'a [T],
+        rows: usize,
+        columns: usize,
+        row_stride: usize,
+    ) -> Self {
+        Self {
+            bytes: cast_slice(values),
+            dtype: T::DTYPE,
+            offset: 0,
+            rows,
+            columns,
+            row_stride,
+            column_stride: 1,
         }
     }
 
@@ -107,9 +147,22 @@ impl<'a> Matrix<'a> {
     pub fn copy_to<T: Real>(self, out: &mut [T], stride: usize) {
         match self.transposed().as_dense::<T>().filter(|_| self.column_stride != 1) {
             Some(columns) => {
-                panel::turn(columns.values, columns.stride, [self.rows, self.columns], out, stride)
+                turn(columns.values, columns.stride, [self.rows, self.columns], out, stride)
             }
-            None => self.convert_to(out, stride),
+            None => match self.as_dense::<T>() {
+                Some(dense) => simd::vectorize(
+                    #[inline(always)]
+                    || {
+                        for row in 0..self.rows {
+                            out[row * stride..]
+                                .iter_mut()
+                                .zip(dense.row(row))
+                                .for_each(|(out, &value)| *out = value);
+                        }
+                    },
+                ),
+                None => self.convert_to(out, stride),
+            },
         }
     }
 

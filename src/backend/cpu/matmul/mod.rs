@@ -1,9 +1,9 @@
 //! Matrix products: splits the output among threads, and picks the kernel.
 
 pub(super) mod contraction;
-mod matrix;
-mod packed;
-mod real;
+pub(super) mod matrix;
+pub(super) mod packed;
+pub(super) mod real;
 mod vector;
 
 use ndarray::{ArrayViewMut3, Axis};
@@ -16,18 +16,22 @@ use crate::{
 };
 
 /// The least multiplications worth a thread.
-const THREAD_WORK: usize = 1 << 22;
+const THREAD_WORK: usize = 1 << 19;
 
 /// A product with a vector is bound by memory, where a multiplication costs this many times more.
 const VECTOR_COST: usize = 16;
 
 /// Long inner axes are summed in slices, for accuracy, and so that threads can share them.
-pub(super) fn slice_depth(size: MatmulSize) -> usize {
+pub(super) fn slice_depth(product: &Matmul) -> usize {
+    let (size, matrix) = (product.size(), Matrix::of(&product.rhs, 0));
     if size.m.min(size.n) > 1 {
         return 1 << 15;
     }
+    if size.n >= 64 && matrix.row_stride == 1 {
+        return 1 << 13;
+    }
     // Memory is fastest when each thread reads one unbroken stretch of a large matrix.
-    let threads = parallel::threads_for(size.multiplications() / size.batches, THREAD_WORK);
+    let threads = parallel::threads_for(size.multiplications() / size.batches, 8 * THREAD_WORK);
     size.k.div_ceil(threads).clamp(512, 1 << 13)
 }
 
@@ -54,14 +58,21 @@ struct Task<'a, T> {
 fn run_as<T: Real>(product: &Matmul, output: &mut [T]) -> &'static str {
     let size = product.size();
     let MatmulSize { batches, m, n, .. } = size;
-    let is_vector = m == 1 || n == 1;
+    // A layer's weight lies along k, and so can be read as it is, with no packing.
+    let is_weight = Matrix::of(&product.rhs, 0).row_stride == 1 && size.k >= 32 && n >= m;
+    let is_vector = m == 1 || n == 1 || (is_weight && m <= vector::MAX_ROWS);
+    let is_turned = is_weight && !is_vector && m <= packed::MAX_TURNED_ROWS;
     let cost = size.multiplications().saturating_mul(if is_vector { VECTOR_COST } else { 1 });
     let threads = parallel::threads_for(cost, THREAD_WORK);
 
     // Each thread packs the right matrix for itself, so they divide its columns before any rows.
     let shares = threads.div_ceil(batches);
-    let widest = if is_vector { n } else { packed::max_columns::<T>() };
-    let unit = packed::tile_columns::<T>().max(16);
+    let widest = if is_vector || is_turned { n } else { packed::max_columns::<T>() };
+    let unit = if is_turned || (is_weight && is_vector) {
+        48
+    } else {
+        packed::tile_columns::<T>().max(16)
+    };
     let columns = n.div_ceil(n.div_ceil(widest).next_multiple_of(shares)).next_multiple_of(unit);
     let rows = m.div_ceil(shares.div_ceil(n.div_ceil(columns))).next_multiple_of(packed::ROWS);
     let batches_per_task = (THREAD_WORK / (cost / batches)).max(1);
@@ -82,10 +93,14 @@ fn run_as<T: Real>(product: &Matmul, output: &mut [T]) -> &'static str {
                 let rhs =
                     Matrix::of(&product.rhs, batch).block(0..size.k, column..column + out.ncols());
                 match out.as_slice_mut() {
-                    Some(out) if m == 1 => vector::multiply(lhs, rhs, out),
-                    Some(out) if n == 1 => {
-                        vector::multiply(rhs.transposed(), lhs.transposed(), out)
+                    Some(out) if n == 1 && m > 1 => {
+                        vector::multiply(rhs.transposed(), lhs.transposed(), &mut [out])
                     }
+                    _ if is_vector => {
+                        let rows = out.rows_mut().into_iter().filter_map(|row| row.into_slice());
+                        vector::multiply(lhs, rhs, &mut rows.collect::<Vec<_>>())
+                    }
+                    _ if is_turned => packed::multiply_turned(lhs, rhs, out),
                     _ => packed::multiply(lhs, rhs, out),
                 }
             }

@@ -13,10 +13,13 @@ use super::{
     matrix::{Dense, Matrix},
     real::Real,
 };
-use crate::backend::cpu::simd::{self, Scratch};
+use crate::backend::cpu::{
+    evaluator::blocks,
+    simd::{self, Scratch},
+};
 
 /// Rows in a register tile.
-pub(super) const ROWS: usize = 6;
+pub(in crate::backend::cpu) const ROWS: usize = 6;
 
 /// Rows of the left matrix that are converted at a time, where it needs that.
 const BAND: usize = 8 * ROWS;
@@ -24,13 +27,16 @@ const BAND: usize = 8 * ROWS;
 /// With a shorter inner axis, asking for memory early costs more than it saves.
 const PREFETCH_DEPTH: usize = 128;
 
+/// Bounds the memory of a turned product.
+const MAX_TURNED_SUMS: usize = 1 << 18;
+
 /// Vectors across a register tile.
-pub(super) const fn vectors<S: Simd>() -> usize {
+pub(in crate::backend::cpu) const fn vectors<S: Simd>() -> usize {
     if S::REGISTER_COUNT >= 32 { 4 } else { 2 }
 }
 
 /// A packed block leaves half of L2 to what passes through.
-pub(super) fn block_bytes() -> usize {
+pub(in crate::backend::cpu) fn block_bytes() -> usize {
     (*simd::L2_BYTES / 2).clamp(128 << 10, 512 << 10)
 }
 
@@ -40,12 +46,12 @@ fn max_depth() -> usize {
 }
 
 /// The widest output that [`multiply`] takes at full speed.
-pub(super) fn max_columns<T>() -> usize {
+pub(in crate::backend::cpu) fn max_columns<T>() -> usize {
     block_bytes() / max_depth() / size_of::<T>()
 }
 
 /// Columns in a register tile.
-pub(super) fn tile_columns<T: Real>() -> usize {
+pub(in crate::backend::cpu) fn tile_columns<T: Real>() -> usize {
     struct TileBytes;
     impl WithSimd for TileBytes {
         type Output = usize;
@@ -56,11 +62,53 @@ pub(super) fn tile_columns<T: Real>() -> usize {
     simd::dispatch(TileBytes) / size_of::<T>()
 }
 
-thread_local!(pub(super) static SCRATCH: RefCell<[Scratch; 2]> = RefCell::default());
+thread_local!(pub(in crate::backend::cpu) static SCRATCH: RefCell<[Scratch; 2]> = RefCell::default());
 
-pub(super) fn multiply<T: Real>(lhs: Matrix<'_>, rhs: Matrix<'_>, out: ArrayViewMut2<'_, T>) {
+pub(in crate::backend::cpu) fn multiply<T: Real>(
+    lhs: Matrix<'_>,
+    rhs: Matrix<'_>,
+    out: ArrayViewMut2<'_, T>,
+) {
     SCRATCH
         .with_borrow_mut(|[band, panels]| simd::dispatch(Product { lhs, rhs, out, band, panels }));
+}
+
+/// With more rows, packing the right matrix is a small part of the work.
+pub(super) const MAX_TURNED_ROWS: usize = 512;
+
+/// Computes the transpose, so that the left matrix is packed, and the right one is read where it lies.
+pub(super) fn multiply_turned<T: Real>(
+    lhs: Matrix<'_>,
+    rhs: Matrix<'_>,
+    mut out: ArrayViewMut2<'_, T>,
+) {
+    thread_local!(static TURNED: RefCell<[Scratch; 2]> = RefCell::default());
+    TURNED.with_borrow_mut(|[sums, rows]| {
+        let (mut results, n) =
+            (out.rows_mut().into_iter().filter_map(|row| row.into_slice()), rhs.columns);
+        for own in blocks(0..lhs.rows, max_columns::<T>()) {
+            let (m, mut results): (_, Vec<_>) =
+                (own.len(), results.by_ref().take(own.len()).collect());
+            // Each row of sums starts a cache line.
+            let (packed, stride) =
+                (lhs.block(own, 0..lhs.columns).transposed(), m.next_multiple_of(16));
+            for columns in blocks(0..n, (MAX_TURNED_SUMS / stride).next_multiple_of(BAND)) {
+                let sums = sums.resized::<T>(columns.len() * stride);
+                let view = ArrayViewMut2::from_shape([columns.len(), stride], &mut *sums)
+                    .expect("it has that many");
+                multiply(rhs.transposed().block(columns.clone(), 0..rhs.rows), packed, view);
+                let turned = Matrix::of_rows(sums, columns.len(), m, stride).transposed();
+                for (first, results) in (0..).step_by(16).zip(results.chunks_mut(16)) {
+                    let band =
+                        turned.block(first..first + results.len(), 0..columns.len()).dense(rows);
+                    results
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(row, out)| out[columns.clone()].copy_from_slice(band.row(row)));
+                }
+            }
+        }
+    });
 }
 
 struct Product<'a, 'b, T> {
@@ -103,6 +151,15 @@ impl<T: Real> WithSimd for Product<'_, '_, T> {
                         .zip(&mut results)
                         .for_each(|(row, result)| *row = result);
                     for (index, panel) in panels.chunks(inner.len() * width).enumerate() {
+                        // With few panels, the next rows would be waited for much of the time.
+                        if index == 0 && n <= 4 * width {
+                            strip.lhs.iter().for_each(|row| {
+                                simd::prefetch_beyond(
+                                    &row[..row.len().min(PREFETCH_DEPTH)],
+                                    ROWS * band.stride * size_of::<T>(),
+                                )
+                            });
+                        }
                         strip.multiply(
                             simd,
                             rows,
@@ -149,7 +206,7 @@ fn pack_dense<T: Real>(dense: Dense<'_, T>, rows: usize, width: usize, panels: &
 }
 
 /// A few rows of the left matrix, and the same rows of the output.
-pub(super) struct Strip<'a, T> {
+pub(in crate::backend::cpu) struct Strip<'a, T> {
     pub lhs: [&'a [T]; ROWS],
     /// Where in those each term lies, unless they are neighbours.
     pub offsets: Option<&'a [usize]>,

@@ -5,7 +5,7 @@ use pulp::Simd;
 
 use crate::Element;
 
-pub(super) trait Real:
+pub(in crate::backend::cpu) trait Real:
     Element + Pod + std::ops::AddAssign + std::ops::Mul<Output = Self>
 {
     type Vector<S: Simd>: Pod;

@@ -1,6 +1,6 @@
-//! A row times a matrix. Memory is the limit, so the matrix is read once, in the order it lies in.
+//! A few rows times a matrix. Memory is the limit, so the matrix is read once, in the order it lies in.
 
-use bytemuck::{Pod, Zeroable, bytes_of_mut, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, Zeroable, bytes_of_mut, cast_slice_mut};
 use half::{bf16, f16};
 use pulp::{Simd, WithSimd};
 
@@ -8,39 +8,54 @@ use super::{
     matrix::{Dense, Matrix},
     real::Real,
 };
-use crate::backend::cpu::simd::{self, Scratch};
+use crate::backend::cpu::{
+    evaluator::blocks,
+    simd::{self, Scratch},
+};
 
 /// Rows of the matrix that are read side by side.
 const STREAMS: usize = 8;
 
-pub(super) fn multiply<T: Real>(row: Matrix<'_>, matrix: Matrix<'_>, out: &mut [T]) {
-    let (mut for_vector, mut for_lines) = (Scratch::default(), Scratch::default());
-    let vector = row.dense(&mut for_vector).row(0);
+/// With more, the arithmetic takes longer than the memory.
+pub(super) const MAX_ROWS: usize = 8;
+
+pub(super) fn multiply<T: Real>(rows: Matrix<'_>, matrix: Matrix<'_>, out: &mut [&mut [T]]) {
+    let (mut for_vectors, mut for_lines) = (Scratch::default(), Scratch::default());
+    let vectors = rows.dense::<T>(&mut for_vectors);
     let by_columns = matrix.columns == 1 || matrix.row_stride < matrix.column_stride;
     let (all, count) =
         if by_columns { (matrix.transposed(), matrix.columns) } else { (matrix, matrix.rows) };
-    out.fill(T::zeroed());
+    out.iter_mut().for_each(|out| out.fill(T::zeroed()));
     if let Some(lines) = all.as_dense::<T>() {
-        return simd::dispatch(Product { vector, lines, count, by_columns, out });
+        return simd::dispatch(Product { vectors, lines, places: 0..count, by_columns, out });
     }
-    if let Some(lines) = all.as_dense::<bf16>() {
-        let (vector, out) = (cast_slice(vector), cast_slice_mut(out));
-        return simd::dispatch(Product::<f32, _> { vector, lines, count, by_columns, out });
-    }
-    if let Some(lines) = all.as_dense::<f16>() {
-        let (vector, out) = (cast_slice(vector), cast_slice_mut(out));
-        if simd::dispatch_with_halves(Product::<f32, _> { vector, lines, count, by_columns, out })
+    if let Some(singles) = vectors.cast::<f32>() {
+        let out = &mut out.iter_mut().map(|out| cast_slice_mut(out)).collect::<Vec<_>>();
+        if let Some(lines) = all.as_dense::<bf16>() {
+            return simd::dispatch(Product {
+                vectors: singles,
+                lines,
+                places: 0..count,
+                by_columns,
+                out,
+            });
+        }
+        if let Some(lines) = all.as_dense::<f16>()
+            && simd::dispatch_with_halves(Product {
+                vectors: singles,
+                lines,
+                places: 0..count,
+                by_columns,
+                out,
+            })
             .is_some()
         {
             return;
         }
     }
-    for first in (0..count).step_by(STREAMS) {
-        let count = STREAMS.min(count - first);
-        let lines = all.block(first..first + count, 0..all.columns).dense::<T>(&mut for_lines);
-        let (vector, out) =
-            if by_columns { (vector, &mut out[first..]) } else { (&vector[first..], &mut *out) };
-        simd::dispatch(Product { vector, lines, count, by_columns, out });
+    for places in blocks(0..count, STREAMS) {
+        let lines = all.block(places.clone(), 0..all.columns).dense::<T>(&mut for_lines);
+        simd::dispatch(Product { vectors, lines, places, by_columns, out });
     }
 }
 
@@ -92,37 +107,47 @@ impl Stored<f32> for f16 {
     }
 }
 
-/// Adds a product to `out`. The lines are the matrix's columns, or else its rows.
-struct Product<'a, T, M> {
-    vector: &'a [T],
+/// Adds a product to `out`. The lines are some of the matrix's columns, or else of its rows.
+struct Product<'a, 'b, T, M> {
+    vectors: Dense<'a, T>,
     lines: Dense<'a, M>,
-    count: usize,
+    places: std::ops::Range<usize>,
     by_columns: bool,
-    out: &'a mut [T],
+    out: &'a mut [&'b mut [T]],
 }
 
-impl<T: Real, M: Stored<T>> WithSimd for Product<'_, T, M> {
+impl<T: Real, M: Stored<T>> WithSimd for Product<'_, '_, T, M> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        let whole = self.count / STREAMS * STREAMS;
+        let whole = self.places.len() / STREAMS * STREAMS;
         for first in (0..whole).step_by(STREAMS) {
             self.take::<S, STREAMS>(simd, first);
         }
-        for line in whole..self.count {
+        for line in whole..self.places.len() {
             self.take::<S, 1>(simd, line);
         }
     }
 }
 
-impl<T: Real, M: Stored<T>> Product<'_, T, M> {
+impl<T: Real, M: Stored<T>> Product<'_, '_, T, M> {
+    /// The lines stay in the cache from one vector to the next.
     #[inline(always)]
     fn take<S: Simd, const N: usize>(&mut self, simd: S, first: usize) {
-        let lines: [_; N] = std::array::from_fn(|i| self.lines.row(first + i));
-        match self.by_columns {
-            true => dots(simd, self.vector, lines, &mut self.out[first..]),
-            false => add_scaled(simd, &self.vector[first..], lines, self.out),
+        let (lines, place): ([_; N], _) =
+            (std::array::from_fn(|i| self.lines.row(first + i)), self.places.start + first);
+        // Lines of a few pages end before the CPU has seen that they are streams.
+        let ahead = if size_of_val(lines[0]) <= 8192 {
+            N * self.lines.stride * size_of::<M>()
+        } else {
+            1024
+        };
+        for (row, out) in self.out.iter_mut().enumerate() {
+            match self.by_columns {
+                true => dots(simd, self.vectors.row(row), lines, ahead, &mut out[place..]),
+                false => add_scaled(simd, &self.vectors.row(row)[place..], lines, ahead, out),
+            }
         }
     }
 }
@@ -133,14 +158,17 @@ fn dots<T: Real, M: Stored<T>, S: Simd, const N: usize>(
     simd: S,
     vector: &[T],
     lines: [&[M]; N],
+    ahead: usize,
     out: &mut [T],
 ) {
     let lanes = T::lanes::<S>();
     let whole = vector.len() / lanes * lanes;
     let mut sums = [T::Vector::<S>::zeroed(); N];
+    let lines = lines.map(|line| &line[..vector.len()]);
     for at in (0..whole).step_by(lanes) {
         let factors = T::load::<S>(&vector[at..]);
         for i in 0..N {
+            simd::prefetch_beyond(&lines[i][at..=at], ahead);
             sums[i] = T::mul_add(simd, factors, M::load_wide::<S>(&lines[i][at..]), sums[i]);
         }
     }
@@ -158,6 +186,7 @@ fn add_scaled<T: Real, M: Stored<T>, S: Simd, const N: usize>(
     simd: S,
     factors: &[T],
     lines: [&[M]; N],
+    ahead: usize,
     out: &mut [T],
 ) {
     let (lanes, factors) = (T::lanes::<S>(), &factors[..N]);
@@ -165,6 +194,7 @@ fn add_scaled<T: Real, M: Stored<T>, S: Simd, const N: usize>(
     for at in (0..whole).step_by(lanes) {
         let mut sum = T::Vector::<S>::zeroed();
         for i in 0..N {
+            simd::prefetch_beyond(&lines[i][at..=at], ahead);
             sum = T::mul_add(
                 simd,
                 T::splat(simd, factors[i]),

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use anygpu::{DType, Device, Result, Tensor};
+use anygpu::{AttentionOptions, DType, Device, Result, Tensor};
 use clap::ValueEnum;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -152,8 +152,7 @@ impl Job {
                 work!(a = operand(1)?, gain = row(2)?, bias = row(3)? => a.layer_norm_affine(&gain, &bias, 1e-5))
             }
             Kind::Attention => {
-                let scale = (sizes[3] as f64).powf(-0.5);
-                work!(q = operand(1)?, k = operand(2)?, v = operand(3)? => (q.matmul(&k.t())? * scale).softmax(-1)?.matmul(&v))
+                work!(q = operand(1)?, k = operand(2)?, v = operand(3)? => q.attention(&k, &v, &AttentionOptions::default()))
             }
             Kind::ReadOne => {
                 work!(a = operand(1)?, b = operand(2)? => (&a + &b).to(&Device::cpu()))

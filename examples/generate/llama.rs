@@ -1,0 +1,239 @@
+//! The Llama architecture: RMS norm, rotary positions, grouped heads and a gated feed-forward layer.
+
+use std::path::Path;
+
+use anygpu::{AttentionOptions, DType, Device, Result, Tensor, TensorFile};
+use serde_json::{Value, json};
+
+use crate::support::{Outcome, read_json};
+
+#[derive(serde::Deserialize)]
+pub struct Config {
+    hidden_size: usize,
+    intermediate_size: usize,
+    vocab_size: usize,
+    num_hidden_layers: usize,
+    num_attention_heads: usize,
+    num_key_value_heads: Option<usize>,
+    head_dim: Option<usize>,
+    max_position_embeddings: usize,
+    rms_norm_eps: f64,
+    #[serde(default)]
+    tie_word_embeddings: bool,
+    rope_theta: Option<f64>,
+    #[serde(default)]
+    rope_parameters: Value,
+}
+
+impl Config {
+    pub fn read(path: &Path) -> Outcome<Self> {
+        let settings: Value = read_json(path)?;
+        // What each of these must be, if it is set at all.
+        let implemented = [
+            ("model_type", json!("llama")),
+            ("hidden_act", json!("silu")),
+            ("attention_bias", json!(false)),
+            ("mlp_bias", json!(false)),
+            ("rope_interleaved", json!(false)),
+            ("rope_scaling", Value::Null),
+            ("rope_parameters/rope_type", json!("default")),
+            ("rope_parameters/partial_rotary_factor", json!(1.0)),
+            ("partial_rotary_factor", json!(1.0)),
+            ("sliding_window", Value::Null),
+            ("quantization_config", Value::Null),
+        ];
+        for (name, known) in implemented {
+            if let Some(found) = settings
+                .pointer(&format!("/{name}"))
+                .filter(|found| !found.is_null() && **found != known)
+            {
+                return Err(format!("{}: `{name}` is {found}, and only {known} is implemented; choose another model", path.display()).into());
+            }
+        }
+        read_json(path)
+    }
+
+    /// Of the queries, and of the keys.
+    fn heads(&self) -> [usize; 2] {
+        [self.num_attention_heads, self.num_key_value_heads.unwrap_or(self.num_attention_heads)]
+    }
+
+    fn head_width(&self) -> usize {
+        self.head_dim.unwrap_or(self.hidden_size / self.num_attention_heads.max(1))
+    }
+}
+
+struct Layer {
+    attention_gain: Tensor,
+    /// The weights of the queries, keys and values, one below the other, so that they are one product.
+    qkv: Tensor,
+    output: Tensor,
+    mlp_gain: Tensor,
+    gate_and_up: Tensor,
+    down: Tensor,
+}
+
+pub struct Llama {
+    config: Config,
+    words: Tensor,
+    layers: Vec<Layer>,
+    gain: Tensor,
+    head: Tensor,
+}
+
+/// What a model remembers of a text.
+pub struct Cache {
+    /// For each layer, the keys and the values, as `[1, heads, capacity, width]`.
+    layers: Vec<[Tensor; 2]>,
+    /// `[capacity, 2, 2, width / 2]`: for each position, the matrices that rotate pairs of features.
+    rotations: Tensor,
+    len: usize,
+}
+
+impl Llama {
+    /// With no dtype, the checkpoint's own.
+    pub fn load(
+        config: Config,
+        weights: &Path,
+        dtype: Option<DType>,
+        device: &Device,
+    ) -> Outcome<Self> {
+        let mut file = TensorFile::open(weights)?;
+        let mut unused = file.tensors().clone();
+        let stored = unused.get("model.embed_tokens.weight").and_then(|info| info.dtype);
+        let dtype = dtype.or(stored).unwrap_or(DType::F32);
+        let mut load = |name: &str, shape: &[usize]| -> Outcome<Tensor> {
+            let name = format!("{name}.weight");
+            let tensor = file.load(&name, device)?;
+            if tensor.shape() != shape || !tensor.dtype().is_float() {
+                return Err(format!(
+                    "`{name}` is {tensor:?}, but config.json asks for floats of shape {shape:?}"
+                )
+                .into());
+            }
+            unused.remove(&name);
+            Ok(tensor.cast(dtype).eval()?)
+        };
+
+        let (hidden, wide) = (config.hidden_size, config.intermediate_size);
+        let [queries, keys] = config.heads().map(|heads| heads.saturating_mul(config.head_width()));
+        let layer = |number: usize| -> Outcome<Layer> {
+            let mut load =
+                |name: &str, shape: &[usize]| load(&format!("model.layers.{number}.{name}"), shape);
+            let qkv = [
+                load("self_attn.q_proj", &[queries, hidden])?,
+                load("self_attn.k_proj", &[keys, hidden])?,
+                load("self_attn.v_proj", &[keys, hidden])?,
+            ];
+            let gate_and_up =
+                [load("mlp.gate_proj", &[wide, hidden])?, load("mlp.up_proj", &[wide, hidden])?];
+            Ok(Layer {
+                attention_gain: load("input_layernorm", &[hidden])?,
+                qkv: Tensor::concatenate(&qkv, 0)?,
+                output: load("self_attn.o_proj", &[hidden, queries])?,
+                mlp_gain: load("post_attention_layernorm", &[hidden])?,
+                gate_and_up: Tensor::concatenate(&gate_and_up, 0)?,
+                down: load("mlp.down_proj", &[hidden, wide])?,
+            })
+        };
+        let layers = (0..config.num_hidden_layers).map(layer).collect::<Outcome<_>>()?;
+        let (words, gain) = (
+            load("model.embed_tokens", &[config.vocab_size, hidden])?,
+            load("model.norm", &[hidden])?,
+        );
+        let head = if config.tie_word_embeddings {
+            words.clone()
+        } else {
+            load("lm_head", words.shape())?
+        };
+        if let Some(name) = unused
+            .keys()
+            .find(|name| *name != "lm_head.weight" && !name.ends_with("rotary_emb.inv_freq"))
+        {
+            return Err(format!(
+                "the checkpoint has `{name}`, which Llama does not; choose another model"
+            )
+            .into());
+        }
+        Ok(Self { config, words, layers, gain, head })
+    }
+
+    /// The most tokens that it was trained on.
+    pub fn context(&self) -> usize {
+        self.config.max_position_embeddings
+    }
+
+    /// An empty one, with room for so many tokens.
+    pub fn cache(&self, capacity: usize) -> Result<Cache> {
+        let (config, device, cpu) = (&self.config, self.words.device(), &Device::cpu());
+        let theta =
+            config.rope_parameters["rope_theta"].as_f64().or(config.rope_theta).unwrap_or(1e4);
+        let (width, numbers) =
+            (config.head_width(), |len: usize| Tensor::arange(0..len as i64, DType::F64, cpu));
+        let angles = numbers(capacity)?.expand_dims(1)?
+            * (numbers(width / 2)? * (-2.0 * theta.ln() / width as f64)).exp();
+        let rotations =
+            Tensor::stack(&[angles.cos(), angles.sin(), -angles.sin(), angles.cos()], 1)?;
+        let empty = || {
+            Tensor::zeros(&[1, config.heads()[1], capacity, width], self.words.dtype(), device)?
+                .eval()
+        };
+        Ok(Cache {
+            layers: self.layers.iter().map(|_| Ok([empty()?, empty()?])).collect::<Result<_>>()?,
+            rotations: rotations.unflatten(1, &[2, 2])?.cast(DType::F32).to(device)?.eval()?,
+            len: 0,
+        })
+    }
+
+    /// Reads some more tokens, and gives the logits of the next.
+    pub fn forward(&self, tokens: &[u32], cache: &mut Cache) -> Result<Tensor> {
+        let (start, epsilon) = (cache.len, self.config.rms_norm_eps);
+        let rotations = cache.rotations.slice(0, start..start + tokens.len())?;
+        let mut x = self
+            .words
+            .take(&Tensor::from_vec(tokens.to_vec(), &[tokens.len()], self.words.device())?, 0)?;
+        for (layer, remembered) in self.layers.iter().zip(&mut cache.layers) {
+            let qkv = x.rms_norm(&layer.attention_gain, epsilon)?.linear(&layer.qkv, None)?;
+            x = (self.attend(&qkv, &rotations, remembered, start)?.linear(&layer.output, None)?
+                + x)
+                .eval()?;
+            let halves = x
+                .rms_norm(&layer.mlp_gain, epsilon)?
+                .linear(&layer.gate_and_up, None)?
+                .split(2, -1)?;
+            x = ((halves[0].silu() * &halves[1]).linear(&layer.down, None)? + x).eval()?;
+        }
+        cache.len += tokens.len();
+        x.at(&[-1])?.rms_norm(&self.gain, epsilon)?.linear(&self.head, None)
+    }
+
+    fn attend(
+        &self,
+        qkv: &Tensor,
+        rotations: &Tensor,
+        [keys, values]: &mut [Tensor; 2],
+        start: usize,
+    ) -> Result<Tensor> {
+        let ([queries, shared], end) = (self.config.heads(), start + qkv.shape()[0]);
+        let heads = qkv.unflatten(1, &[-1, self.config.head_width() as isize])?.swapaxes(0, 1)?;
+        let rotated = rotate(&heads.slice(0, ..queries + shared)?, rotations)?.expand_dims(0)?;
+        keys.assign(&[0, 0, start, 0], &rotated.slice(1, queries..)?)?;
+        values.assign(&[0, 0, start, 0], &heads.slice(0, queries + shared..)?)?;
+        let mixed = rotated.slice(1, ..queries)?.attention(
+            &keys.slice(2, ..end)?,
+            &values.slice(2, ..end)?,
+            &AttentionOptions::default().causal(),
+        )?;
+        mixed.at(&[0])?.swapaxes(0, 1)?.flatten_axes(1, 2)
+    }
+}
+
+/// Of `[heads, tokens, width]`. Each feature of the first half is paired with its like in the second.
+fn rotate(x: &Tensor, rotations: &Tensor) -> Result<Tensor> {
+    let halves = x.unflatten(2, &[2, -1])?;
+    let term = |half: usize| -> Result<Tensor> {
+        Ok(halves.slice(2, half..=half)?.broadcast_to(halves.shape())?.cast(DType::F32)
+            * rotations.index_axis(1, half as isize)?)
+    };
+    (term(0)? + term(1)?).cast(x.dtype()).eval()?.flatten_axes(2, 3)
+}

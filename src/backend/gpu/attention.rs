@@ -1,0 +1,239 @@
+//! Launches `shaders/attention.wgsl`.
+
+use bytemuck::{Pod, Zeroable, bytes_of};
+use smallvec::SmallVec;
+
+use super::{
+    Bindings, Gpu, Launch, Work,
+    driver::Binding,
+    planner::{Operand, Operands, Piece, Planner, longest},
+};
+use crate::{
+    DType, Error, Result,
+    backend::{Backend, KernelName},
+    layout::Layout,
+    op::{Attention, View},
+    shader::builtin::{Access, AttentionBlocks, AttentionKernel, AttentionPass, Builtin},
+    storage::Storage,
+};
+
+const MAX_FEATURES: usize = 256;
+/// With no more queries to a key head, workgroups share the keys.
+const FEW_ROWS: usize = 16;
+const MAX_PARTS: usize = 32;
+/// lavapipe 22 ends an invocation's loops silently after 65,535 steps in all.
+const MAX_SOFTWARE_STEPS: usize = 60_000;
+
+/// Teams, lanes, rows each and keys each, from the best to the smallest.
+const FOR_MANY_ROWS: [[u32; 4]; 5] =
+    [[16, 8, 4, 4], [16, 8, 2, 4], [8, 16, 2, 2], [8, 16, 2, 1], [4, 8, 1, 1]];
+const FOR_FEW_ROWS: [[u32; 4]; 3] = [[4, 32, 1, 1], [4, 16, 1, 1], [4, 8, 1, 1]];
+
+/// `Params` in `shaders/attention_common.wgsl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Params {
+    sizes: [u32; 4],
+    views: [ViewParams; 5],
+    key_count: u32,
+    features: u32,
+    width: u32,
+    hidden: u32,
+    parts: u32,
+    scale: f32,
+    padding: [u32; 2],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct ViewParams {
+    strides: [u32; 4],
+    inner_stride: u32,
+    offset: u32,
+    padding: [u32; 2],
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Plan {
+    blocks: AttentionBlocks,
+    parts: usize,
+}
+
+/// An operand over the box `[batch, key head, query head, token]`. The rest of it is overhang.
+fn boxed<'a>(storage: &'a Storage, layout: &Layout, tokens: Option<usize>) -> Operand<'a> {
+    let (outer, overhang) = match tokens {
+        None => (layout.select_axes(0..4), layout.select_axes(4..5).span() - 1),
+        // The tokens of these are the keys, of which every query needs all.
+        Some(tokens) => (
+            layout.select_axes(0..3).insert_axis(3, tokens, 0),
+            layout.select_axes(3..5).span() - 1,
+        ),
+    };
+    Operand { storage: Some(storage), layout: outer, overhang }
+}
+
+fn inputs(op: &Attention) -> impl Iterator<Item = (&View, Option<usize>)> {
+    let tokens = Some(op.output.shape[3]);
+    [(&op.queries, None), (&op.keys, tokens), (&op.values, tokens)]
+        .into_iter()
+        .chain(op.mask.iter().map(|mask| (mask, None)))
+}
+
+impl Gpu {
+    /// No choice here depends on the number of keys, so that a longer cache compiles nothing.
+    pub(super) fn plan_attention(&self, op: &Attention) -> Option<Plan> {
+        let (limits, shape) = (self.tuning.limits(), &op.output.shape);
+        let (features, rows) = ([op.queries.layout.shape[4], shape[4]], shape[2] * shape[3]);
+        let holds_a_query = |(view, tokens): (&View, _)| {
+            boxed(&view.storage, &view.layout, tokens).overhang
+                < self.planner.max_span(view.storage.dtype.size())
+        };
+        if op.queries.storage.dtype == DType::F64
+            || features.iter().any(|&count| count > MAX_FEATURES)
+            || op.key_count().max(shape[3]) > i32::MAX as usize
+            || inputs(op).count() >= limits.max_bindings as usize
+            || !inputs(op).all(holds_a_query)
+        {
+            return None;
+        }
+        let quads = features.map(|count| count.div_ceil(4) as u32);
+        let choices = if rows <= FEW_ROWS { &FOR_FEW_ROWS[..] } else { &FOR_MANY_ROWS };
+        let mut all = choices.iter().map(|&[teams, lanes, rows_each, keys_each]| AttentionBlocks {
+            teams,
+            lanes,
+            rows_each,
+            keys_each,
+            quads,
+        });
+        let blocks = all.find(|blocks| blocks.fits(&limits))?;
+
+        let workgroups = shape[0] * shape[1] * rows.div_ceil(blocks.rows() as usize);
+        let room =
+            self.planner.max_span(4) / (shape[0] * shape[1] * rows * 4 * (quads[1] as usize + 1));
+        let wanted = if rows <= FEW_ROWS {
+            (2 * self.tuning.busy_workgroups()).div_ceil(workgroups)
+        } else {
+            1
+        };
+        let parts = wanted.min(MAX_PARTS).min(room).min(limits.max_workgroups[2] as usize).max(1);
+        let steps = op.key_count().div_ceil(parts * blocks.keys() as usize)
+            * (blocks.keys() + quads[0] + 3) as usize;
+        (self.stream.info.kind.is_gpu() || steps <= MAX_SOFTWARE_STEPS)
+            .then_some(Plan { blocks, parts })
+    }
+
+    pub(super) fn attend(&self, op: &Attention, output: &Storage) -> Result<KernelName> {
+        let plan = self.plan_attention(op).ok_or_else(|| Error::Driver {
+            device: self.stream.info.to_string(),
+            reason: "it has no room for attention's workgroups; call it again, and other kernels will serve".into(),
+        })?;
+        let inputs = inputs(op).map(|(view, tokens)| boxed(&view.storage, &view.layout, tokens));
+        let operands: Operands =
+            [boxed(output, &op.output, None)].into_iter().chain(inputs).collect();
+        let [x, y, _] = self.stream.info.limits.max_workgroups.map(|count| count as usize);
+        let tile = self.planner.tile(&operands, |tile| {
+            let rows = tile[2] * tile[3];
+            let combining = if plan.parts > 1 { rows * plan.blocks.quads[1] as usize } else { 0 };
+            if rows
+                .div_ceil(plan.blocks.rows() as usize)
+                .max(combining.div_ceil(plan.blocks.workgroup() as usize))
+                > x.min(1 << 22)
+            {
+                longest(tile, 2..4)
+            } else if tile[0] * tile[1] > y {
+                longest(tile, 0..2)
+            } else {
+                longest(tile, 0..4).filter(|_| cost(op, tile) > self.stream.budget)
+            }
+        });
+        Planner::split(&operands, &tile, |piece| self.attend_piece(op, &piece, plan))?;
+        Ok(KernelName::Plain("attention"))
+    }
+
+    fn attend_piece(
+        &self,
+        op: &Attention,
+        piece: &Piece<'_>,
+        Plan { blocks, parts }: Plan,
+    ) -> Result<()> {
+        let (shape, mut buffers) = (piece.shape(), SmallVec::<[_; 5]>::new());
+        let (mut views, mut access) = ([ViewParams::zeroed(); 5], [Access::Elements; 4]);
+        let layouts = [(&op.output, None)]
+            .into_iter()
+            .chain(inputs(op).map(|(view, tokens)| (&view.layout, tokens)));
+        let mut bytes = 0;
+        for (index, (operand, (whole, tokens))) in piece.operands.iter().zip(layouts).enumerate() {
+            let mut layout =
+                operand.layout.clone().insert_axis(4, whole.shape[4], whole.strides[4]);
+            if tokens.is_some() {
+                (layout.shape[3], layout.strides[3]) = (whole.shape[3], whole.strides[3]);
+            }
+            let (window, full) =
+                (self.planner.window(operand), Operand { layout, overhang: 0, ..*operand });
+            views[index] = ViewParams {
+                strides: full.strides(&[0, 1, 2, 3]),
+                inner_stride: full.stride(4),
+                offset: window.offset,
+                padding: [0; 2],
+            };
+            match index {
+                0 => access[0] = full.store_access(4, 4),
+                1..4 => access[index] = full.access(4, 4),
+                _ => {}
+            }
+            buffers.extend(window.binding);
+            bytes += full.bytes_for(full.layout.distinct());
+        }
+        let params = Params {
+            sizes: std::array::from_fn(|axis| shape[axis] as u32),
+            views,
+            key_count: op.key_count() as u32,
+            features: op.queries.layout.shape[4] as u32,
+            width: op.output.shape[4] as u32,
+            hidden: if op.is_causal { (op.output.shape[3] - 1 - piece.start[3]) as u32 } else { 0 },
+            parts: parts as u32,
+            scale: op.scale,
+            padding: [0; 2],
+        };
+        let (dtype, mask) =
+            (op.queries.storage.dtype, op.mask.as_ref().map(|mask| mask.storage.dtype));
+        let (heads, rows) = (shape[0] * shape[1], shape[2] * shape[3]);
+        let launch = |pass, buffers: &[Binding<'_>], workgroups, work| {
+            let mut all = Bindings::new();
+            buffers.iter().for_each(|buffer| all.push(buffer.clone()));
+            let kernel = Builtin::Attention(AttentionKernel { pass, blocks, dtype, mask, access });
+            self.launch_builtin(
+                kernel,
+                Launch { params: bytes_of(&params), buffers: all, workgroups, work },
+            )
+        };
+        let (workgroups, work) = (
+            [rows.div_ceil(blocks.rows() as usize), heads, parts],
+            Work { cost: cost(op, shape), bytes },
+        );
+        if parts == 1 {
+            return launch(AttentionPass::Whole, &buffers, workgroups, work);
+        }
+
+        let quads = blocks.quads[1] as usize;
+        let partials = self.allocate(DType::F32, heads * rows * parts * 4 * (quads + 1))?;
+        let between = self
+            .planner
+            .window(&Operand::new(&partials, Layout::contiguous(&[partials.len])))
+            .binding;
+        let (output, inputs) = buffers.split_at(1);
+        launch(AttentionPass::Parts, &[between.as_slice(), inputs].concat(), workgroups, work)?;
+        let workgroups = [(rows * quads).div_ceil(blocks.workgroup() as usize), heads, 1];
+        launch(
+            AttentionPass::Combine,
+            &[output, between.as_slice()].concat(),
+            workgroups,
+            Work { cost: partials.len as u64, bytes: 2 * partials.bytes() },
+        )
+    }
+}
+
+fn cost(op: &Attention, tile: &[usize]) -> u64 {
+    let each = op.key_count() * (op.queries.layout.shape[4] + op.output.shape[4]);
+    tile.iter().fold(each as u64, |all, &size| all.saturating_mul(size as u64))
+}

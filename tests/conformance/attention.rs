@@ -1,0 +1,219 @@
+//! Attention, against plain loops.
+
+use anygpu::{
+    Api, AttentionOptions, DType, Device, Result, Tensor,
+    ndarray::{ArrayD, indices},
+    value_and_grad,
+};
+use fastrand::Rng;
+
+use crate::{
+    isolated,
+    reference::{Pair, assert_refused, assert_scaled, has_f64, vector},
+};
+
+crate::cases! {
+    Split: many_and_few_queries;
+    Plain: masks, widths_and_dtypes, random_shapes, a_blind_query_gives_zeros, a_longer_cache_costs_the_same, empty_and_refused;
+    Large: memory_is_linear;
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Case {
+    /// The batch, the key heads, and the query heads of each.
+    heads: [usize; 3],
+    /// Of the queries, and the keys.
+    tokens: [usize; 2],
+    /// Of the keys, and the values.
+    features: [usize; 2],
+    is_causal: bool,
+    mask: Option<DType>,
+    dtype: DType,
+}
+
+const PLAIN: Case = Case {
+    heads: [2, 2, 2],
+    tokens: [37, 45],
+    features: [8, 8],
+    is_causal: true,
+    mask: None,
+    dtype: DType::F32,
+};
+
+fn check(case: Case, device: &Device) -> Result<()> {
+    let Case {
+        heads: [batch, heads, group],
+        tokens: [queries, keys],
+        features: [features, width],
+        dtype,
+        ..
+    } = case;
+    let mut rng = Rng::with_seed(keys as u64);
+    let q = Pair::random(&mut rng, &[batch, queries, heads * group, features], dtype, device)
+        .permute(&[0, 2, 1, 3]);
+    let k = Pair::random(&mut rng, &[batch, heads, keys + 3, features], dtype, device)
+        .slice(2, 0..keys);
+    let v = if width % 4 == 0 { Pair::random } else { Pair::strided }(
+        &mut rng,
+        &[batch, heads, keys, width],
+        dtype,
+        device,
+    );
+    let mask = case
+        .mask
+        .map(|dtype| Pair::random(&mut rng, &[heads * group, queries, keys], dtype, device));
+
+    let [mut expected, mut scale] =
+        [0; 2].map(|_| ArrayD::zeros(vec![batch, heads * group, queries, width]));
+    for (b, head, query) in indices((batch, heads * group, queries)) {
+        let weight = |key: usize| {
+            let score: f64 = (0..features)
+                .map(|at| q.values[[b, head, query, at]] * k.values[[b, head / group, key, at]])
+                .sum();
+            let given = mask.as_ref().map_or(0.0, |mask| mask.values[[head, query, key]]);
+            let bias = if case.mask == Some(DType::Bool) { given.ln() } else { given };
+            if case.is_causal && key + queries > query + keys {
+                0.0
+            } else {
+                (score / (features as f64).sqrt() + bias).exp()
+            }
+        };
+        let weights: Vec<_> = (0..keys).map(weight).collect();
+        let total = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        for (key, at) in indices((keys, width)) {
+            let term = weights[key] / total * v.values[[b, head / group, key, at]];
+            expected[[b, head, query, at]] += term;
+            scale[[b, head, query, at]] += term.abs();
+        }
+    }
+    let options =
+        mask.iter().fold(AttentionOptions::default(), |options, mask| options.mask(&mask.tensor));
+    let found = q.tensor.attention(
+        &k.tensor,
+        &v.tensor,
+        &if case.is_causal { options.causal() } else { options },
+    )?;
+    assert_scaled(&format!("{case:?}"), &found, &expected, &scale);
+    Ok(())
+}
+
+fn many_and_few_queries(device: &Device) -> Result<()> {
+    check(PLAIN, device)?;
+    check(Case { heads: [1, 1, 3], tokens: [2, 100], features: [4, 4], ..PLAIN }, device)?;
+    check(Case { heads: [1, 1, 1], tokens: [3, 200], ..PLAIN }, device)
+}
+
+fn masks(device: &Device) -> Result<()> {
+    check(Case { mask: Some(DType::Bool), tokens: [50, 40], ..PLAIN }, device)?;
+    check(Case { mask: Some(DType::F32), is_causal: false, tokens: [1, 130], ..PLAIN }, device)
+}
+
+fn widths_and_dtypes(device: &Device) -> Result<()> {
+    let small = Case { heads: [1, 2, 1], ..PLAIN };
+    check(Case { features: [64, 64], dtype: DType::F16, mask: Some(DType::F16), ..small }, device)?;
+    check(Case { features: [256, 256], dtype: DType::BF16, ..small }, device)?;
+    check(Case { features: [7, 13], ..small }, device)?;
+    if has_f64(device) && matches!(device.info().api, Api::Cpu | Api::Cuda) {
+        check(Case { dtype: DType::F64, ..small }, device)
+    } else {
+        Ok(())
+    }
+}
+
+fn random_shapes(device: &Device) -> Result<()> {
+    let mut rng = Rng::with_seed(4);
+    for _ in 0..if device.info().api == Api::Cpu { 40 } else { 2 } {
+        let (heads, features) = ([0; 3].map(|_| rng.usize(1..4)), [0; 2].map(|_| rng.usize(1..20)));
+        let (tokens, mask) = (
+            [7, 8].map(|bits| {
+                let most = 1 << rng.u32(..=bits);
+                rng.usize(1..=most)
+            }),
+            [None, Some(DType::Bool), Some(DType::F32)][rng.usize(..3)],
+        );
+        check(Case { heads, tokens, features, mask, is_causal: rng.bool(), ..PLAIN }, device)?;
+    }
+    Ok(())
+}
+
+fn a_blind_query_gives_zeros(device: &Device) -> Result<()> {
+    let [q, k, v] = [[0f32, 0.], [1., 2.], [1., 3.]]
+        .map(|values| vector(&values, device).reshape(&[1, 1, 2, 1]).unwrap());
+    for mask in [vector(&[true, false], device), vector(&[0., f32::NEG_INFINITY], device)] {
+        let options = AttentionOptions::default().mask(&mask.expand_dims(1)?);
+        assert_eq!(q.attention(&k, &v, &options)?.to_vec::<f32>()?, [2., 0.]);
+        assert_eq!(
+            value_and_grad(&q, |q| q.attention(&k, &v, &options)?.sum_all())?.1.to_vec::<f32>()?,
+            [0.5, 0.]
+        );
+    }
+    assert!(
+        (q + f32::NAN)
+            .attention(&k, &v, &AttentionOptions::default())?
+            .isnan()
+            .all_all()?
+            .item::<bool>()?
+    );
+    Ok(())
+}
+
+fn a_longer_cache_costs_the_same(device: &Device) -> Result<()> {
+    let device = &isolated(device);
+    let [q, cache] = [[1, 4, 1, 16], [1, 2, 3000, 16]]
+        .map(|shape| Tensor::ones(&shape, DType::F32, device).unwrap().eval().unwrap());
+    let costs = [1, 2, 33, 700, 3000].map(|len| {
+        let (keys, before) = (cache.slice(2, ..len).unwrap(), device.stats().launches);
+        let mixed = q.attention(&keys, &keys, &AttentionOptions::default().causal()).unwrap();
+        assert!(mixed.into_vec::<f32>().unwrap().iter().all(|x| (x - 1.0).abs() < 1e-5));
+        let stats = device.stats();
+        (stats.launches - before, stats.compiles, stats.allocations, stats.copies)
+    });
+    assert!(costs.iter().all(|&cost| cost == costs[0] && cost.0 <= 2 && cost.3 == 0), "{costs:?}");
+    Ok(())
+}
+
+/// On a software driver, a length that it can finish, with less room than its scores would take.
+fn memory_is_linear(device: &Device) -> Result<()> {
+    let is_fast = device.info().api == Api::Cpu
+        || (device.info().kind.is_gpu() && !device.info().name.contains("stand-in"));
+    let (device, len) = (&isolated(device), if is_fast { 16_384 } else { 1024 });
+    let v = Tensor::arange(0..len as i64, DType::F32, device)?.reshape(&[1, 1, len, 1])?.eval()?;
+    let attend = |v: &Tensor| {
+        v.zeros_like().attention(&v.zeros_like(), v, &AttentionOptions::default().causal())
+    };
+    device.set_memory_limit(Some(1 << 20))?;
+    assert!(attend(&v)?.allclose(&v / 2, 1e-5, 0.0)?);
+    if is_fast {
+        // The scores would take 1 GiB.
+        device.set_memory_limit(Some(100 << 20))?;
+        let harmonic: f64 = (1..=len).map(|count| 1.0 / count as f64).sum();
+        assert!(
+            value_and_grad(&v, |v| attend(v)?.sum_all())?
+                .1
+                .at(&[0, 0, 0])?
+                .allclose(harmonic, 1e-5, 0.0)?
+        );
+    }
+    Ok(())
+}
+
+fn empty_and_refused(device: &Device) -> Result<()> {
+    let (ones, plain) = (
+        |shape: &[usize]| Tensor::ones(shape, DType::F32, device).unwrap(),
+        AttentionOptions::default,
+    );
+    let (q, none) = (ones(&[1, 4, 2, 3]), ones(&[1, 2, 0, 3]));
+    assert_eq!(q.attention(&none, &none, &plain())?.to_vec::<f32>()?, [0.; 24]);
+    assert_eq!(none.attention(&none, &none, &plain())?.shape(), none.shape());
+    assert_refused(
+        q.attention(&ones(&[1, 3, 2, 3]), &q, &plain()),
+        &["[1, 3, 2, 3]", "heads must divide"],
+    );
+    assert_refused(q.attention(&q, &none, &plain()), &["[1, 2, 0, 3]", "only in their features"]);
+    assert_refused(q.attention(&q, &q, &plain().mask(&ones(&[3]))), &["[3]", "[1, 4, 2, 2]"]);
+    assert_refused(
+        q.attention(&q, &q, &plain().mask(&ones(&[2]).cast(DType::I64))),
+        &["i64", "Bool"],
+    );
+    Ok(())
+}
