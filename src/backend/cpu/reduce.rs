@@ -140,11 +140,9 @@ impl Pass<'_> {
         output: &mut [u8],
     ) {
         let size = identities.len() / BLOCK;
-        let per_task = (TASK / self.terms.div_ceil(self.parts)).max(if self.columns == 1 {
-            1
-        } else {
-            8 * BLOCK
-        });
+        let per_task = (TASK / self.terms.div_ceil(self.parts))
+            .max(1)
+            .next_multiple_of(self.columns.min(8 * BLOCK));
         let threads = parallel::threads_for(self.chain.len(), TASK);
         let tasks = output.chunks_mut(per_task * size).enumerate();
         parallel::for_each(

@@ -29,6 +29,7 @@ use crate::{
 const MAX_DEPTH: usize = 1152;
 /// Likewise for a depthwise sum, whose operands are to stay in the cache from one row to the next.
 const DEPTHWISE_DEPTH: usize = 256;
+const MANY_ROWS: usize = 512;
 
 /// Returns the kernel's name.
 pub(in crate::backend::cpu) fn run(product: &Contraction, output: &mut [u8]) -> &'static str {
@@ -51,11 +52,11 @@ fn run_as<T: Real>(product: &Contraction, output: &mut [T]) {
     let columns = n
         .div_ceil(n.div_ceil(widest).next_multiple_of(if n > m { shares } else { 1 }))
         .next_multiple_of(unit);
-    let rows = m.div_ceil(shares.div_ceil(n.div_ceil(columns))).next_multiple_of(if m > 4 * ROWS {
-        ROWS
-    } else {
-        1
-    });
+    let parts = shares.div_ceil(n.div_ceil(columns));
+    // Many rows are worth their packing, and with more tasks a thread that is held up delays less.
+    let rows = m
+        .div_ceil(parts * (m / parts / MANY_ROWS).clamp(1, 8))
+        .next_multiple_of(if m > 4 * ROWS { ROWS } else { 1 });
 
     let output =
         ArrayViewMut3::from_shape([m, batches, n], output).expect("it has that many elements");
@@ -115,7 +116,7 @@ impl<'a, 'b, T: Real> Block<'a, 'b, T> {
             starts: offsets(&lhs.select_axes(1..product.column), row..row + out.nrows()),
             inner: [
                 Layout { offset: 0, ..lhs.select_axes(product.inner()) },
-                rhs.select_axes(product.inner()),
+                rhs.select_axes(product.inner()).coalesced(),
             ],
             out,
             panels,
@@ -128,18 +129,11 @@ impl<'a, 'b, T: Real> Block<'a, 'b, T> {
         let (rhs, stride) =
             (&self.product.rhs.storage, self.product.rhs.layout.strides[self.product.column]);
         let panels = self.panels.resized::<T>(terms.len() * n.next_multiple_of(T::lanes::<S>()));
-        for (columns, panel) in blocks(0..n, width).zip(panels.chunks_mut(width * terms.len())) {
-            let (padded, mut done) = (panel.len() / terms.len(), 0);
-            if columns.len() < padded {
-                panel.fill(T::zeroed());
-            }
-            for run in self.inner[1].runs(terms.clone()) {
-                Matrix::of_run(rhs, run, n, stride)
-                    .block(0..run.len, columns.clone())
-                    .copy_to(&mut panel[done * padded..], padded);
-                done += run.len;
-            }
-        }
+        let runs: Vec<_> = self.inner[1]
+            .runs(terms.clone())
+            .map(|run| Matrix::of_run(rhs, run, n, stride))
+            .collect();
+        packed::pack(&runs, width, panels);
 
         let offsets = offsets(&self.inner[0], terms.clone());
         let span = offsets.iter().max().map_or(0, |last| last + 1);

@@ -61,13 +61,16 @@ fn run_as<T: Real>(product: &Matmul, output: &mut [T]) -> &'static str {
     // A layer's weight lies along k, and so can be read as it is, with no packing.
     let is_weight = Matrix::of(&product.rhs, 0).row_stride == 1 && size.k >= 32 && n >= m;
     let is_vector = m == 1 || n == 1 || (is_weight && m <= vector::MAX_ROWS);
-    let is_turned = is_weight && !is_vector && m <= packed::MAX_TURNED_ROWS;
+    let is_turned = is_weight
+        && !is_vector
+        && m <= packed::MAX_TURNED_ROWS
+        && size.k <= packed::MAX_TURNED_DEPTH;
     let cost = size.multiplications().saturating_mul(if is_vector { VECTOR_COST } else { 1 });
     let threads = parallel::threads_for(cost, THREAD_WORK);
 
     // Each thread packs the right matrix for itself, so they divide its columns before any rows.
     let shares = threads.div_ceil(batches);
-    let widest = if is_vector || is_turned { n } else { packed::max_columns::<T>() };
+    let widest = if is_vector { n } else { packed::max_columns::<T>() };
     let unit = if is_turned || (is_weight && is_vector) {
         48
     } else {
@@ -75,6 +78,11 @@ fn run_as<T: Real>(product: &Matmul, output: &mut [T]) -> &'static str {
     };
     let columns = n.div_ceil(n.div_ceil(widest).next_multiple_of(shares)).next_multiple_of(unit);
     let rows = m.div_ceil(shares.div_ceil(n.div_ceil(columns))).next_multiple_of(packed::ROWS);
+    let [rows, columns] = if is_turned {
+        [m.div_ceil(m.div_ceil(widest)).next_multiple_of(16), packed::TURNED_COLUMNS]
+    } else {
+        [rows, columns]
+    };
     let batches_per_task = (THREAD_WORK / (cost / batches)).max(1);
 
     let output = &mut output[product.output.offset..][..size.outputs()];
@@ -86,8 +94,8 @@ fn run_as<T: Real>(product: &Matmul, output: &mut [T]) -> &'static str {
     parallel::for_each(
         threads,
         tasks,
-        || (),
-        |(), Task { origin: [first, row, column], mut output }| {
+        || None,
+        |packed_rows, Task { origin: [first, row, column], mut output }| {
             for (batch, mut out) in (first..).zip(output.outer_iter_mut()) {
                 let lhs = Matrix::of(&product.lhs, batch).block(row..row + out.nrows(), 0..size.k);
                 let rhs =
@@ -100,7 +108,12 @@ fn run_as<T: Real>(product: &Matmul, output: &mut [T]) -> &'static str {
                         let rows = out.rows_mut().into_iter().filter_map(|row| row.into_slice());
                         vector::multiply(lhs, rhs, &mut rows.collect::<Vec<_>>())
                     }
-                    _ if is_turned => packed::multiply_turned(lhs, rhs, out),
+                    _ if is_turned => packed::multiply_turned(
+                        lhs,
+                        rhs,
+                        out,
+                        packed_rows.replace([batch, row]) == Some([batch, row]),
+                    ),
                     _ => packed::multiply(lhs, rhs, out),
                 }
             }

@@ -13,10 +13,7 @@ use super::{
     matrix::{Dense, Matrix},
     real::Real,
 };
-use crate::backend::cpu::{
-    evaluator::blocks,
-    simd::{self, Scratch},
-};
+use crate::backend::cpu::simd::{self, Scratch};
 
 /// Rows in a register tile.
 pub(in crate::backend::cpu) const ROWS: usize = 6;
@@ -26,9 +23,6 @@ const BAND: usize = 8 * ROWS;
 
 /// With a shorter inner axis, asking for memory early costs more than it saves.
 const PREFETCH_DEPTH: usize = 128;
-
-/// Bounds the memory of a turned product.
-const MAX_TURNED_SUMS: usize = 1 << 18;
 
 /// Vectors across a register tile.
 pub(in crate::backend::cpu) const fn vectors<S: Simd>() -> usize {
@@ -69,46 +63,58 @@ pub(in crate::backend::cpu) fn multiply<T: Real>(
     rhs: Matrix<'_>,
     out: ArrayViewMut2<'_, T>,
 ) {
-    SCRATCH
-        .with_borrow_mut(|[band, panels]| simd::dispatch(Product { lhs, rhs, out, band, panels }));
+    SCRATCH.with_borrow_mut(|[band, panels]| {
+        simd::dispatch(Product { lhs, rhs, out, band, panels, packing: Packing::Passing })
+    });
 }
 
 /// With more rows, packing the right matrix is a small part of the work.
 pub(super) const MAX_TURNED_ROWS: usize = 512;
+/// Bounds the packed rows that each thread keeps.
+pub(super) const MAX_TURNED_DEPTH: usize = 1 << 14;
+
+/// Columns in a task of a turned product.
+pub(super) const TURNED_COLUMNS: usize = BAND;
 
 /// Computes the transpose, so that the left matrix is packed, and the right one is read where it lies.
+/// `is_packed` says that this thread's last product was such a one, with the same left matrix.
 pub(super) fn multiply_turned<T: Real>(
     lhs: Matrix<'_>,
     rhs: Matrix<'_>,
     mut out: ArrayViewMut2<'_, T>,
+    is_packed: bool,
 ) {
-    thread_local!(static TURNED: RefCell<[Scratch; 2]> = RefCell::default());
-    TURNED.with_borrow_mut(|[sums, rows]| {
-        let (mut results, n) =
-            (out.rows_mut().into_iter().filter_map(|row| row.into_slice()), rhs.columns);
-        for own in blocks(0..lhs.rows, max_columns::<T>()) {
-            let (m, mut results): (_, Vec<_>) =
-                (own.len(), results.by_ref().take(own.len()).collect());
-            // Each row of sums starts a cache line.
-            let (packed, stride) =
-                (lhs.block(own, 0..lhs.columns).transposed(), m.next_multiple_of(16));
-            for columns in blocks(0..n, (MAX_TURNED_SUMS / stride).next_multiple_of(BAND)) {
-                let sums = sums.resized::<T>(columns.len() * stride);
-                let view = ArrayViewMut2::from_shape([columns.len(), stride], &mut *sums)
-                    .expect("it has that many");
-                multiply(rhs.transposed().block(columns.clone(), 0..rhs.rows), packed, view);
-                let turned = Matrix::of_rows(sums, columns.len(), m, stride).transposed();
-                for (first, results) in (0..).step_by(16).zip(results.chunks_mut(16)) {
-                    let band =
-                        turned.block(first..first + results.len(), 0..columns.len()).dense(rows);
-                    results
-                        .iter_mut()
-                        .enumerate()
-                        .for_each(|(row, out)| out[columns.clone()].copy_from_slice(band.row(row)));
-                }
-            }
+    thread_local!(static TURNED: RefCell<[Scratch; 4]> = RefCell::default());
+    TURNED.with_borrow_mut(|[band, panels, sums, rows]| {
+        // Each row of sums starts a cache line.
+        let (m, n, stride) = (lhs.rows, rhs.columns, lhs.rows.next_multiple_of(16));
+        let sums = sums.resized::<T>(n * stride);
+        let view = ArrayViewMut2::from_shape([n, stride], &mut *sums).expect("it has that many");
+        let packing = if is_packed { Packing::Done } else { Packing::Kept };
+        simd::dispatch(Product {
+            lhs: rhs.transposed(),
+            rhs: lhs.transposed(),
+            out: view,
+            band,
+            panels,
+            packing,
+        });
+        let turned = Matrix::of_rows(sums, n, m, stride).transposed().dense(rows);
+        for (row, out) in out.rows_mut().into_iter().filter_map(|row| row.into_slice()).enumerate()
+        {
+            out.copy_from_slice(turned.row(row));
         }
     });
+}
+
+/// What becomes of the right matrix's panels.
+#[derive(Clone, Copy, PartialEq)]
+enum Packing {
+    /// Each block takes the place of the one before.
+    Passing,
+    Kept,
+    /// They were kept by an earlier product.
+    Done,
 }
 
 struct Product<'a, 'b, T> {
@@ -117,6 +123,7 @@ struct Product<'a, 'b, T> {
     out: ArrayViewMut2<'b, T>,
     band: &'a mut Scratch,
     panels: &'a mut Scratch,
+    packing: Packing,
 }
 
 impl<T: Real> WithSimd for Product<'_, '_, T> {
@@ -129,8 +136,12 @@ impl<T: Real> WithSimd for Product<'_, '_, T> {
         let block_depth = k.div_ceil(k.div_ceil(max_depth()));
         for first in (0..k).step_by(block_depth) {
             let inner = first..k.min(first + block_depth);
-            let panels = self.panels.resized(inner.len() * n.next_multiple_of(T::lanes::<S>()));
-            pack(self.rhs.block(inner.clone(), 0..n), width, panels);
+            let padded = n.next_multiple_of(T::lanes::<S>());
+            let start = if self.packing == Packing::Passing { 0 } else { first * padded };
+            let panels = &mut self.panels.resized(start + inner.len() * padded)[start..];
+            if self.packing != Packing::Done {
+                pack(&[self.rhs.block(inner.clone(), 0..n)], width, panels);
+            }
             let mut results = self.out.rows_mut().into_iter().filter_map(|row| row.into_slice());
             for top in (0..m).step_by(BAND) {
                 let height = BAND.min(m - top);
@@ -173,22 +184,28 @@ impl<T: Real> WithSimd for Product<'_, '_, T> {
     }
 }
 
-/// Lays out `width` columns at a time, row after row. The last panel is padded to whole vectors.
+/// Lays out `width` columns at a time, row after row, of blocks that are one below the other. The last
+/// panel is padded to whole vectors.
 #[inline(always)]
-fn pack<T: Real>(block: Matrix<'_>, width: usize, panels: &mut [T]) {
-    let mut done = 0;
-    if let Some(dense) = block.as_dense() {
-        done = block.columns / width;
-        pack_dense(dense, block.rows, width, &mut panels[..done * width * block.rows]);
+pub(super) fn pack<T: Real>(blocks: &[Matrix<'_>], width: usize, panels: &mut [T]) {
+    let (rows, n, mut done) =
+        (blocks.iter().map(|block| block.rows).sum::<usize>(), blocks[0].columns, 0);
+    if let [block] = blocks
+        && let Some(dense) = block.as_dense()
+    {
+        done = n / width;
+        pack_dense(dense, rows, width, &mut panels[..done * width * rows]);
     }
-    for (index, panel) in panels.chunks_mut(width * block.rows).enumerate().skip(done) {
-        let (columns, padded) =
-            (index * width..block.columns.min((index + 1) * width), panel.len() / block.rows);
+    for (index, panel) in panels.chunks_mut(width * rows).enumerate().skip(done) {
+        let (columns, padded) = (index * width..n.min((index + 1) * width), panel.len() / rows);
         if columns.len() < padded {
             // Stale values could be subnormal, and slow the arithmetic on lanes that nobody reads.
             panel.fill(T::zeroed());
         }
-        block.block(0..block.rows, columns).copy_to(panel, padded);
+        blocks.iter().fold(0, |row, block| {
+            block.block(0..block.rows, columns.clone()).copy_to(&mut panel[row * padded..], padded);
+            row + block.rows
+        });
     }
 }
 
