@@ -17,6 +17,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 INSTRUCTION = r"/\*[0-9a-f]{4,}\*/\s+(?:@!?U?P\w+ )?([A-Z][\w.]*)"
 
 
@@ -54,8 +56,12 @@ TARGETS = [
 ]
 
 
-def sources(anygpu: Path, target: Target, folder: Path) -> list[Path]:
-    """The CUDA C of the target's kernel, in each form that its job uses."""
+# Users' kernels, in `tests/kernels`, and their bindings.
+SUBGROUP_KERNELS = {"subgroup_sum": ["values", "total"], "subgroup_prefix_sum": ["data"]}
+
+
+def sources(anygpu: Path, arguments: list[str], kernel: str, folder: Path) -> list[Path]:
+    """The CUDA C of a kernel, in each form that a command uses."""
     settings = {
         "STAND_IN_DRY": "1",
         "STAND_IN_CARD": "90",
@@ -63,9 +69,9 @@ def sources(anygpu: Path, target: Target, folder: Path) -> list[Path]:
         "ANYGPU_DUMP": ".",
         "ANYGPU_CACHE": "cache",
     }
-    command = [str(anygpu), "bench", "--full", "--job", target.job, "--adapter", "cuda", "--strict"]
+    command = [str(anygpu), *arguments, "--adapter", "cuda", "--strict"]
     subprocess.run(command, cwd=folder, env=os.environ | settings, check=True, capture_output=True)
-    return sorted(folder.glob(f"{target.kernel}-*.cu"))
+    return sorted(folder.glob(f"{kernel}-*.cu"))
 
 
 def compile_cubin(library: Path, source: bytes) -> bytes:
@@ -141,19 +147,39 @@ def faults(target: Target, source: str, listing: str) -> Iterator[str]:
     print(figures)
 
 
+def subgroup_faults(kernel: str, listing: str) -> Iterator[str]:
+    whole = opcodes(listing)
+    print(f"{kernel}: {whole.total()} instructions, {count(whole, 'SHFL')} SHFL")
+    if count(whole, "STL", "LDL"):
+        yield "it spills"
+    if not count(whole, "SHFL"):
+        yield "it has no SHFL"
+
+
 def main() -> None:
     anygpu, nvrtc, disassembler = (Path(argument).resolve() for argument in sys.argv[1:])
-    found = []
-    for target in TARGETS:
+
+    def listings(arguments: list[str], kernel: str) -> Iterator[tuple[str, str]]:
+        """Each form's source and machine code."""
         with tempfile.TemporaryDirectory() as folder:
-            paths = sources(anygpu, target, Path(folder))
+            np.save(Path(folder, "zeros.npy"), np.zeros(256, np.uint32))
+            paths = sources(anygpu, arguments, kernel, Path(folder))
             if not paths:
-                found.append(f"{target.job}: it did not use {target.kernel}")
+                sys.exit(f"{arguments} did not use {kernel}")
             for path in paths:
                 cubin = path.with_suffix(".cubin")
                 cubin.write_bytes(compile_cubin(nvrtc, path.read_bytes()))
-                listing = subprocess.check_output([disassembler, cubin], text=True)
-                found += [f"{target.job}: {f}" for f in faults(target, path.read_text(), listing)]
+                yield path.read_text(), subprocess.check_output([disassembler, cubin], text=True)
+
+    found = []
+    for target in TARGETS:
+        for source, listing in listings(["bench", "--full", "--job", target.job], target.kernel):
+            found += [f"{target.job}: {fault}" for fault in faults(target, source, listing)]
+    for kernel, names in SUBGROUP_KERNELS.items():
+        path = Path(__file__).resolve().parent.parent / "tests/kernels" / f"{kernel}.wgsl"
+        bindings = [f"--bind={name}=zeros.npy" for name in names]
+        for _, listing in listings(["run", str(path), "--workgroups=1", *bindings], kernel):
+            found += [f"{kernel}: {fault}" for fault in subgroup_faults(kernel, listing)]
     if found:
         sys.exit("\n".join(found))
 

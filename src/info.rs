@@ -107,6 +107,24 @@ pub struct DeviceInfo {
     pub hidden: Option<String>,
     /// The sizes that this route accepts.
     pub limits: Limits,
+    /// How many invocations a kernel's subgroups may have, or `None` if this route has none.
+    #[serde(default)]
+    pub subgroup_sizes: Option<SubgroupSizes>,
+}
+
+/// The range within which a driver chooses each kernel's `subgroup_size`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SubgroupSizes {
+    /// The least.
+    pub min: u32,
+    /// The greatest.
+    pub max: u32,
+}
+
+impl SubgroupSizes {
+    /// Those of CUDA, and of the routes where anygpu forms the subgroups itself.
+    pub(crate) const WARP: Self = Self { min: 32, max: 32 };
 }
 
 impl DeviceInfo {
@@ -128,6 +146,8 @@ impl DeviceInfo {
             caveat: None,
             hidden: None,
             limits,
+            subgroup_sizes: matches!(api, Api::Cpu | Api::Cuda | Api::OpenCl)
+                .then_some(SubgroupSizes::WARP),
         }
     }
 }
@@ -144,7 +164,7 @@ impl fmt::Display for DeviceInfo {
 /// The sizes that a device accepts.
 ///
 /// Built-in operations split their work to fit, so only `max_buffer_bytes` bounds them. The rest
-/// bound a user's [`Kernel`](crate::Kernel).
+/// bound a user's [`Kernel`](crate::Kernel), whose launch is split where it has too many workgroups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Limits {

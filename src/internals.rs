@@ -9,6 +9,7 @@ use crate::{
 };
 pub use crate::{
     doctor::{Probe, RouteTest, report, test_routes},
+    kernel::fields::Number,
     trial::{Trial, fastest},
     tune::Configuration,
 };

@@ -20,6 +20,7 @@ pub mod nn;
 mod op;
 pub mod optim;
 mod parameters;
+mod profile;
 mod shader;
 mod storage;
 mod tensor;
@@ -40,11 +41,12 @@ pub use crate::{
     },
     dtype::{DType, Element},
     error::{Error, Result},
-    info::{Api, CudaLibrary, DeviceInfo, DeviceKind, Limits, Stats},
+    info::{Api, CudaLibrary, DeviceInfo, DeviceKind, Limits, Stats, SubgroupSizes},
     io::{TensorFile, TensorInfo, load, save, save_with_metadata},
-    kernel::{Kernel, Launch},
+    kernel::{FieldValue, Kernel, Launch},
     parameters::{Frozen, Parameters, Visitor},
-    tensor::{AttentionOptions, Operand, Side, Tensor, WindowOptions},
+    profile::{KernelTotals, Profile, TimedLaunch},
+    tensor::{AttentionOptions, Operand, Reading, Side, Tensor, WindowOptions},
     tune::{TuneReport, TuneTrial, tune},
 };
 

@@ -88,7 +88,7 @@ pub fn beside_raw_wgpu(_: &Device) {
         raw.poll(wgpu::PollType::wait_indefinitely()).unwrap();
     });
 
-    let ours = || plate::simulate(&kernel, SIDE, STEPS, &device);
+    let ours = || plate::simulate(&kernel, SIDE, STEPS, &device, |_, _| Ok(()));
     let expected =
         Tensor::from_wgpu_buffer(&plates[0], &[SIDE as usize; 2], DType::F32, &device).unwrap();
     assert_eq!(ours().unwrap().to_vec::<f32>().unwrap(), expected.to_vec::<f32>().unwrap());

@@ -21,8 +21,14 @@ impl Step {
     }
 }
 
-/// The temperatures after some steps.
-pub fn simulate(kernel: &Kernel, size: u32, steps: u32, device: &Device) -> Result<Tensor> {
+/// The temperatures after some steps. `watch` sees each step's number and result.
+pub fn simulate(
+    kernel: &Kernel,
+    size: u32,
+    steps: u32,
+    device: &Device,
+    mut watch: impl FnMut(u32, &Tensor) -> Result<()>,
+) -> Result<Tensor> {
     let side = size as usize;
     let cold = || Tensor::zeros(&[side, side], DType::F32, device);
     let (mut before, mut after) = (cold()?, cold()?);
@@ -35,6 +41,7 @@ pub fn simulate(kernel: &Kernel, size: u32, steps: u32, device: &Device) -> Resu
             .uniform("now", &now)
             .grid([side, side, 1])?;
         std::mem::swap(&mut before, &mut after);
+        watch(number, &before)?;
     }
     Ok(before)
 }

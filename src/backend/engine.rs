@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::{Argument, Backend, KernelName, Part};
+use super::{Argument, Arrival, Backend, KernelName, Part, Workgroups};
 use crate::{
     Api, DType, DeviceInfo, Error, Result,
     layout::Layout,
@@ -20,6 +20,15 @@ pub(crate) struct Engine {
     pub backend: Box<dyn Backend>,
     /// Checks whose verdict no read or sync has reported yet.
     unreported: Mutex<Vec<Arc<Check>>>,
+}
+
+/// A read that has started.
+pub(crate) struct Download {
+    arrival: Box<dyn Arrival>,
+    /// Those of the checks whose evidence arrives, ahead of the values.
+    open: Vec<Arc<Check>>,
+    checks: Checks,
+    dtype: DType,
 }
 
 /// Past this, adding a check waits for them all.
@@ -73,10 +82,46 @@ impl Engine {
         self.health()?;
         let checks = storage.checks.as_slice();
         let values = self.judge(checks, part)?;
-        if !checks.is_empty() {
-            self.unreported.lock().retain(|check| !storage.checks.contains(check));
+        self.report(&storage.checks).map(|()| values)
+    }
+
+    /// Of checks that have their verdicts.
+    fn report(&self, checks: &Checks) -> Result<()> {
+        if !checks.as_slice().is_empty() {
+            self.unreported.lock().retain(|check| !checks.contains(check));
         }
-        first_failure(checks).map(|()| values)
+        first_failure(checks.as_slice())
+    }
+
+    /// As [`Self::download`], without waiting.
+    pub fn start_download(&self, part: Part<'_>) -> Result<Download> {
+        self.health()?;
+        let (checks, dtype) = (part.storage.checks.clone(), part.storage.dtype);
+        let (open, evidence): (_, Vec<_>) = checks
+            .as_slice()
+            .iter()
+            .filter_map(|check| Some((check.clone(), check.evidence()?)))
+            .unzip();
+        let parts: Vec<_> = evidence
+            .iter()
+            .map(|evidence| Part::whole(evidence))
+            .chain(Some(part).filter(|part| !part.range.is_empty()))
+            .collect();
+        let arrival = if parts.is_empty() {
+            Box::new(Some(Vec::new()))
+        } else {
+            self.backend.start_download(&parts)?
+        };
+        Ok(Download { arrival, open, checks, dtype })
+    }
+
+    pub fn poll_download(&self, download: &mut Download) -> Result<Option<HostBuffer>> {
+        let Some(mut values) = download.arrival.poll()?.map(Vec::into_iter) else {
+            return Ok(None);
+        };
+        download.open.iter().zip(&mut values).for_each(|(check, values)| check.judge(values));
+        self.report(&download.checks)?;
+        values.next().map_or_else(|| HostBuffer::allocate(download.dtype, 0), Ok).map(Some)
     }
 
     /// Gives each check its verdict, and reads a part in the same wait.
@@ -162,16 +207,28 @@ impl Engine {
         &self,
         shader: &Arc<Shader>,
         arguments: &mut [Argument<'_>],
-        workgroups: [u32; 3],
+        workgroups: Workgroups<'_>,
     ) -> Result<()> {
         self.health()?;
         let own = self.backend.dispatch(shader, arguments, workgroups)?;
         let mut checks = own.map(|check| self.defer(check)).transpose()?.unwrap_or_default();
-        let mut sizes = Vec::new();
+        let (mut sizes, counts) = (
+            Vec::new(),
+            match workgroups {
+                Workgroups::Given(counts) => Some(counts),
+                Workgroups::Stored(counts) => {
+                    checks.inherit(&counts.checks);
+                    None
+                }
+            },
+        );
+        let workgroups = fmt::from_fn(|f| match counts {
+            Some(counts) => write!(f, "{counts:?}"),
+            None => f.write_str("as a tensor says"),
+        });
         for (slot, argument) in shader.slots.iter().zip(&*arguments) {
             let Some(part) = argument.part() else { continue };
             checks.inherit(&part.storage.checks);
-            self.counters.bytes_moved.add(part.bytes().len() as u64);
             if log::log_enabled!(target: "anygpu", log::Level::Debug) {
                 sizes.push(format!("{} [{}] {}", slot.name, part.range.len(), part.storage.dtype));
             }
@@ -181,7 +238,7 @@ impl Engine {
                 storage.checks.clone_from(&checks);
             }
         }
-        log::debug!(target: "anygpu", "launch {workgroups:?} with {} on {}, kernel {}", sizes.join(", "), self.info, shader.name);
+        log::debug!(target: "anygpu", "launch {workgroups} with {} on {}, kernel {}", sizes.join(", "), self.info, shader.name);
         Ok(())
     }
 

@@ -8,6 +8,7 @@ pub(crate) mod gpu;
 mod hardware;
 #[cfg(feature = "opencl")]
 pub(crate) mod opencl;
+pub(crate) mod profiler;
 mod reduce;
 mod route;
 mod slices;
@@ -18,7 +19,7 @@ use std::{fmt, ops::Range, sync::Arc};
 
 use self::tuning::Tuning;
 pub(crate) use self::{
-    engine::Engine,
+    engine::{Download, Engine},
     route::{Problem, ProblemKind, Route, Survey},
 };
 use crate::{
@@ -70,12 +71,49 @@ pub(crate) enum Argument<'a> {
 }
 
 impl Argument<'_> {
+    /// Of all the tensors among some.
+    pub fn bytes(all: &[Self]) -> u64 {
+        all.iter().filter_map(Self::part).map(|part| part.bytes().len() as u64).sum()
+    }
+
     pub fn part(&self) -> Option<Part<'_>> {
         match self {
             Self::Read(storage, range) => Some(Part { storage, range: range.clone() }),
             Self::Write(storage) => Some(Part::whole(storage)),
             Self::Uniform(_) => None,
         }
+    }
+}
+
+/// How many workgroups a user's kernel runs.
+#[derive(Clone, Copy)]
+pub(crate) enum Workgroups<'a> {
+    Given([u32; 3]),
+    /// Three u32 counts, which are within the device's limits.
+    Stored(&'a Storage),
+}
+
+impl Workgroups<'_> {
+    /// On a GPU, this waits for stored ones.
+    pub fn counts(self, backend: &dyn Backend) -> Result<[u32; 3]> {
+        match self {
+            Self::Given(counts) => Ok(counts),
+            Self::Stored(counts) => Ok(bytemuck::pod_read_unaligned(
+                backend.download(&[Part::whole(counts)])?[0].bytes(),
+            )),
+        }
+    }
+}
+
+/// Values on their way to the host.
+pub(crate) trait Arrival: Send + Sync {
+    /// Gives them once, as soon as they are all there. It never waits.
+    fn poll(&mut self) -> Result<Option<Vec<HostBuffer>>>;
+}
+
+impl Arrival for Option<Vec<HostBuffer>> {
+    fn poll(&mut self) -> Result<Option<Vec<HostBuffer>>> {
+        Ok(self.take())
     }
 }
 
@@ -111,8 +149,15 @@ pub(crate) trait Backend: Send + Sync {
         &self,
         shader: &Arc<Shader>,
         arguments: &mut [Argument<'_>],
-        workgroups: [u32; 3],
+        workgroups: Workgroups<'_>,
     ) -> Result<Option<Check>>;
+
+    /// Starts to read some parts, and does not wait.
+    fn start_download(&self, parts: &[Part<'_>]) -> Result<Box<dyn Arrival>> {
+        Ok(Box::new(Some(self.download(parts)?)))
+    }
+
+    fn profiler(&self) -> &profiler::Profiler;
 
     /// Refuses allocations past this many bytes in all.
     fn limit_memory(&self, bytes: u64) -> Result<()>;

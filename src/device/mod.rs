@@ -20,8 +20,11 @@ pub use self::{
     selector::Selector,
 };
 use crate::{
-    Api, DeviceInfo, DeviceKind, Error, Limits, Result, Stats,
-    backend::{self, Engine, Route, Survey},
+    Api, DeviceInfo, DeviceKind, Error, Limits, Profile, Result, Stats,
+    backend::{
+        self, Engine, Route, Survey,
+        profiler::{Listener, Profiler},
+    },
     diagnosis::{self, Case, System, Verdict},
 };
 
@@ -243,6 +246,35 @@ impl Device {
     /// On a GPU this waits for the queued work.
     pub fn release_memory(&self) -> Result<()> {
         self.0.engine.backend.release_memory()
+    }
+
+    /// Runs `work`, and times each kernel that this device runs meanwhile, for any thread.
+    ///
+    /// It waits for the device before and after. Pending elementwise work counts only once something
+    /// evaluates it.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::ones(&[8, 100], DType::F32, &device)?;
+    /// let (_, profile) = device.profile(|| x.softmax(-1))?;
+    /// assert_eq!(profile.kernels["normalize"].launches, 1);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn profile<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Profile)> {
+        /// Stops the timing, also after an error or a panic.
+        struct Session<'a>(&'a Profiler, Listener);
+        impl Drop for Session<'_> {
+            fn drop(&mut self) {
+                self.0.dismiss(&self.1);
+            }
+        }
+        let backend = &self.0.engine.backend;
+        backend.sync()?;
+        let session = Session(backend.profiler(), backend.profiler().listen());
+        let value = work();
+        backend.sync()?;
+        Ok((value?, std::mem::take(&mut session.1.lock())))
     }
 
     pub(crate) fn engine(&self) -> &Engine {

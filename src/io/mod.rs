@@ -128,6 +128,12 @@ pub(crate) fn load_bytes(bytes: &[u8]) -> Result<Named> {
     TensorFile::from_bytes(bytes)?.read_all(Target { device: &Device::cpu(), widens: true })
 }
 
+/// Replaces a file in one step.
+pub(crate) fn write_text(path: &Path, text: &str) -> Result<()> {
+    atomic::replace(path, |file| Ok(file.write_all(text.as_bytes())?))
+        .map_err(|failure| failure.at(path))
+}
+
 /// `name` stands for the sink in errors.
 pub(crate) fn write_npy(sink: &mut dyn Write, name: &str, tensor: &Tensor) -> Result<()> {
     let written = npy::write(sink, tensor).and_then(|()| Ok(sink.flush()?));

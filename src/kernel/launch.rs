@@ -1,19 +1,21 @@
 //! One launch of a kernel: its bindings, its settings and its size.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, marker::PhantomData, sync::Arc};
 
 use bytemuck::Pod;
 use naga::{AddressSpace, Span, StorageAccess};
 
 use super::{
-    Kernel, binding,
+    Kernel, binding, counts,
+    fields::{self, Field, FieldValue},
+    outputs::{Growing, Outputs},
     uniform::{self, Number},
 };
 use crate::{
-    Device, Error, Result, Tensor,
-    backend::Argument,
+    DType, Device, Error, Result, Tensor,
+    backend::{Argument, Workgroups},
     op::View,
-    shader::{Settings, Shader, Slot, SlotKind},
+    shader::{Settings, Shader, Slot, SlotKind, ir},
 };
 
 /// A launch being described. [`workgroups`](Self::workgroups), [`elements`](Self::elements) or
@@ -22,10 +24,32 @@ use crate::{
 /// Bindings go by the variables' names, whatever their groups and numbers. A kernel sees each
 /// tensor's values in row-major order.
 #[must_use = "nothing runs until `workgroups`, `elements` or `grid`"]
-pub struct Launch<'a> {
+pub struct Launch<'a, Output = ()> {
+    plain: Plain<'a>,
+    fields: Vec<Field<'a>>,
+    outputs: Vec<NewTensor<'a>>,
+    output: PhantomData<fn() -> Output>,
+}
+
+/// A launch with a value for each of its bindings.
+struct Plain<'a> {
     kernel: &'a Kernel,
     settings: Settings,
     bindings: Vec<Named<'a>>,
+    device: Option<Device>,
+}
+
+struct NewTensor<'a> {
+    name: &'a str,
+    shape: Vec<usize>,
+    dtype: DType,
+}
+
+/// How many workgroups to run.
+#[derive(Clone, Copy)]
+enum Size<'a> {
+    Given([u32; 3]),
+    From(&'a Tensor),
 }
 
 struct Named<'a> {
@@ -60,7 +84,48 @@ enum Prepared<'a> {
 
 impl<'a> Launch<'a> {
     pub(super) fn new(kernel: &'a Kernel) -> Self {
-        Self { kernel, settings: Settings::default(), bindings: Vec::new() }
+        let plain =
+            Plain { kernel, settings: Settings::default(), bindings: Vec::new(), device: None };
+        Self { plain, fields: Vec::new(), outputs: Vec::new(), output: PhantomData }
+    }
+}
+
+impl<'a, Output: Outputs> Launch<'a, Output> {
+    /// Binds a `var<storage, read_write>` to a new tensor of zeros, which the launch returns. With two of
+    /// these it returns a pair.
+    pub fn output(
+        mut self,
+        name: &'a str,
+        shape: &[usize],
+        dtype: DType,
+    ) -> Launch<'a, Output::More>
+    where
+        Output: Growing,
+    {
+        self.outputs.push(NewTensor { name, shape: shape.into(), dtype });
+        Launch {
+            plain: self.plain,
+            fields: self.fields,
+            outputs: self.outputs,
+            output: PhantomData,
+        }
+    }
+
+    /// Names the device, which a launch that is given no tensor needs.
+    pub fn on(mut self, device: &Device) -> Self {
+        self.plain.device = Some(device.clone());
+        self
+    }
+
+    /// Sets a `var<uniform>`, or a part of one such as `params.lights[1].colour`, with no thought of its
+    /// layout. Every part must be set, but for members whose names start with `_`.
+    ///
+    /// An integer must fit its type exactly. A float is rounded, and is an error for an integer's type.
+    pub fn field(mut self, path: &'a str, value: impl FieldValue) -> Self {
+        let mut numbers = Vec::new();
+        value.add_to(&mut numbers);
+        self.fields.push(Field { path, numbers });
+        self
     }
 
     /// Binds a `var<storage, read>`.
@@ -86,10 +151,10 @@ impl<'a> Launch<'a> {
 
     /// Binds a tensor in whichever way its variable is declared. A uniform takes its bytes.
     pub(crate) fn bind_as_declared(self, name: &'a str, tensor: &'a mut Tensor) -> Result<Self> {
-        Ok(match self.kernel.declared(name).map(|global| (global.space, global.ty)) {
+        Ok(match self.plain.kernel.declared(name).map(|global| (global.space, global.ty)) {
             Some((AddressSpace::Uniform, ty)) => {
-                binding::check_elements(&self.kernel.0.user.module, ty, tensor.dtype())
-                    .map_err(|problem| self.error(format!("`{name}` {problem}")))?;
+                binding::check_elements(&self.plain.kernel.0.user.module, ty, tensor.dtype())
+                    .map_err(|problem| self.plain.error(format!("`{name}` {problem}")))?;
                 self.bind(name, Bound::Uniform(tensor.to_host()?.bytes().to_vec().into(), None))
             }
             Some((AddressSpace::Storage { access }, _))
@@ -103,67 +168,133 @@ impl<'a> Launch<'a> {
 
     /// Sets an `override`, by its name or its `@id`. Each set of values is compiled once.
     pub fn set(mut self, name: &str, value: impl Into<f64>) -> Self {
-        self.settings.overrides.insert(name.into(), value.into().to_bits());
+        self.plain.settings.overrides.insert(name.into(), value.into().to_bits());
         self
     }
 
     /// Chooses the entry point, where there are several.
     pub fn entry(mut self, name: &str) -> Self {
-        self.settings.entry_point = Some(name.into());
+        self.plain.settings.entry_point = Some(name.into());
         self
     }
 
-    /// Queues this many workgroups.
-    pub fn workgroups(self, workgroups: [u32; 3]) -> Result<()> {
-        let shader = self.kernel.shader(&self.settings)?;
-        self.run(&shader, workgroups)
+    /// Queues this many workgroups. More than the device takes at once run as several launches.
+    pub fn workgroups(self, workgroups: [u32; 3]) -> Result<Output> {
+        self.run(Size::Given(workgroups))
+    }
+
+    /// Queues as many workgroups as a tensor of one to three integers says.
+    ///
+    /// Through wgpu nothing waits. CUDA and OpenCL have to read the counts. If they are past the device's
+    /// limits nothing runs, and that is an error at the next sync, or read of what was to be written.
+    pub fn workgroups_from(self, counts: &Tensor) -> Result<Output> {
+        self.run(Size::From(counts))
     }
 
     /// Queues enough workgroups for `global_invocation_id.x` to cover `0..count`.
-    pub fn elements(self, count: usize) -> Result<()> {
+    pub fn elements(self, count: usize) -> Result<Output> {
         self.grid([count, 1, 1])
     }
 
     /// Queues enough workgroups for `global_invocation_id` to cover these sizes.
-    pub fn grid(self, sizes: [usize; 3]) -> Result<()> {
-        let shader = self.kernel.shader(&self.settings)?;
+    pub fn grid(self, sizes: [usize; 3]) -> Result<Output> {
+        let shader = self.plain.kernel.shader(&self.plain.settings)?;
         if sizes.iter().any(|&size| size > u32::MAX as usize) {
-            return Err(self.error(format!(
+            return Err(self.plain.error(format!(
                 "ids end at {}, so they cannot cover {sizes:?}; loop in the kernel",
                 u32::MAX
             )));
         }
-        self.run(
-            &shader,
+        self.workgroups(
             [0, 1, 2].map(|axis| (sizes[axis] as u32).div_ceil(shader.workgroup_size()[axis])),
         )
     }
 
     fn bind(mut self, name: &'a str, value: Bound<'a>) -> Self {
-        self.bindings.push(Named { name, value });
+        self.plain.bindings.push(Named { name, value });
         self
+    }
+
+    fn run(self, size: Size<'_>) -> Result<Output> {
+        let Self { mut plain, fields, outputs, .. } = self;
+        let shader = plain.kernel.shader(&plain.settings)?;
+        plain.bind_fields(fields)?;
+        if let Size::From(counts) = size {
+            plain
+                .device
+                .get_or_insert_with(|| counts.device().clone())
+                .check_same(counts.device(), "launch")?;
+        }
+        let device = plain.check_names()?;
+        let mut made = outputs
+            .iter()
+            .map(|new| Tensor::zeros(&new.shape, new.dtype, &device))
+            .collect::<Result<Vec<_>>>()?;
+        let mut plain: Plain<'_> = plain;
+        plain.bindings.extend(
+            outputs
+                .iter()
+                .zip(&mut made)
+                .map(|(new, tensor)| Named { name: new.name, value: Bound::Write(tensor) }),
+        );
+        if !outputs.is_empty() {
+            plain.check_names()?;
+        }
+        plain.run(&shader, size, &device)?;
+        Ok(Output::from_made(made.into_iter()))
+    }
+}
+
+impl<'a> Plain<'a> {
+    fn bind_fields(&mut self, mut fields: Vec<Field<'a>>) -> Result<()> {
+        let module = &self.kernel.0.user.module;
+        while let Some(name) = fields.first().and_then(|field| field.steps().next()) {
+            let own: Vec<_> =
+                fields.extract_if(.., |field| field.steps().next() == Some(name)).collect();
+            // What is no uniform is refused later, by its name or by its kind.
+            let declared = self.kernel.declared(name).filter(|global| {
+                global.space == AddressSpace::Uniform && ir::size_of(module, global.ty) <= 1 << 20
+            });
+            let bytes = declared
+                .map(|global| fields::lay_out(module, name, &module.types[global.ty].inner, &own))
+                .transpose();
+            let value = Bound::Uniform(
+                bytes.map_err(|problem| self.error(problem))?.unwrap_or_default().into(),
+                None,
+            );
+            self.bindings.push(Named { name, value });
+        }
+        Ok(())
     }
 
     fn error(&self, message: String) -> Error {
         self.kernel.0.user.source.error_at(Span::UNDEFINED, message)
     }
 
-    fn run(mut self, shader: &Arc<Shader>, workgroups: [u32; 3]) -> Result<()> {
-        let device = self.check_names()?;
+    fn run(mut self, shader: &Arc<Shader>, size: Size<'_>, device: &Device) -> Result<()> {
+        let workgroups = if let Size::Given(counts) = size { counts } else { [1; 3] };
         shader.check_limits(workgroups, device.info())?;
         let is_idle = workgroups.contains(&0);
         let bound = shader
             .slots
             .iter()
-            .map(|slot| self.take_checked(shader, slot, &device, is_idle))
+            .map(|slot| self.take_checked(shader, slot, device, is_idle))
             .collect::<Result<Vec<_>>>()?;
         if is_idle {
             return device.engine().health();
         }
+        let stored = if let Size::From(counts) = size {
+            Some(counts::checked(counts, &shader.name)?.stored()?)
+        } else {
+            None
+        };
+        let workgroups = stored
+            .as_ref()
+            .map_or(Workgroups::Given(workgroups), |view| Workgroups::Stored(&view.storage));
         // What is read is evaluated first, so that it lets go of the storage that is to be written.
         bound.iter().filter_map(Bound::tensor).try_for_each(|tensor| tensor.eval().map(drop))?;
         let mut prepared =
-            bound.into_iter().map(|bound| prepare(bound, &device)).collect::<Result<Vec<_>>>()?;
+            bound.into_iter().map(|bound| prepare(bound, device)).collect::<Result<Vec<_>>>()?;
         let arguments = prepared.iter_mut().zip(&shader.slots).map(|(prepared, slot)| {
             Ok(match prepared {
                 Prepared::Read(view) => Argument::Read(
@@ -212,14 +343,18 @@ impl<'a> Launch<'a> {
                 )));
             }
         }
-        let mut devices =
-            self.bindings.iter().filter_map(|named| named.value.tensor()).map(Tensor::device);
+        let mut devices = self
+            .bindings
+            .iter()
+            .filter_map(|named| named.value.tensor())
+            .map(Tensor::device)
+            .chain(&self.device);
         let names = || {
             self.kernel.bindings().filter_map(|global| global.name.as_deref()).collect::<Vec<_>>()
         };
         let first = devices.next().ok_or_else(|| {
             self.error(format!(
-                "no tensor is bound, so there is no device to run on; bind {:?}",
+                "no tensor is bound, so there is no device to run on; bind {:?}, or name one with `on`",
                 names()
             ))
         })?;

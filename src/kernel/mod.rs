@@ -1,7 +1,10 @@
 //! Users' own WGSL kernels.
 
 mod binding;
+mod counts;
+pub(crate) mod fields;
 mod launch;
+mod outputs;
 mod uniform;
 
 use std::{
@@ -11,7 +14,7 @@ use std::{
     sync::Arc,
 };
 
-pub use self::launch::Launch;
+pub use self::{fields::FieldValue, launch::Launch};
 use crate::{
     Error, Result,
     shader::{Settings, Shader, ShaderCache, Source, UserModule, with_deep_stack},

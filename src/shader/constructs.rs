@@ -1,6 +1,6 @@
 //! What a user's kernel may contain, on any route.
 
-use naga::{AddressSpace, BuiltIn, Expression, Handle, Module, Span, Statement, Type, TypeInner};
+use naga::{AddressSpace, Expression, Handle, Module, Span, Statement, Type, TypeInner};
 
 use super::{Source, ir, scalar::Kind};
 use crate::Result;
@@ -36,24 +36,12 @@ pub(super) fn check(module: &Module, source: &Source) -> Result<()> {
                     refuse(span, "16-bit integers")?
                 }
                 Expression::CooperativeLoad { .. } => refuse(span, "cooperative matrices")?,
-                &Expression::FunctionArgument(index)
-                    if has_subgroup_input(module, &function.arguments[index as usize]) =>
-                {
-                    refuse(span, "subgroups")?
-                }
                 _ => {}
             }
         }
         for ir::Nested { statement, span, .. } in ir::statements(&function.body) {
             use Statement as S;
             match statement {
-                S::ControlBarrier(barrier) if barrier.contains(naga::Barrier::SUB_GROUP) => {
-                    refuse(span, "subgroups")?
-                }
-                S::SubgroupBallot { .. }
-                | S::SubgroupGather { .. }
-                | S::SubgroupCollectiveOperation { .. }
-                | S::SubgroupBallotFindBit { .. } => refuse(span, "subgroups")?,
                 S::Emit(_)
                 | S::Block(_)
                 | S::If { .. }
@@ -67,6 +55,9 @@ pub(super) fn check(module: &Module, source: &Source) -> Result<()> {
                 | S::Store { .. }
                 | S::Atomic { .. }
                 | S::WorkGroupUniformLoad { .. }
+                | S::SubgroupBallot { .. }
+                | S::SubgroupGather { .. }
+                | S::SubgroupCollectiveOperation { .. }
                 | S::Call { .. } => {}
                 _ => refuse(span, "graphics, ray tracing and debugging statements")?,
             }
@@ -99,11 +90,4 @@ fn unsupported_type(module: &Module, ty: Handle<Type>) -> Option<&'static str> {
         TypeInner::BindingArray { .. } => Some("binding arrays"),
         _ => Some("textures, samplers and ray tracing"),
     }
-}
-
-fn has_subgroup_input(module: &Module, argument: &naga::FunctionArgument) -> bool {
-    use BuiltIn::{NumSubgroups, SubgroupId, SubgroupInvocationId, SubgroupSize};
-    ir::inputs(module, argument).iter().any(|input| {
-        matches!(input, NumSubgroups | SubgroupId | SubgroupInvocationId | SubgroupSize)
-    })
 }

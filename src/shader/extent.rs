@@ -6,7 +6,7 @@ use super::{Source, ir, source::MAX_NESTING};
 use crate::Result;
 
 /// Statements and expressions, once every call is inlined, as every route does.
-const MAX_INLINED_SIZE: u64 = 250_000;
+pub(super) const MAX_INLINED_SIZE: u64 = 250_000;
 
 /// For one value, and for the variables of one invocation.
 pub(super) const MAX_PRIVATE_BYTES: u64 = 64 << 10;

@@ -98,7 +98,10 @@ fn defines(block: &Block, value: Handle<Expression>) -> bool {
     block.iter().any(|statement| match statement {
         Statement::Emit(range) => range.index_range().contains(&(value.index() as u32)),
         Statement::Call { result, .. } | Statement::Atomic { result, .. } => *result == Some(value),
-        Statement::WorkGroupUniformLoad { result, .. } => *result == value,
+        Statement::WorkGroupUniformLoad { result, .. }
+        | Statement::SubgroupBallot { result, .. }
+        | Statement::SubgroupGather { result, .. }
+        | Statement::SubgroupCollectiveOperation { result, .. } => *result == value,
         _ => false,
     })
 }

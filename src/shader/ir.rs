@@ -186,12 +186,50 @@ pub(crate) fn statement_operands(statement: &Statement) -> Operands {
             ..
         } => smallvec![pointer, value, compare],
         Statement::Atomic { pointer, value, .. } => smallvec![pointer, value],
+        Statement::SubgroupBallot { predicate, .. } => predicate.into_iter().collect(),
+        Statement::SubgroupCollectiveOperation { argument, .. } => smallvec![argument],
+        Statement::SubgroupGather { mut mode, argument, .. } => {
+            [argument].into_iter().chain(gather_index(&mut mode).copied()).collect()
+        }
         Statement::Call { ref arguments, .. } => arguments[..].into(),
         Statement::CooperativeStore { target, data } => {
             smallvec![target, data.pointer, data.stride]
         }
         _ => Operands::new(),
     }
+}
+
+/// The value by which each invocation picks another.
+pub(crate) fn gather_index(mode: &mut naga::GatherMode) -> Option<&mut Handle<Expression>> {
+    use naga::GatherMode::*;
+    match mode {
+        Broadcast(index) | Shuffle(index) | ShuffleDown(index) | ShuffleUp(index)
+        | ShuffleXor(index) | QuadBroadcast(index) => Some(index),
+        BroadcastFirst | QuadSwap(_) => None,
+    }
+}
+
+/// Whether the invocations of a subgroup take part in it together.
+pub(crate) fn is_subgroup_call(statement: &Statement) -> bool {
+    use Statement::*;
+    matches!(
+        statement,
+        SubgroupBallot { .. }
+            | SubgroupGather { .. }
+            | SubgroupCollectiveOperation { .. }
+            | ControlBarrier(naga::Barrier::SUB_GROUP)
+    )
+}
+
+pub(crate) fn is_subgroup_input(input: &naga::BuiltIn) -> bool {
+    use naga::BuiltIn::*;
+    matches!(input, NumSubgroups | SubgroupId | SubgroupInvocationId | SubgroupSize)
+}
+
+pub(crate) fn has_subgroup_calls(module: &Module) -> bool {
+    functions(module).any(|function| {
+        statements(&function.body).iter().any(|nested| is_subgroup_call(nested.statement))
+    })
 }
 
 /// The blocks directly inside a statement.

@@ -5,6 +5,9 @@ use naga::{AddressSpace, Span};
 use super::{Shader, SlotKind, ir};
 use crate::{DeviceInfo, Result};
 
+/// No device would finish more.
+const MAX_WORKGROUPS: u128 = 1 << 48;
+
 impl Shader {
     /// Refuses a launch that is past a device's limits.
     pub fn check_limits(&self, workgroups: [u32; 3], device: &DeviceInfo) -> Result<()> {
@@ -12,7 +15,7 @@ impl Shader {
         let exceeds = |counts: [u32; 3], limits: [u32; 3]| {
             counts.iter().zip(limits).any(|(&count, limit)| count > limit)
         };
-        let invocations = size.iter().fold(1u32, |all, &count| all.saturating_mul(count));
+        let invocations = self.invocations();
         let buffers = self
             .slots
             .iter()
@@ -26,10 +29,15 @@ impl Shader {
         let shared_bytes: u64 = shared
             .map(|(_, global)| u64::from(ir::size_of(&self.module, global.ty)).next_multiple_of(16))
             .sum();
-        let excess = if exceeds(workgroups, limits.max_workgroups) {
+        let has_ids =
+            (0..3).all(|axis| u64::from(workgroups[axis]) * u64::from(size[axis]) <= 1 << 32);
+        let total = workgroups.iter().map(|&count| u128::from(count)).product::<u128>();
+        let excess = if exceeds(workgroups, limits.max_workgroups)
+            && (!has_ids || total > MAX_WORKGROUPS)
+        {
             format!(
-                "{workgroups:?} workgroups, but takes at most {:?}; spread them over more dimensions, or loop in the kernel",
-                limits.max_workgroups
+                "{workgroups:?} workgroups of size {size:?}, but ids end at {}, and a launch at {MAX_WORKGROUPS} workgroups; loop in the kernel",
+                u32::MAX
             )
         } else if exceeds(size, limits.max_workgroup_size)
             || invocations > limits.max_workgroup_invocations

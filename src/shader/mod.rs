@@ -5,12 +5,16 @@ pub(crate) mod builtin;
 pub(crate) mod c;
 mod cache;
 mod constructs;
+mod edit;
+mod extensions;
 mod extent;
 pub(crate) mod glsl;
 pub(crate) mod ir;
 mod limits;
 mod needs;
 pub(crate) mod patch;
+pub(crate) mod piece;
+mod pointers;
 pub(crate) mod scalar;
 pub(crate) mod software;
 mod source;
@@ -25,8 +29,9 @@ use naga::{
 
 pub(crate) use self::{
     cache::ShaderCache,
-    needs::{Doubles, Needs, NumberTypes},
+    needs::{Doubles, Needs, NumberTypes, Subgroups},
     source::{Source, with_deep_stack},
+    uniformity::Scope,
     user::{Settings, UserModule},
 };
 use crate::Result;
@@ -137,6 +142,11 @@ impl Shader {
 
     pub fn workgroup_size(&self) -> [u32; 3] {
         self.entry_point().workgroup_size
+    }
+
+    /// In a workgroup.
+    pub fn invocations(&self) -> u32 {
+        self.workgroup_size().iter().fold(1, |all, &count| all.saturating_mul(count))
     }
 
     /// Writes a form of this shader into the folder that `ANYGPU_DUMP` names, if it names one.

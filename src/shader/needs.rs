@@ -2,7 +2,7 @@
 
 use naga::{Function, Module, Span, Statement, TypeInner};
 
-use super::{Shader, Source, extent::MAX_PRIVATE_BYTES, ir, scalar::Kind};
+use super::{Scope, Shader, Source, extent::MAX_PRIVATE_BYTES, ir, scalar::Kind, uniformity};
 use crate::{DeviceInfo, Result};
 
 /// The optional types that a route has. Built-in kernels need only f64, and only for f64.
@@ -22,6 +22,16 @@ pub(crate) enum Doubles {
     Full,
 }
 
+/// Where a route can run subgroup calls.
+#[derive(Clone, Copy)]
+pub(crate) enum Subgroups {
+    Nowhere,
+    /// Where all the invocations of a scope arrive together.
+    #[cfg_attr(not(feature = "opencl"), allow(dead_code))]
+    InUniformFlow(Scope),
+    Anywhere,
+}
+
 /// The optional things that a shader uses, each with the first place that does.
 #[derive(Default)]
 pub(crate) struct Needs {
@@ -30,6 +40,7 @@ pub(crate) struct Needs {
     i64: Option<Span>,
     f64: Option<Span>,
     huge_value: Option<Span>,
+    subgroups: Option<Span>,
 }
 
 impl Needs {
@@ -41,6 +52,17 @@ impl Needs {
                 .iter()
                 .any(|nested| matches!(nested.statement, Statement::Loop { .. }));
             needs.scan(module, function, info);
+            let call = ir::statements(&function.body)
+                .into_iter()
+                .find(|nested| ir::is_subgroup_call(nested.statement));
+            let input = function.expressions.iter().find(|(_, expression)| {
+                matches!(expression, naga::Expression::FunctionArgument(number) if ir::inputs(module, &function.arguments[*number as usize]).iter().any(ir::is_subgroup_input))
+            });
+            // The entry point comes last, and its lines are surely the user's.
+            needs.subgroups = call
+                .map(|call| call.span)
+                .or(input.map(|(handle, _)| function.expressions.get_span(handle)))
+                .or(needs.subgroups);
         }
         for (handle, ty) in module.types.iter() {
             needs.note(&ty.inner, module.types.get_span(handle));
@@ -70,8 +92,41 @@ impl Needs {
         *first = first.filter(Span::is_defined).or(Some(span));
     }
 
+    pub fn has_subgroups(&self) -> bool {
+        self.subgroups.is_some()
+    }
+
     pub fn has_f64(&self) -> bool {
         self.f64.is_some()
+    }
+
+    pub fn check_subgroups(
+        &self,
+        shader: &Shader,
+        offered: Subgroups,
+        device: &DeviceInfo,
+    ) -> Result<()> {
+        let (span, problem) = match offered {
+            Subgroups::Anywhere => return Ok(()),
+            Subgroups::Nowhere => (self.subgroups, "has no subgroups; use workgroup memory".into()),
+            Subgroups::InUniformFlow(scope) => {
+                let whole = if scope == Scope::Workgroup { "workgroup" } else { "subgroup" };
+                let first = uniformity::divergent_subgroup_calls(&shader.module, scope)
+                    .first()
+                    .map(|call| call.span);
+                (
+                    first,
+                    format!(
+                        "runs a subgroup call only where the whole {whole} arrives, and the way here depends on an invocation's id or on writable memory; move it out of that branch"
+                    ),
+                )
+            }
+        };
+        span.map_or(Ok(()), |span| {
+            Err(shader
+                .source
+                .error_at(span, format!("{device} {problem}, or run on `cpu`, `cuda` or `vulkan`")))
+        })
     }
 
     pub(super) fn check_values(&self, source: &Source) -> Result<()> {

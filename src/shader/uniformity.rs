@@ -22,18 +22,57 @@ const VARYING: Node = 1;
 /// Each branch, loop and call visits every variable, so their product is bounded.
 const MAX_VISITS: usize = 4_000_000;
 
+/// The invocations that are asked to agree.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    Workgroup,
+    Subgroup,
+}
+
+/// A barrier or a subgroup call, which only some of a scope may reach.
+#[derive(Clone, Copy)]
+pub(crate) struct Meeting<'a> {
+    pub statement: &'a Statement,
+    pub span: Span,
+    node: Node,
+}
+
 /// `module` has one entry point.
 pub(super) fn check(module: &Module, source: &Source) -> Result<()> {
-    if !ir::has_barriers(module) {
+    if !ir::has_barriers(module) && !ir::has_subgroup_calls(module) {
         return Ok(());
     }
+    let Some(divergent) = divergent(module, Scope::Workgroup) else {
+        let message = format!(
+            "with barriers or subgroup calls, variables times branches, loops and calls may be at most {MAX_VISITS}; split the kernel"
+        );
+        return Err(source.error_at(Span::UNDEFINED, message));
+    };
+    let message = "only part of a workgroup may reach this barrier, since the way here depends on an invocation's id or on writable memory; \
+                   move it out of that branch, turn an early `return` into an `if` around the work, or read the condition with `workgroupUniformLoad`";
+    let barrier = divergent.iter().find(|meeting| !ir::is_subgroup_call(meeting.statement));
+    barrier.map_or(Ok(()), |barrier| Err(source.error_at(barrier.span, message)))
+}
+
+/// Of a module that has passed [`check`].
+pub(crate) fn divergent_subgroup_calls(module: &Module, scope: Scope) -> Vec<Meeting<'_>> {
+    let all = ir::has_subgroup_calls(module).then(|| divergent(module, scope)).flatten();
+    all.into_iter().flatten().filter(|meeting| ir::is_subgroup_call(meeting.statement)).collect()
+}
+
+/// `None` if it is too much work to tell.
+fn divergent(module: &Module, scope: Scope) -> Option<Vec<Meeting<'_>>> {
     let function = &module.entry_points[0].function;
     let mut graph =
-        Graph { module, dependents: vec![Vec::new(); 2], barriers: Vec::new(), visits: 0 };
+        Graph { module, scope, dependents: vec![Vec::new(); 2], meetings: Vec::new(), visits: 0 };
     let arguments = function.arguments.iter().map(|argument| {
         let inputs = ir::inputs(module, argument);
         let is_shared = |input: &BuiltIn| {
-            matches!(input, BuiltIn::WorkGroupId | BuiltIn::NumWorkGroups | BuiltIn::WorkGroupSize)
+            use BuiltIn::*;
+            matches!(
+                input,
+                WorkGroupId | NumWorkGroups | WorkGroupSize | SubgroupSize | NumSubgroups
+            ) || (scope, *input) == (Scope::Subgroup, SubgroupId)
         };
         let members: Vec<_> =
             inputs.iter().map(|input| if is_shared(input) { UNIFORM } else { VARYING }).collect();
@@ -45,14 +84,6 @@ pub(super) fn check(module: &Module, source: &Source) -> Result<()> {
         }
     });
     graph.call(function, arguments.collect(), Flow { control: UNIFORM, variables: Vec::new() });
-
-    if graph.visits > MAX_VISITS {
-        let message = format!(
-            "with barriers, variables times branches, loops and calls may be at most {MAX_VISITS}; split the kernel"
-        );
-        return Err(source.error_at(Span::UNDEFINED, message));
-    }
-
     let mut varies = vec![false; graph.dependents.len()];
     let mut unvisited = vec![VARYING];
     while let Some(node) = unvisited.pop() {
@@ -60,26 +91,17 @@ pub(super) fn check(module: &Module, source: &Source) -> Result<()> {
             unvisited.extend(&graph.dependents[node]);
         }
     }
-    let message = "only part of a workgroup may reach this barrier, since the way here depends on an invocation's id or on writable memory; \
-                   move it out of that branch, turn an early `return` into an `if` around the work, or read the condition with `workgroupUniformLoad`";
-    graph
-        .barriers
-        .iter()
-        .find(|barrier| varies[barrier.node])
-        .map_or(Ok(()), |barrier| Err(source.error_at(barrier.span, message)))
+    graph.meetings.retain(|meeting| varies[meeting.node]);
+    (graph.visits <= MAX_VISITS).then_some(graph.meetings)
 }
 
 struct Graph<'a> {
     module: &'a Module,
     /// For each node, those that vary if it does.
     dependents: Vec<Vec<Node>>,
-    barriers: Vec<Barrier>,
+    scope: Scope,
+    meetings: Vec<Meeting<'a>>,
     visits: usize,
-}
-
-struct Barrier {
-    node: Node,
-    span: Span,
 }
 
 #[derive(Clone)]
@@ -292,15 +314,29 @@ impl<'a> Graph<'a> {
                 }
             }
             Statement::Atomic { result, .. } => define(*result, VARYING),
-            Statement::ControlBarrier(_) => self.barriers.push(Barrier { node: here, span }),
+            Statement::ControlBarrier(_) => {
+                self.meetings.push(Meeting { statement, span, node: here })
+            }
+            Statement::SubgroupBallot { result, .. }
+            | Statement::SubgroupGather { result, .. }
+            | Statement::SubgroupCollectiveOperation { result, .. } => {
+                let is_shared = self.scope == Scope::Subgroup && gives_all_the_same(statement);
+                define(Some(*result), if is_shared { flow.control } else { VARYING });
+                self.meetings.push(Meeting { statement, span, node: flow.control });
+            }
             Statement::WorkGroupUniformLoad { pointer, result } => {
                 define(Some(*result), UNIFORM);
                 let address = self.value(frame, *pointer, &flow).node;
                 let node = self.node([here, address]);
-                self.barriers.push(Barrier { node, span });
+                self.meetings.push(Meeting { statement, span, node });
             }
             Statement::Call { function, result, .. } => {
-                let (after, node) = self.call(&self.module.functions[*function], operands, flow);
+                let (called, known) = (&self.module.functions[*function], self.meetings.len());
+                let (after, node) = self.call(called, operands, flow);
+                // Its body is ours, so the user's line is the call's.
+                if called.name.as_deref() == Some(super::extensions::ELECT) {
+                    self.meetings[known..].iter_mut().for_each(|meeting| meeting.span = span);
+                }
                 define(*result, node);
                 flow = after;
             }
@@ -367,4 +403,17 @@ impl<'a> Graph<'a> {
             end
         })
     }
+}
+
+fn gives_all_the_same(call: &Statement) -> bool {
+    use naga::{
+        CollectiveOperation::Reduce,
+        GatherMode::{Broadcast, BroadcastFirst},
+    };
+    matches!(
+        call,
+        Statement::SubgroupBallot { .. }
+            | Statement::SubgroupGather { mode: Broadcast(_) | BroadcastFirst, .. }
+            | Statement::SubgroupCollectiveOperation { collective_op: Reduce, .. }
+    )
 }

@@ -7,7 +7,10 @@ use naga::{
     valid::ModuleInfo,
 };
 
-use super::{Needs, Origin, Shader, Source, constructs, extent, scalar::Kind, uniformity};
+use super::{
+    Needs, Origin, Shader, Source, constructs, extensions, extent, pointers, scalar::Kind,
+    uniformity,
+};
 use crate::{Error, Result};
 
 /// Each is checked by itself.
@@ -31,7 +34,9 @@ pub(crate) struct Settings {
 impl UserModule {
     pub fn parse(source: Source) -> Result<Self> {
         source.check_size()?;
-        let module = source.parse()?;
+        let source = extensions::spelled_for_naga(source);
+        let mut module = source.parse()?;
+        pointers::resolve(&mut module, &source)?;
         let user = Self::validated(source, module)?;
         if user.entry_points().is_empty() {
             return Err(user.error(

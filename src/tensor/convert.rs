@@ -23,6 +23,19 @@ impl Tensor {
         Self::from_host(HostBuffer::from_vec(values), shape, device)
     }
 
+    /// A tensor of a copy of row-major values.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_slice(&[1f32, 2., 3., 4.], &[2, 2], &device)?;
+    /// assert_eq!(x.t().to_vec::<f32>()?, [1., 3., 2., 4.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn from_slice<T: Element>(values: &[T], shape: &[usize], device: &Device) -> Result<Self> {
+        Self::from_vec(values.to_vec(), shape, device)
+    }
+
     /// A tensor from an array or a view in any layout. An owned array in standard layout enters the
     /// CPU without a copy.
     ///
@@ -114,7 +127,7 @@ impl Tensor {
             .download(Part { storage: &dense.storage, range: start..start + self.len() })
     }
 
-    fn check_element<T: Element>(&self, op: &'static str) -> Result<()> {
+    pub(super) fn check_element<T: Element>(&self, op: &'static str) -> Result<()> {
         let (own, asked) = (self.dtype(), T::DTYPE);
         if own != asked {
             return Err(Error::dtype(

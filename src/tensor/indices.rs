@@ -95,7 +95,7 @@ impl Tensor {
 
     /// This tensor, whose values and all that come of them stand only if `judge` passes the evidence.
     /// That is read along with them, so nothing waits here.
-    pub(super) fn provided(
+    pub(crate) fn provided(
         mut self,
         evidence: &Self,
         judge: impl Fn(HostBuffer) -> Result<()> + Send + Sync + 'static,

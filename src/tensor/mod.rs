@@ -23,6 +23,7 @@ mod operand;
 mod operators;
 mod pool;
 mod random;
+mod reading;
 mod reduce;
 mod scan;
 mod scatter;
@@ -37,7 +38,10 @@ mod window;
 
 use std::sync::Arc;
 
-pub use self::{attention::AttentionOptions, operand::Operand, sort::Side, window::WindowOptions};
+pub use self::{
+    attention::AttentionOptions, operand::Operand, reading::Reading, sort::Side,
+    window::WindowOptions,
+};
 use self::{graph::Node, trace::Marks};
 use crate::{
     DType, Device, Error, Result,
@@ -218,7 +222,7 @@ impl Tensor {
         Ok(())
     }
 
-    fn check_integer(&self, op: &'static str) -> Result<()> {
+    pub(crate) fn check_integer(&self, op: &'static str) -> Result<()> {
         if !self.dtype().is_integer() {
             return Err(Error::dtype(
                 op,

@@ -27,7 +27,6 @@ fn errors_in_the_source_have_their_position() {
         ),
         &["kernel:2:", "textures"],
     );
-    assert_refused(kernel("", "data[0] = subgroupAdd(i);"), &["kernel:4:", "subgroup"]);
     assert_refused(
         Kernel::new("enable wgpu_f64;\nfn grow(x: f64) -> f64 { return exp(x); }"),
         &["kernel:2:", "exp", "f64"],

@@ -55,3 +55,52 @@ fn values_that_the_kernel_sees_rightly_pass() -> Result<()> {
     assert_eq!(all, [3.0; 10]);
     Ok(())
 }
+
+const LIGHTS: &str = "
+    struct Light { colour: vec3<f32>, power: i32 }
+    struct Scene { count: u32, turn: mat2x2<f32>, lights: array<Light, 2>, _padding: u32 }
+    @group(0) @binding(0) var<uniform> scene: Scene;
+    @group(0) @binding(1) var<storage, read_write> seen: array<f32>;
+    @group(0) @binding(2) var<storage, read_write> power: i32;
+    @compute @workgroup_size(1) fn main() {
+        seen[0] = f32(scene.count); seen[1] = scene.turn[1].x; seen[2] = scene.lights[1].colour.z;
+        power = scene.lights[0].power;
+    }";
+
+fn all_but_count(kernel: &Kernel) -> anygpu::Launch<'_, (Tensor, Tensor)> {
+    (kernel.launch().on(&Device::cpu()))
+        .field("scene.turn", [[1, 2], [3, 4]])
+        .field("scene.lights[0].colour", [0.0; 3])
+        .field("scene.lights[0].power", -5)
+        .field("scene.lights[1].colour", &[0.5f32, 0.25, 0.1][..])
+        .field("scene.lights[1].power", 0usize)
+        .output("seen", &[3], anygpu::DType::F32)
+        .output("power", &[], anygpu::DType::I32)
+}
+
+#[test]
+fn fields_by_name() -> anygpu::Result<()> {
+    let kernel = Kernel::new(LIGHTS)?;
+    let (seen, power) = all_but_count(&kernel).field("scene.count", 7).elements(1)?;
+    assert_eq!((seen.to_vec::<f32>()?, power.item::<i32>()?), (vec![7.0, 3.0, 0.1], -5));
+    Ok(())
+}
+
+#[test]
+fn fields_are_checked() {
+    let kernel = Kernel::new(LIGHTS).unwrap();
+    let launch = || all_but_count(&kernel);
+    for (launch, parts) in [
+        (launch(), ["scene.count", "is not set"]),
+        (launch().field("scene.count", 0.5), ["u32", "the float 0.5"]),
+        (launch().field("scene.count", -1), ["u32", "the integer -1"]),
+        (launch().field("scene.count", [1, 2]), ["holds 1", "given 2"]),
+        (launch().field("scene.cuont", 1), ["cuont", "\"count\""]),
+        (launch().field("scene.lights[2].power", 1), ["`2`", "\"1\""]),
+        (launch().field("scene.turn[0].x", 16_777_217), ["f32", "16777217"]),
+        (launch().field("scene.turn[0].x", 1e39), ["f32", "1e39"]),
+        (launch().field("scene.count", 1).field("scen.count", 1), ["scen", "scene"]),
+    ] {
+        assert_refused(launch.elements(1), &parts);
+    }
+}

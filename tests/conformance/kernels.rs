@@ -8,7 +8,7 @@ use crate::reference::{Pair, assert_exact, assert_scaled};
 mod functions;
 
 crate::cases! {
-    Plain: transpose, prefix_sum, histogram, nbody, mandelbrot, constructs, memory_layout, atomics, half_storage, wide_types, whole_doubles, integer_functions, float_functions;
+    Plain: transpose, prefix_sum, histogram, nbody, mandelbrot, constructs, memory_layout, pointers, atomics, half_storage, wide_types, whole_doubles, integer_functions, float_functions;
 }
 use functions::{float_functions, integer_functions};
 
@@ -44,6 +44,18 @@ fn prefix_sum(device: &Device) -> Result<()> {
         data.to_vec::<u32>()?,
         (0..768).map(|i| values[i / 256 * 256..=i].iter().sum()).collect::<Vec<u32>>()
     );
+    Ok(())
+}
+
+fn pointers(device: &Device) -> Result<()> {
+    let data = Kernel::new(include_str!("../kernels/pointers.wgsl"))?
+        .launch()
+        .read("source", &Tensor::from_vec(vec![3u32, 4, 99], &[3], device)?)
+        .field("pair.first", 1)
+        .field("pair.second", [20, 3])
+        .output("data", &[7], DType::U32)
+        .elements(1)?;
+    assert_eq!(data.to_vec::<u32>()?, [10, 20, 2, 99, 23, 7, 512]);
     Ok(())
 }
 

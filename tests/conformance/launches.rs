@@ -138,8 +138,8 @@ fn past_the_limits(device: &Device) -> Result<()> {
         kernel?.launch().write("data", &mut data).workgroups(workgroups)
     };
     assert_refused(
-        launch(over_data("", "1", "data[0] = 0u;"), [1, u32::MAX, 1]),
-        &["4294967295", &limits.max_workgroups[1].to_string()],
+        launch(over_data("", "1, 2", "data[0] = 0u;"), [1, u32::MAX, 1]),
+        &["4294967295", "ids"],
     );
     assert_refused(
         launch(over_data("", "128, 128", "data[0] = 0u;"), [1; 3]),
@@ -192,7 +192,7 @@ fn heat_compiles_once_and_copies_nothing(device: &Device) -> Result<()> {
     // Filling with zeros is a kernel too, on a GPU.
     Tensor::zeros(&[16, 16], DType::F32, device)?.eval()?;
     let before = device.stats();
-    let temperatures = plate::simulate(&kernel, 16, 40, device)?;
+    let temperatures = plate::simulate(&kernel, 16, 40, device, |_, _| Ok(()))?;
     let after = device.stats();
     assert_eq!(
         [

@@ -11,6 +11,7 @@ mod elementwise;
 mod faults;
 mod fusion;
 mod gradients;
+mod grids;
 mod indexing;
 mod integers;
 mod kernels;
@@ -26,8 +27,10 @@ mod routes;
 mod rows;
 mod sizes;
 mod statistics;
+mod subgroups;
 mod training;
 mod traps;
+mod watching;
 mod writing;
 
 use anygpu::{Api, Device};
@@ -97,6 +100,9 @@ fn main() {
         training::cases,
         kernels::cases,
         launches::cases,
+        grids::cases,
+        subgroups::cases,
+        watching::cases,
         traps::cases,
         programs::cases,
         sizes::cases,

@@ -1,9 +1,9 @@
-//! Seeded random programs of integer arithmetic and nested control flow. Each is generated as a
-//! tree, which is both written as WGSL and run here.
+//! Seeded random programs of integer arithmetic, nested control flow, pointers and subgroup calls.
+//! Each is generated as a tree, which is both written as WGSL and run here.
 
 use std::fmt::Write;
 
-use anygpu::{Device, Result, Tensor};
+use anygpu::{DType, Device, Kernel, Result, Tensor};
 use fastrand::Rng;
 
 crate::cases! {
@@ -34,6 +34,36 @@ const OPERATORS: [Operator; 13] = [
         a.count_ones().wrapping_add(31u32.wrapping_sub(b.leading_zeros()))
     }),
     ("u32(A < B)", |a, b| u32::from(a < b)),
+];
+
+/// A subgroup function, and what it gives a lane, from all lanes' values.
+type Collective = (&'static str, fn(&[u32], usize) -> u32);
+
+fn sum(values: &[u32]) -> u32 {
+    values.iter().fold(0, |sum, &x| sum.wrapping_add(x))
+}
+
+const COLLECTIVES: [Collective; 6] = [
+    ("subgroupAdd", |all, _| sum(all)),
+    ("subgroupInclusiveAdd", |all, lane| sum(&all[..=lane])),
+    ("subgroupExclusiveAdd", |all, lane| sum(&all[..lane])),
+    ("subgroupMin", |all, _| *all.iter().min().unwrap()),
+    ("subgroupXor", |all, _| all.iter().fold(0, |bits, x| bits ^ x)),
+    ("subgroupBroadcastFirst", |all, _| all[0]),
+];
+
+/// Where a program keeps its variables.
+struct Home {
+    /// A pointer's type, in which `T` is what it points to.
+    pointer: &'static str,
+    place: &'static str,
+}
+
+const HOMES: [Home; 4] = [
+    Home { pointer: "ptr<function, T>", place: "own" },
+    Home { pointer: "ptr<private, T>", place: "pair[i % 2u]" },
+    Home { pointer: "ptr<workgroup, T>", place: "near[i % 50u]" },
+    Home { pointer: "ptr<storage, T, read_write>", place: "data[i]" },
 ];
 
 enum Expression {
@@ -121,7 +151,7 @@ fn write(block: &[Statement], functions: &mut Vec<String>) -> String {
         let mut write = |block| write(block, functions);
         let line = match statement {
             Statement::Assign(pick, value) => {
-                format!("(*v)[{} % 4u] += {};", pick.wgsl(), value.wgsl())
+                format!("add(&(*v)[{} % 4u], {});", pick.wgsl(), value.wgsl())
             }
             Statement::If(test, [accept, reject]) => format!(
                 "if {} % 2u == 0u {{\n{}}} else {{\n{}}}",
@@ -147,10 +177,7 @@ fn write(block: &[Statement], functions: &mut Vec<String>) -> String {
             ),
             Statement::Call(body) => {
                 let body = write(body);
-                functions.push(format!(
-                    "fn f{}(v: ptr<function, array<u32, 4>>) {{\n{body}}}",
-                    functions.len()
-                ));
+                functions.push(format!("fn f{}(v: Variables) {{\n{body}}}", functions.len()));
                 format!("f{}(v);", functions.len() - 1)
             }
         };
@@ -179,32 +206,79 @@ fn run(block: &[Statement], state: &mut State) -> Option<Exit> {
     })
 }
 
+/// A call in which invocations part ways, and then a subgroup call that adds to each one's first variable.
+struct Round {
+    alone: Statement,
+    together: Option<(Collective, Expression)>,
+}
+
+fn source(rounds: &[Round], Home { pointer, place }: &Home) -> String {
+    let (mut functions, mut body) = (Vec::new(), String::new());
+    for Round { alone, together } in rounds {
+        body += &write(std::slice::from_ref(alone), &mut functions);
+        if let Some(((name, _), operand)) = together {
+            writeln!(body, "add(&(*v)[0], {name}({}));", operand.wgsl()).unwrap();
+        }
+    }
+    let lane = if rounds[0].together.is_some() { "subgroupExclusiveAdd(1u)" } else { "0u" };
+    let [part, whole] = ["u32", "array<u32, 4>"].map(|ty| pointer.replace('T', ty));
+    let functions = functions.join("\n").replace("Variables", &whole);
+    format!(
+        "@group(0) @binding(0) var<storage, read_write> data: array<array<u32, 4>>;
+        @group(0) @binding(1) var<storage, read_write> lanes: array<u32>;
+        var<private> pair: array<array<u32, 4>, 2>;
+        var<workgroup> near: array<array<u32, 4>, 50>;
+        fn add(to: {part}, x: u32) {{ *to += x; }}
+        {functions}
+        @compute @workgroup_size(50) fn main(@builtin(global_invocation_id) id: vec3<u32>) {{
+            let i = id.x; var own: array<u32, 4>; let v = &{place}; *v = data[i];
+            {body}
+            data[i] = *v; lanes[i] = {lane};
+        }}"
+    )
+}
+
+fn run_subgroup(rounds: &[Round], states: &mut [State]) {
+    for Round { alone, together } in rounds {
+        states
+            .iter_mut()
+            .for_each(|state| assert_eq!(run(std::slice::from_ref(alone), state), None));
+        if let Some(((_, meaning), operand)) = together {
+            let operands: Vec<_> = states.iter().map(|state| operand.value(state)).collect();
+            for (lane, state) in states.iter_mut().enumerate() {
+                state[0] = state[0].wrapping_add(meaning(&operands, lane));
+            }
+        }
+    }
+}
+
 fn random_programs(device: &Device) -> Result<()> {
     let count = std::env::var("ANYGPU_TEST_PROGRAMS").map_or(8, |count| count.parse().unwrap());
     for seed in 0..count {
         let mut rng = Rng::with_seed(seed);
-        let program: Vec<_> = (0..3).map(|_| Statement::Call(block(&mut rng, 3, false))).collect();
-        let mut functions = Vec::new();
-        let body = format!(
-            "var own = array(data[4u * i], data[4u * i + 1u], data[4u * i + 2u], data[4u * i + 3u]); let v = &own;\n{}for (var k = 0u; k < 4u; k++) {{ data[4u * i + k] = own[k]; }}",
-            write(&program, &mut functions)
-        );
+        let shares = seed / 4 % 2 == 1 && crate::subgroups::has_subgroups(device);
+        let rounds = [3, 2, 2].map(|depth| Round {
+            alone: Statement::Call(block(&mut rng, depth, false)),
+            together: shares.then(|| (rng.choice(COLLECTIVES).unwrap(), expression(&mut rng, 1))),
+        });
+        let source = source(&rounds, &HOMES[seed as usize % HOMES.len()]);
         let mut states: Vec<State> = (0..150)
             .map(|_| {
                 [rng.u32(..), rng.u32(..9), rng.u32(..), [0, 1 << 31, u32::MAX][rng.usize(..3)]]
             })
             .collect();
         let mut data = Tensor::from_vec(states.concat(), &[600], device)?;
-        crate::launches::over_data(&functions.join("\n"), "50", &body)?
+        let kernel = Kernel::new(&source)?;
+        let lanes = kernel
             .launch()
             .write("data", &mut data)
+            .output("lanes", &[150], DType::U32)
             .elements(150)?;
-        states.iter_mut().for_each(|state| assert_eq!(run(&program, state), None));
-        assert!(
-            data.to_vec::<u32>()? == states.concat(),
-            "seed {seed}:\n{}\n{body}",
-            functions.join("\n")
-        );
+        let mut rest = &mut states[..];
+        for subgroup in lanes.to_vec::<u32>()?.chunk_by(|lane, next| lane < next) {
+            run_subgroup(&rounds, rest.split_off_mut(..subgroup.len()).unwrap());
+        }
+        assert!(data.to_vec::<u32>()? == states.concat(), "seed {seed}:\n{source}");
     }
     Ok(())
 }

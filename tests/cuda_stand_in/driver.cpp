@@ -3,6 +3,7 @@
 #include "stand_in.h"
 #include "threads.h"
 
+#include <chrono>
 #include <cstring>
 #include <deque>
 #include <dlfcn.h>
@@ -30,7 +31,7 @@ struct CUctx_st {
     CUresult fault = CUDA_SUCCESS;
 };
 struct CUstream_st { CUcontext context; };
-struct CUevent_st { CUcontext context; long after; bool was_asked; };
+struct CUevent_st { CUcontext context; long after; bool was_asked, is_timed; std::chrono::steady_clock::time_point time; };
 struct CUfunc_st {
     CUcontext context;
     unsigned max_threads;
@@ -117,7 +118,7 @@ void* compile(const std::string& source) {
     if (access(library.c_str(), R_OK)) {
         std::string own = library + "." + std::to_string(gettid());
         std::ofstream(own + ".cpp") << text;
-        std::string command = "g++ -std=c++17 -O1 -w -shared -fPIC -nostdlib -fno-strict-aliasing -fsanitize=alignment,signed-integer-overflow,shift,integer-divide-by-zero "
+        std::string command = (source.find("__activemask") == std::string::npos ? "g++ -O1" : "g++ -O0") + std::string(" -std=c++17") + " -w -shared -fPIC -nostdlib -fno-strict-aliasing -fsanitize=alignment,signed-integer-overflow,shift,integer-divide-by-zero "
             "-fsanitize-undefined-trap-on-error -o " + own + " " + own + ".cpp -lm -lc -lgcc && mv " + own + " " + library + " && rm " + own + ".cpp";
         require(system(command.c_str()) == 0, "a kernel does not compile");
     }
@@ -185,11 +186,17 @@ CUresult cuStreamCreate(CUstream* stream, unsigned) { CONTEXT_CALL *stream = new
 CUresult cuStreamSynchronize(CUstream stream) { CONTEXT_CALL require(!stream || stream->context == current(), "another context's stream"); end_copies(current()->queued); return CUDA_SUCCESS; }
 CUresult cuStreamQuery(CUstream stream) { CONTEXT_CALL require_stream(stream); return CUDA_ERROR_NOT_READY; }
 
-CUresult cuEventCreate(CUevent* event, unsigned flags) { CONTEXT_CALL require(flags == CU_EVENT_DISABLE_TIMING, "timing slows events"); *event = new CUevent_st{current(), 0, true}; return CUDA_SUCCESS; }
+CUresult cuEventCreate(CUevent* event, unsigned flags) { CONTEXT_CALL *event = new CUevent_st{current(), 0, true, flags != CU_EVENT_DISABLE_TIMING, {}}; return CUDA_SUCCESS; }
 CUresult cuEventDestroy(CUevent event) { CALL require(event->context == current(), "another context's event"); delete event; return current()->fault; }
-CUresult cuEventRecord(CUevent event, CUstream stream) { CONTEXT_CALL require_stream(stream); *event = {current(), current()->queued, false}; return CUDA_SUCCESS; }
+CUresult cuEventRecord(CUevent event, CUstream stream) { CONTEXT_CALL require_stream(stream); *event = {current(), current()->queued, false, event->is_timed, std::chrono::steady_clock::now()}; return CUDA_SUCCESS; }
 CUresult cuEventSynchronize(CUevent event) { CONTEXT_CALL end_copies(event->after); return CUDA_SUCCESS; }
 
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+    CONTEXT_CALL
+    require(start->is_timed && end->is_timed && start->time.time_since_epoch().count() && start->time <= end->time, "events are not timed, or not recorded in this order");
+    *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count();
+    return CUDA_SUCCESS;
+}
 // Copies are still running when first asked about.
 CUresult cuEventQuery(CUevent event) {
     CONTEXT_CALL
@@ -271,7 +278,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     current()->modules++;
     guard.unlock();
     const bool runs = !setting("STAND_IN_DRY", 0) || source.find("WGSL kernel `probe_") != std::string::npos;
-    CUfunc_st function{current(), unsigned(atoi(&source[source.find("__launch_bounds__(") + 18])), source.find("__syncthreads") != std::string::npos, runs, nullptr, nullptr, nullptr};
+    CUfunc_st function{current(), unsigned(atoi(&source[source.find("__launch_bounds__(") + 18])), source.find("sync") != std::string::npos, runs, nullptr, nullptr, nullptr};
     if (runs) {
         void* library = compile(source);
         require(library, "a kernel does not load");
@@ -305,7 +312,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
     require(gx && gy && gz && gx <= 2147483647 && gy <= 65535 && gz <= 65535, "the grid is empty or too large");
     require(bx && by && bz && bz <= 64 && bx * by * bz <= 1024 && bx * by * bz <= function->max_threads, "the block is empty or too large");
     if (!function->runs) return CUDA_SUCCESS;
-    Launch launch{{gx, gy, gz}, {bx, by, bz}, {}, {}, parameters, barrier, warp_instruction, require_range, is_broken("cvt"), nullptr, nullptr};
+    Launch launch{{gx, gy, gz}, {bx, by, bz}, {}, {}, parameters, barrier, warp_instruction, warp_exchange, active_mask, require_range, is_broken("cvt"), nullptr, nullptr};
     function->check(&launch);
     for (Dim& at = launch.block_index; at.z < gz; at.z++)
         for (at.y = 0; at.y < gy; at.y++)

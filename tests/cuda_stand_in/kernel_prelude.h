@@ -21,6 +21,7 @@ inline double __longlong_as_double(long long x) { return bits<double>(x); }
 inline long long __double_as_longlong(double x) { return bits<long long>(x); }
 inline int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
 inline int __clzll(unsigned long long x) { return x ? __builtin_clzll(x) : 64; }
+inline int __ffs(unsigned x) { return __builtin_ffs(x); }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 template <class T> inline T min(T a, T b) { return a < b ? a : b; }
@@ -44,6 +45,20 @@ ATOMIC(atomicAdd, T(unsigned(old) + unsigned(x))) ATOMIC(atomicSub, T(unsigned(o
 ATOMIC(atomicAnd, old & x) ATOMIC(atomicOr, old | x) ATOMIC(atomicXor, old ^ x)
 ATOMIC(atomicMin, min(old, x)) ATOMIC(atomicMax, max(old, x)) ATOMIC(atomicExch, x)
 template <class T> inline T atomicCAS(T* at, T expected, T x) { T old = *at; if (old == expected) *at = x; return old; }
+
+#define __activemask() launch->active_mask(__builtin_frame_address(0))
+inline void __syncwarp(unsigned mask) { launch->warp_exchange("__syncwarp", mask, 0); }
+template <class T> inline T __shfl_sync(unsigned mask, T x, unsigned source) {
+    unsigned long long word = 0;
+    __builtin_memcpy(&word, &x, sizeof x);
+    return bits<T>(launch->warp_exchange("__shfl_sync", mask, word)[source % 32]);
+}
+inline unsigned __ballot_sync(unsigned mask, bool holds) {
+    const unsigned long long* all = launch->warp_exchange("__ballot_sync", mask, holds);
+    unsigned ballot = 0;
+    for (unsigned lane = 0; lane < 32; lane++) ballot |= unsigned(all[lane] == 1) << lane;
+    return ballot;
+}
 
 extern "C" __attribute__((weak)) char __start_shared_memory[], __stop_shared_memory[];
 inline unsigned long __cvta_generic_to_shared(const void* at) { return (const char*)at - __start_shared_memory; }

@@ -7,6 +7,9 @@ struct Launch {
     void (*barrier)();
     // Runs a PTX instruction that all lanes of a warp take part in. The operands are its %0, %1, ..
     void (*warp_instruction)(const char* text, void* const* operands);
+    // Waits for the lanes of a mask to come to the same intrinsic, and gives the value of each.
+    const unsigned long long* (*warp_exchange)(const char* intrinsic, unsigned mask, unsigned long long value);
+    unsigned (*active_mask)(void* frame);
     void (*require_range)(const void* start, unsigned long bytes);
     bool truncates_f16;
     // The kernel fills these in.

@@ -11,6 +11,7 @@
 //   STAND_IN_BUSY      1 if queued copies end only when they are waited for
 //   STAND_IN_DRY       1 to run no kernel but anygpu's checks at first use, so that any work can be counted
 //   STAND_IN_BROKEN    `cvt` or `mma`: that instruction gives wrong values
+//   STAND_IN_FULL_MASK   __activemask() names every lane, which tests the check of masks
 //   STAND_IN_CUBLAS_LATE  how often cuBLAS lacks the memory to start
 //   STAND_IN_FAULT     FUNCTION:N:CODE fails its Nth call. -1 hangs and -2 crashes
 #pragma once

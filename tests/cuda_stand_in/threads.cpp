@@ -5,18 +5,24 @@
 #include "stand_in.h"
 
 #include <algorithm>
+#include <cstring>
 #include <setjmp.h>
 #include <ucontext.h>
+#include <vector>
 
 namespace {
 
-enum class Stop { Barrier, WarpInstruction, End };
-struct Fiber { jmp_buf place; bool exists; Stop stop; char stack[256 << 10]; };
+enum class Stop { Barrier, WarpInstruction, Exchange, ActiveMask, End };
+struct Fiber { jmp_buf place; bool exists; Stop stop; void* root; char stack[256 << 10]; };
 
 jmp_buf scheduler;
 Fiber* fiber;
 void (*kernel)();
 Lane lanes[32], *lane;
+
+// What a lane waits at. Its place is the return addresses, from the kernel inwards.
+struct Meeting { const char* intrinsic; unsigned mask; unsigned long long value, values[32]; std::vector<void*> place; };
+auto* const meetings = new Meeting[32];
 
 void stop_at(Stop stop) {
     fiber->stop = stop;
@@ -25,6 +31,7 @@ void stop_at(Stop stop) {
 
 // A fiber serves one thread of every block.
 void fiber_main() {
+    fiber->root = __builtin_frame_address(0);
     for (;; stop_at(Stop::End)) kernel();
 }
 
@@ -47,20 +54,51 @@ Stop resume(unsigned thread) {
     abort();
 }
 
+template <class Holds> unsigned lanes_where(unsigned count, Holds holds) {
+    unsigned mask = 0;
+    for (unsigned lane = 0; lane < count; lane++) mask |= unsigned(holds(lane)) << lane;
+    return mask;
+}
+
+// Ends an exchange whose lanes are all there, or else answers those that ask for the active mask earliest
+// in the program, so that lanes come together again as they do in a warp. Returns the lanes that go on.
+unsigned release(const Stop* stops, unsigned count) {
+    for (unsigned own = 0; own < count; own++) {
+        const Meeting& meeting = meetings[own];
+        if (stops[own] != Stop::Exchange || meeting.mask != lanes_where(count, [&](unsigned lane) {
+            return stops[lane] == Stop::Exchange && meetings[lane].mask == meeting.mask && !strcmp(meetings[lane].intrinsic, meeting.intrinsic);
+        })) continue;
+        for (unsigned to = 0; to < count; to++)
+            for (unsigned from = 0; from < 32 && meeting.mask >> to & 1; from++)
+                meetings[to].values[from] = meeting.mask >> from & 1 ? meetings[from].value : 0xcdcdcdcdcdcdcdcd;
+        return meeting.mask;
+    }
+    const Meeting* earliest = nullptr;
+    for (unsigned own = 0; own < count; own++)
+        if (stops[own] == Stop::ActiveMask && (!earliest || meetings[own].place < earliest->place)) earliest = &meetings[own];
+    const unsigned mask = lanes_where(count, [&](unsigned lane) { return stops[lane] == Stop::ActiveMask && meetings[lane].place == earliest->place; });
+    for (unsigned own = 0; own < count; own++)
+        if (mask >> own & 1) meetings[own].mask = mask;
+    return mask;
+}
+
 // Runs a warp up to the next barrier or its end, and returns how many of its lanes ended.
 unsigned run_warp(Launch& launch, unsigned first, unsigned end) {
-    for (;;) {
-        unsigned ended = 0, waiting = 0;
-        for (unsigned thread = first; thread < end; thread++) {
-            place(launch, thread);
-            const Stop stop = resume(thread);
-            ended += stop == Stop::End;
-            waiting += stop == Stop::WarpInstruction;
+    const unsigned count = end - first;
+    Stop stops[32];
+    const auto stopped_at = [&](Stop stop) { return lanes_where(count, [&](unsigned lane) { return stops[lane] == stop; }); };
+    for (unsigned going = ~0u; going;) {
+        for (unsigned lane = 0; lane < count; lane++)
+            if (going >> lane & 1) place(launch, first + lane), stops[lane] = resume(first + lane);
+        if ((going = stopped_at(Stop::WarpInstruction))) {
+            require(going == ~0u, "only part of a warp reached a .sync.aligned instruction");
+            emulate(launch, lanes);
+        } else {
+            going = release(stops, count);
         }
-        if (waiting == 0) return ended;
-        require(waiting == 32, "only part of a warp reached a .sync.aligned instruction");
-        emulate(launch, lanes);
     }
+    require(!stopped_at(Stop::Exchange), "a mask names a lane that never arrives");
+    return __builtin_popcount(stopped_at(Stop::End));
 }
 
 }  // namespace
@@ -70,6 +108,23 @@ void barrier() { stop_at(Stop::Barrier); }
 void warp_instruction(const char* text, void* const* operands) {
     *lane = {text, operands};
     stop_at(Stop::WarpInstruction);
+}
+
+const unsigned long long* warp_exchange(const char* intrinsic, unsigned mask, unsigned long long value) {
+    Meeting& own = meetings[lane - lanes];
+    require(mask >> (lane - lanes) & 1, "a mask leaves out its own lane");
+    own.intrinsic = intrinsic, own.mask = mask, own.value = value;
+    stop_at(Stop::Exchange);
+    return own.values;
+}
+
+// The kernel is not optimised, so it has frame pointers, and its code lies in the order of its source.
+unsigned active_mask(void* frame) {
+    Meeting& own = meetings[lane - lanes];
+    own.place = {__builtin_return_address(0)};
+    for (; frame != fiber->root; frame = static_cast<void**>(frame)[0]) own.place.insert(own.place.begin(), static_cast<void**>(frame)[1]);
+    stop_at(Stop::ActiveMask);
+    return getenv("STAND_IN_FULL_MASK") ? ~0u : own.mask;
 }
 
 void run_block(Launch& launch, void (*thread)(), bool has_barriers) {

@@ -7,7 +7,7 @@ use anygpu::{DType, Device, Selector, Tensor, bf16, internals::Configuration};
 use crate::process::{Finished, Folder, NO_DRIVERS, in_child};
 
 crate::tests! {
-    Nothing: misuse, bad_files, saves_to_standard_output, errors_say_error_once, other_dtypes, runs_a_kernel, variable_replaces_auto, bench, full_bench, a_result_past_the_limit;
+    Nothing: misuse, bad_files, saves_to_standard_output, errors_say_error_once, other_dtypes, runs_a_kernel, variable_replaces_auto, profiles_at_exit, bench, full_bench, a_result_past_the_limit;
     Linux: no_drivers_at_all, doctor, a_full_disk_leaves_the_old_file;
     Wgpu: placement_log_and_dump, tuning_is_kept_and_may_be_damaged, later_processes_use_the_winner, tables_list_every_route, files_cross_devices;
     MatrixUnits: tuning_tries_matrix_units;
@@ -97,9 +97,23 @@ fn runs_a_kernel() {
         (folder.load("y.npy").shape(), folder.load("y.npy").to_vec::<f32>().unwrap()),
         (&[2, 2][..], vec![12., 24., 36., 48.])
     );
+    run("--field a=0.5 --save y=y.npy").expect(0, &[]);
+    assert_eq!(folder.load("y.npy").to_vec::<f32>().unwrap(), [1.5, 3., 4.5, 6.]);
+    run("--field a=1,2").expect(1, &["`a` holds 1"]);
     run("--bind a=wide.npy").expect(1, &["astype(np.float32)"]);
     run("--save y=y.npy").expect(1, &["k.wgsl:3:", "`a` is not bound"]);
     run("--save z=z.npy").expect(1, &["--bind z=FILE"]);
+}
+
+fn profiles_at_exit() {
+    let folder = Folder::with_matrices();
+    let table = ["launches", "bytes", "\nmatmul"];
+    folder.multiply("", &[("ANYGPU_PROFILE", "1"), ("ANYGPU_TRACE", "trace.json")], &table);
+    let trace: serde_json::Value =
+        serde_json::from_slice(&fs::read(folder.path("trace.json")).unwrap()).unwrap();
+    let slice = trace["traceEvents"].as_array().unwrap().last().unwrap();
+    assert!(slice["ph"] == "X" && slice["name"].as_str().unwrap().starts_with("matmul"), "{slice}");
+    assert!(!folder.multiply("", &[], &[]).stderr.contains("launches"));
 }
 
 fn variable_replaces_auto() {

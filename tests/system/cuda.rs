@@ -8,11 +8,25 @@ crate::tests! {
     StandIn: matmul_with_and_without_cublas, nvrtc_must_suit_the_driver_and_the_card, cubins_are_cached, identical_cards_stay_apart,
         naming_another_api_leaves_cuda_unloaded, every_failing_call_is_reported, a_route_that_does_not_open_gives_way,
         uploads_and_releases_do_not_wait, uploads_wait_only_for_room, features_are_checked_before_use,
-        out_of_memory_empties_the_pool, a_launch_is_retried_with_more_memory, cublas_may_start_late, a_lost_device_stays_lost, the_doctor_survives_its_drivers;
+        out_of_memory_empties_the_pool, a_launch_is_retried_with_more_memory, cublas_may_start_late, a_lost_device_stays_lost, the_doctor_survives_its_drivers, a_wrong_mask_stops_the_stand_in;
 }
 
 const CUDA: &str = "--adapter cuda --strict";
 const OWN_KERNEL: (&str, &str) = ("ANYGPU_CUBLAS", "off");
+
+fn a_wrong_mask_stops_the_stand_in() {
+    let folder = Folder::new();
+    let source = "@group(0) @binding(0) var<storage, read_write> data: array<u32>;
+        @compute @workgroup_size(32) fn main(@builtin(local_invocation_index) i: u32) {
+            if i < 3u { data[i] = subgroupAdd(i); }
+        }";
+    std::fs::write(folder.path("k.wgsl"), source).unwrap();
+    folder.save("data.npy", vec![0u32; 3], &[3]);
+    let command = format!("run k.wgsl --workgroups 1 --bind data=data.npy {CUDA}");
+    folder.anygpu(&command, &[]).expect(0, &[]);
+    let stopped = folder.anygpu(&command, &[("STAND_IN_FULL_MASK", "1")]);
+    assert!(stopped.code != Some(0) && stopped.stderr.contains("a lane that never arrives"));
+}
 
 fn matmul_with_and_without_cublas() {
     let folder = Folder::with_matrices();

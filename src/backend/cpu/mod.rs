@@ -24,15 +24,22 @@ mod simd;
 mod sort;
 mod turn;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 pub(crate) use self::interpreter::Program;
-use super::{Argument, Backend, Engine, KernelName, Part, Route, Survey, slices};
+use super::{
+    Argument, Backend, Engine, KernelName, Part, Route, Survey, Workgroups,
+    profiler::{Profiler, host_time},
+    slices,
+};
 use crate::{
-    Api, DType, DeviceInfo, DeviceKind, Error, Limits, Result,
+    Api, DType, DeviceInfo, DeviceKind, Error, Limits, Result, TimedLaunch,
     layout::Layout,
     op::{Chain, Matmul, Op, Reduce, View},
     shader::{Shader, ShaderCache},
@@ -60,6 +67,7 @@ pub(crate) fn survey() -> Survey {
             info: info.clone(),
             counters: Arc::default(),
             programs: ShaderCache::default(),
+            profiler: Profiler::new(&info, false),
             memory_limit: AtomicU64::new(u64::MAX),
         };
         Ok(Engine::new(info, cpu.counters.clone(), cpu))
@@ -72,6 +80,7 @@ struct Cpu {
     counters: Arc<Counters>,
     programs: ShaderCache<u64, Program>,
     memory_limit: AtomicU64,
+    profiler: Profiler,
 }
 
 impl Cpu {
@@ -109,8 +118,9 @@ impl Cpu {
 
     fn matmul(&self, product: &Matmul, output: &mut Storage) -> Result<KernelName> {
         let multiply = |product: &Matmul, output: &mut Storage| {
+            let start = self.start();
             let kernel = matmul::run(product, output.host_bytes_mut());
-            self.count(Op::Matmul(product), output);
+            self.count(Op::Matmul(product), output, kernel, start);
             Ok(KernelName::Plain(kernel))
         };
         match matmul::slice_depth(product) {
@@ -121,7 +131,25 @@ impl Cpu {
         }
     }
 
-    fn count(&self, op: Op<'_>, output: &Storage) {
+    /// The time, if launches are being timed.
+    fn start(&self) -> Option<Duration> {
+        self.profiler.is_on().then(host_time)
+    }
+
+    fn finish(&self, kernel: &str, bytes: u64, start: Option<Duration>) {
+        self.counters.launches.add(1);
+        self.counters.bytes_moved.add(bytes);
+        if let Some(start) = start {
+            self.profiler.record(&TimedLaunch {
+                kernel: kernel.into(),
+                start,
+                time: host_time() - start,
+                bytes,
+            });
+        }
+    }
+
+    fn count(&self, op: Op<'_>, output: &Storage, kernel: &str, start: Option<Duration>) {
         let branches = if let Op::Fork(fork) = op { &fork.branches[..] } else { &[] };
         let beside: usize = branches.iter().map(|branch| branch.output.lock().dtype.size()).sum();
         let written = op.len() * (output.dtype.size() + beside);
@@ -133,8 +161,7 @@ impl Cpu {
                 .map(|(source, layout)| layout.distinct().min(source.len) * source.dtype.size())
                 .sum(),
         };
-        self.counters.launches.add(1);
-        self.counters.bytes_moved.add((read + written) as u64);
+        self.finish(kernel, (read + written) as u64, start);
     }
 }
 
@@ -177,6 +204,7 @@ impl Backend for Cpu {
     }
 
     fn run(&self, op: Op<'_>, output: &mut Storage) -> Result<KernelName> {
+        let start = self.start();
         let kernel = match op {
             Op::Matmul(product) => return self.matmul(product, output),
             Op::Reduce(op) => self.reduce(op, output).map(|()| "reduce")?,
@@ -212,7 +240,7 @@ impl Backend for Cpu {
                 "normalize"
             }
         };
-        self.count(op, output);
+        self.count(op, output, kernel, start);
         Ok(KernelName::Plain(kernel))
     }
 
@@ -230,14 +258,21 @@ impl Backend for Cpu {
         &self,
         shader: &Arc<Shader>,
         arguments: &mut [Argument<'_>],
-        workgroups: [u32; 3],
+        workgroups: Workgroups<'_>,
     ) -> Result<Option<Check>> {
         let program = self.programs.get_or_compile(&shader.id, || {
             self.counters.compiles.add(1);
             Program::compile(shader)
         })?;
-        program.run(arguments, workgroups)?;
-        self.counters.launches.add(1);
+        let (counts, start) = (workgroups.counts(self)?, self.start());
+        if !counts.contains(&0) {
+            program.run(arguments, counts)?;
+        }
+        self.finish(&shader.name, Argument::bytes(arguments), start);
         Ok(None)
+    }
+
+    fn profiler(&self) -> &Profiler {
+        &self.profiler
     }
 }

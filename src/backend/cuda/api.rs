@@ -63,6 +63,7 @@ functions! {
     fn cuMemFreeHost(Opaque) -> Status;
     fn cuEventCreate(&mut Opaque, c_uint) -> Status;
     fn cuEventRecord(Opaque, Opaque) -> Status;
+    fn cuEventElapsedTime(&mut f32, Opaque, Opaque) -> Status;
     fn cuEventQuery(Opaque) -> Status;
     fn cuEventSynchronize(Opaque) -> Status;
     fn cuEventDestroy_v2(Opaque) -> Status;

@@ -2,7 +2,9 @@
 
 use std::{
     ffi::CString,
+    ops::Range,
     sync::{Arc, OnceLock},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -10,25 +12,27 @@ use smallvec::SmallVec;
 
 use super::{
     Card,
-    api::{Attribute, DevicePointer, NOT_READY, Opaque, call},
+    api::{Attribute, Cuda, DevicePointer, NOT_READY, Opaque, call},
+    clock::Clock,
     context::{Buffer, Context, address},
     cublas::Cublas,
     locate::Loadable,
     nvrtc::Nvrtc,
-    pinned::Transfers,
+    pinned::{Stage, Transfers},
 };
 use crate::{
     DType,
     backend::{
         gpu::{
             driver::{
-                Binding, Capabilities, Download, Driver, DriverResult, Fault, Handle, VendorMatmul,
+                Binding, Capabilities, Download, Driver, DriverResult, Fault, Grid, Handle, Span,
+                VendorMatmul,
             },
-            staging,
+            staging::{self, Started},
         },
         tuning::MatrixUnits,
     },
-    shader::{Doubles, NumberTypes, Shader, c},
+    shader::{Doubles, NumberTypes, Shader, Subgroups, c},
 };
 
 /// The first architecture with `mma.m16n8k16`.
@@ -69,6 +73,7 @@ pub(super) struct CudaDriver {
     target: u32,
     has_watchdog: bool,
     transfers: Transfers,
+    clock: Clock,
     /// Loaded at the first product, since it is large.
     library: OnceLock<Option<&'static Cublas>>,
     blas: OnceLock<Blas>,
@@ -82,6 +87,7 @@ impl CudaDriver {
         Ok(Self {
             has_watchdog: card.attribute(Attribute::KernelExecTimeout)? != 0,
             transfers: Transfers::new(context.clone()),
+            clock: Clock::new(context.clone()),
             context,
             card,
             nvrtc,
@@ -139,6 +145,9 @@ impl Driver for CudaDriver {
             matrix_units: (self.target >= FIRST_WITH_MATRIX_UNITS).then_some(units),
             has_watchdog: self.has_watchdog,
             bounds_its_queue: true,
+            reads_grids: false,
+            has_clock: true,
+            subgroups: Subgroups::Anywhere,
         }
     }
 
@@ -185,8 +194,10 @@ impl Driver for CudaDriver {
         &self,
         kernel: &Handle,
         bindings: &[Binding<'_>],
-        [x, y, z]: [u32; 3],
+        grid: Grid<'_>,
+        is_timed: bool,
     ) -> DriverResult<()> {
+        let [x, y, z] = grid.given()?;
         let &Kernel { function, workgroup_size: [width, height, depth], .. } = kernel.get();
         let windows: SmallVec<[(DevicePointer, u32); 8]> = (bindings.iter())
             .map(|binding| match binding {
@@ -208,7 +219,7 @@ impl Driver for CudaDriver {
         }
         // SAFETY: the arguments are those that the C writer declared, and the kernel stays within
         // its bindings: by the planner's windows if it is built in, and by its guards otherwise.
-        self.context.current(|cuda| unsafe {
+        let launch = |cuda: &Cuda| unsafe {
             call!(
                 cuda,
                 cuLaunchKernel(
@@ -225,7 +236,20 @@ impl Driver for CudaDriver {
                     std::ptr::null()
                 )
             )
-        })
+        };
+        self.clock.around(is_timed, || self.context.current(launch))
+    }
+
+    fn launch_times(&self) -> DriverResult<Vec<Range<Duration>>> {
+        self.clock.take_times()
+    }
+
+    fn start_read(&self, spans: &[Span<'_>]) -> DriverResult<Handle> {
+        Started::new(&self.transfers, spans).map(Handle::new)
+    }
+
+    fn poll_read(&self, read: &mut Handle) -> DriverResult<Option<Vec<u8>>> {
+        read.get_mut::<Started<Stage>>().poll(&self.transfers)
     }
 
     /// On Windows the driver holds launches back until something asks about them.
@@ -247,11 +271,12 @@ impl Driver for CudaDriver {
             .then_some("cublas")
     }
 
-    fn vendor_matmul(&self, product: &VendorMatmul<'_>) -> DriverResult<()> {
+    fn vendor_matmul(&self, product: &VendorMatmul<'_>, is_timed: bool) -> DriverResult<()> {
         let blas = self.blas().ok_or_else(|| Fault::Failed("cuBLAS is not loaded".into()))?;
         // SAFETY: the context is current, the handle is locked, and the matrices are views of tensors.
-        self.context
-            .current(|_| unsafe { blas.library.multiply(*blas.handle.lock(), product, address) })
+        let multiply =
+            |_: &Cuda| unsafe { blas.library.multiply(*blas.handle.lock(), product, address) };
+        self.clock.around(is_timed, || self.context.current(multiply))
     }
 
     fn free_bytes(&self) -> DriverResult<Option<u64>> {

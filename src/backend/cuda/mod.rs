@@ -1,6 +1,7 @@
 //! NVIDIA GPUs through the driver API, NVRTC and cuBLAS, all found and loaded at run time.
 
 mod api;
+mod clock;
 mod context;
 mod cublas;
 mod driver;

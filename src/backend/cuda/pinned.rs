@@ -147,6 +147,10 @@ impl Stages for Transfers {
         Ok(Stage { pinned, bytes, is_last })
     }
 
+    fn is_done(&self, stage: &Stage) -> DriverResult<bool> {
+        stage.pinned.is_done()
+    }
+
     fn finish(
         &self,
         Stage { pinned, bytes, is_last }: Stage,

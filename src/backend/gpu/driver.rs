@@ -1,12 +1,12 @@
 //! What an API must provide. A driver knows buffers and kernels, and nothing of tensors.
 
-use std::{any::Any, ops::Range};
+use std::{any::Any, ops::Range, time::Duration};
 
 use super::guarded::Guarded;
 use crate::{
     DType,
     backend::{Exchange, tuning::MatrixUnits},
-    shader::{NumberTypes, Shader},
+    shader::{NumberTypes, Shader, Subgroups},
 };
 
 /// A driver's buffer or compiled kernel. Dropping it releases it, once queued work is done with it.
@@ -23,6 +23,10 @@ impl Handle {
 
     pub fn get<T: Any>(&self) -> &T {
         self.0.downcast_ref().expect("a driver only sees its own handles")
+    }
+
+    pub fn get_mut<T: Any>(&mut self) -> &mut T {
+        self.0.downcast_mut().expect("a driver only sees its own handles")
     }
 }
 
@@ -55,6 +59,42 @@ pub(crate) enum Binding<'a> {
     Inline(&'a [u8]),
 }
 
+/// A launch's workgroups.
+#[derive(Clone, Copy)]
+pub(crate) enum Grid<'a> {
+    Given([u32; 3]),
+    /// In a buffer, for a driver that [`Capabilities::reads_grids`].
+    Stored(&'a Handle),
+}
+
+impl Grid<'_> {
+    #[cfg(any(feature = "cuda", feature = "opencl"))]
+    pub fn given(self) -> DriverResult<[u32; 3]> {
+        match self {
+            Self::Given(counts) => Ok(counts),
+            Self::Stored(_) => {
+                Err(Fault::Failed("it takes no workgroup counts from a buffer".into()))
+            }
+        }
+    }
+}
+
+pub(crate) const MAX_TIMED: usize = 1024;
+
+/// Bytes of a buffer.
+#[derive(Clone)]
+pub(crate) struct Span<'a> {
+    pub buffer: &'a Handle,
+    pub bytes: Range<u64>,
+}
+
+impl<'a> Span<'a> {
+    /// The whole words that hold some bytes.
+    pub fn around(buffer: &'a Handle, offset: u64, len: usize) -> Self {
+        Self { buffer, bytes: offset / 4 * 4..(offset + len as u64).next_multiple_of(4) }
+    }
+}
+
 /// Bytes of a buffer, and where they are to go.
 pub(crate) struct Download<'a> {
     pub buffer: &'a Handle,
@@ -73,6 +113,10 @@ pub(crate) struct Capabilities {
     pub has_watchdog: bool,
     /// Whether a launch blocks by itself while the queue is full.
     pub bounds_its_queue: bool,
+    pub reads_grids: bool,
+    /// Whether it can time launches.
+    pub has_clock: bool,
+    pub subgroups: Subgroups,
 }
 
 /// A batch of products for a vendor's library: `output = lhs x rhs`, with a row-major output.
@@ -119,12 +163,24 @@ pub(crate) trait Driver: Send + Sync {
         Ok(None)
     }
 
+    /// If it `is_timed`, its time joins those of [`Self::launch_times`].
     fn launch(
         &self,
         kernel: &Handle,
         bindings: &[Binding<'_>],
-        workgroups: [u32; 3],
+        grid: Grid<'_>,
+        is_timed: bool,
     ) -> DriverResult<()>;
+
+    /// Waits for the timed launches since the last call, of which there are at most
+    /// [`MAX_TIMED`], and gives their times on the device's clock.
+    fn launch_times(&self) -> DriverResult<Vec<Range<Duration>>>;
+
+    /// Queues a read of whole words, after the work so far, and starts it all. It does not wait.
+    fn start_read(&self, spans: &[Span<'_>]) -> DriverResult<Handle>;
+
+    /// The bytes of such a read's spans, one after another, once they have all arrived.
+    fn poll_read(&self, read: &mut Handle) -> DriverResult<Option<Vec<u8>>>;
 
     /// Starts the queued work, without waiting for it.
     fn flush(&self) -> DriverResult<()>;
@@ -136,7 +192,7 @@ pub(crate) trait Driver: Send + Sync {
         None
     }
 
-    fn vendor_matmul(&self, _product: &VendorMatmul<'_>) -> DriverResult<()> {
+    fn vendor_matmul(&self, _product: &VendorMatmul<'_>, _is_timed: bool) -> DriverResult<()> {
         Err(Fault::Failed("this route has no matmul library".into()))
     }
 

@@ -69,12 +69,16 @@ pub(crate) fn register() {
     static REGISTERED: AtomicUsize = AtomicUsize::new(0);
     // On Windows the other threads are gone before any library is torn down.
     if cfg!(unix) && REGISTERED.fetch_add(1, SeqCst) < 256 {
-        unsafe extern "C" {
-            // SAFETY: this is the C standard's signature, and any handler may be registered.
-            safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
-        }
-        atexit(quiesce);
+        at_exit(quiesce);
     }
+}
+
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    unsafe extern "C" {
+        // SAFETY: this is the C standard's signature, and any handler may be registered.
+        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+    }
+    atexit(handler);
 }
 
 /// A handler can be too late: a driver's own thread may be in its first compilation, registering

@@ -47,3 +47,9 @@ impl<T> Drop for Guarded<T> {
         let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(value)));
     }
 }
+
+impl<T> std::ops::DerefMut for Guarded<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.value.as_mut().expect("only `drop` takes the value")
+    }
+}

@@ -1,5 +1,6 @@
 //! What the GPU drivers share: pooling, planning, caching, and the launch of every kernel.
 
+mod arrival;
 mod attention;
 pub(crate) mod driver;
 pub(crate) mod exit;
@@ -14,6 +15,7 @@ mod stream;
 mod teams;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod user;
 mod walk;
 
@@ -25,13 +27,16 @@ use std::{
 use smallvec::SmallVec;
 
 use self::{
-    driver::{Binding, Download, Driver, DriverResult, Handle},
+    driver::{Binding, Download, Driver, DriverResult, Grid, Handle},
     memory::{Allocator, handle},
     planner::Planner,
     probes::MatrixUse,
     stream::{Stream, Work},
 };
-use super::{Argument, Backend, Engine, Exchange, KernelName, Part, Route, tuning::Tuning};
+use super::{
+    Argument, Arrival, Backend, Engine, Exchange, KernelName, Part, Route, Workgroups,
+    profiler::Profiler, tuning::Tuning,
+};
 use crate::{
     DType, DeviceInfo, Error, Result,
     op::{Op, Repeats},
@@ -47,8 +52,7 @@ struct Gpu {
     allocator: Arc<Allocator>,
     planner: Planner,
     builtins: ShaderCache<Builtin, Kernel>,
-    /// By the shader's id.
-    user_kernels: ShaderCache<u64, Kernel>,
+    user_kernels: ShaderCache<user::Variant, Kernel>,
     tuning: Tuning,
     /// What the checks at first use have found.
     halves: OnceLock<Halves>,
@@ -59,6 +63,7 @@ struct Gpu {
 }
 
 struct Kernel {
+    name: String,
     handle: Handle,
     slots: Vec<SlotKind>,
 }
@@ -131,7 +136,7 @@ impl Gpu {
         let handle = handle.ok_or_else(|| {
             Error::kernel(format!("the compiler of {device} crashed on `{name}`; simplify the kernel or choose another device, and please report it"))
         })?;
-        let invocations: u32 = shader.workgroup_size().iter().product();
+        let invocations = shader.invocations();
         let most = self.stream.call(0, |driver| driver.max_invocations(&handle))?;
         if let Some(most) = most.filter(|&most| most < invocations) {
             if shader.origin == Origin::Builtin {
@@ -141,7 +146,11 @@ impl Gpu {
                 "`{name}` has workgroups of {invocations} invocations, but {device} has room for {most} of this kernel's; make them smaller"
             )));
         }
-        Ok(Kernel { handle, slots: shader.slots.iter().map(|slot| slot.kind).collect() })
+        Ok(Kernel {
+            name: name.clone(),
+            handle,
+            slots: shader.slots.iter().map(|slot| slot.kind).collect(),
+        })
     }
 
     fn launch_builtin(&self, builtin: Builtin, launch: Launch<'_>) -> Result<()> {
@@ -152,14 +161,14 @@ impl Gpu {
         })?;
         let Launch { params, buffers: mut bindings, workgroups, work } = launch;
         bindings.insert(0, Binding::Inline(params));
-        self.launch(&kernel, &bindings, workgroups.map(|count| count as u32), work)
+        self.launch(&kernel, &bindings, Grid::Given(workgroups.map(|count| count as u32)), work)
     }
 
     fn launch(
         &self,
         kernel: &Kernel,
         bindings: &[Binding<'_>],
-        workgroups: [u32; 3],
+        grid: Grid<'_>,
         work: Work,
     ) -> Result<()> {
         // Uniforms too large to travel with the launch go through buffers.
@@ -176,7 +185,9 @@ impl Gpu {
             bindings[*slot] = Binding::Buffer(handle(buffer), 0..*bytes);
         }
         self.allocator.retrying(|| {
-            self.stream.launch(work, |driver| driver.launch(&kernel.handle, &bindings, workgroups))
+            self.stream.launch(&kernel.name, work, |driver, is_timed| {
+                driver.launch(&kernel.handle, &bindings, grid, is_timed)
+            })
         })
     }
 
@@ -274,9 +285,19 @@ impl Backend for Gpu {
         &self,
         shader: &Arc<Shader>,
         arguments: &mut [Argument<'_>],
-        workgroups: [u32; 3],
+        workgroups: Workgroups<'_>,
     ) -> Result<Option<Check>> {
         self.run_user_kernel(shader, arguments, workgroups)
+    }
+
+    fn start_download(&self, parts: &[Part<'_>]) -> Result<Box<dyn Arrival>> {
+        let read = self.allocator.retrying(|| arrival::Read::start(&self.stream, parts))?;
+        self.stream.counters.downloads.add(1);
+        Ok(Box::new(read))
+    }
+
+    fn profiler(&self) -> &Profiler {
+        &self.stream.timing.profiler
     }
 
     fn limit_memory(&self, bytes: u64) -> Result<()> {

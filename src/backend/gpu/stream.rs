@@ -13,6 +13,7 @@ use super::{
     exit,
     guarded::{self, Guarded},
     staging::STAGE_BYTES,
+    timing::Timing,
 };
 use crate::{Api, DType, DeviceInfo, DeviceKind, Error, Result, storage::Counters};
 
@@ -48,8 +49,9 @@ pub(super) struct Stream {
     pub budget: u64,
     pub counters: Arc<Counters>,
     lost: Arc<OnceLock<String>>,
-    /// Since the last wait.
-    launches: AtomicU64,
+    pub timing: Arc<Timing>,
+    /// How many of the counted launches are known to have ended.
+    ended: AtomicU64,
     /// Since the last submission.
     batch_launches: AtomicU64,
     batch_cost: AtomicU64,
@@ -57,18 +59,20 @@ pub(super) struct Stream {
 
 impl Stream {
     pub fn new(driver: Box<dyn Driver>, info: DeviceInfo) -> Arc<Self> {
-        Self::over(Arc::new(Guarded::new(driver, takes_turns(&info))), info, Arc::default())
+        let timing = Arc::new(Timing::new(&info, driver.capabilities().has_clock));
+        Self::over(Arc::new(Guarded::new(driver, takes_turns(&info))), info, Arc::default(), timing)
     }
 
     /// Another way into the same queue, with counts of its own.
     pub fn sibling(&self) -> Arc<Self> {
-        Self::over(self.driver.clone(), self.info.clone(), self.lost.clone())
+        Self::over(self.driver.clone(), self.info.clone(), self.lost.clone(), self.timing.clone())
     }
 
     fn over(
         driver: Arc<Guarded<Box<dyn Driver>>>,
         info: DeviceInfo,
         lost: Arc<OnceLock<String>>,
+        timing: Arc<Timing>,
     ) -> Arc<Self> {
         let capabilities = driver.capabilities();
         let budget = match info.kind {
@@ -84,7 +88,8 @@ impl Stream {
             budget,
             counters: Arc::default(),
             lost,
-            launches: AtomicU64::new(0),
+            timing,
+            ended: AtomicU64::new(0),
             batch_launches: AtomicU64::new(0),
             batch_cost: AtomicU64::new(0),
         });
@@ -124,21 +129,25 @@ impl Stream {
         })
     }
 
-    /// Queues one launch.
+    /// Queues one launch, which is told whether it is to be timed.
     pub fn launch(
         &self,
+        kernel: &str,
         work: Work,
-        launch: impl FnOnce(&dyn Driver) -> DriverResult<()>,
+        launch: impl FnOnce(&dyn Driver, bool) -> DriverResult<()>,
     ) -> Result<()> {
         if self.batch_cost.load(Relaxed).saturating_add(work.cost) > self.budget {
             self.flush()?;
         }
-        self.call(0, launch)?;
+        match self.timing.profiler.is_on() {
+            true => self.timing.launch(self, kernel, work.bytes, launch)?,
+            false => self.call(0, |driver| launch(driver, false))?,
+        }
         self.counters.launches.add(1);
         self.counters.bytes_moved.add(work.bytes);
         self.batch_cost.fetch_add(work.cost, Relaxed);
         let is_full = self.batch_launches.fetch_add(1, Relaxed) + 1 >= BATCH_LAUNCHES;
-        let is_far_ahead = self.launches.fetch_add(1, Relaxed) + 1 >= MAX_QUEUED_LAUNCHES;
+        let is_far_ahead = self.backlog() >= MAX_QUEUED_LAUNCHES;
         match (is_far_ahead && !self.capabilities.bounds_its_queue, is_full) {
             (true, _) => self.sync(),
             (_, true) => self.flush(),
@@ -153,7 +162,17 @@ impl Stream {
 
     pub fn sync(&self) -> Result<()> {
         let _running = self.begin_wait();
-        self.call(0, |driver| driver.sync())
+        self.call(0, |driver| driver.sync())?;
+        self.timing.collect(self)
+    }
+
+    /// So many of the first launches have ended.
+    pub fn note_ended(&self, launches: u64) {
+        self.ended.fetch_max(launches, Relaxed);
+    }
+
+    fn backlog(&self) -> u64 {
+        self.counters.launches.get().saturating_sub(self.ended.load(Relaxed))
     }
 
     fn end_batch(&self) {
@@ -165,7 +184,7 @@ impl Stream {
     fn begin_wait(&self) -> exit::Running {
         let running = exit::enter();
         self.end_batch();
-        self.launches.store(0, Relaxed);
+        self.note_ended(self.counters.launches.get());
         self.counters.waits.add(1);
         running
     }
@@ -190,14 +209,22 @@ impl Stream {
     pub fn read(&self, downloads: &mut [Download<'_>]) -> Result<()> {
         let _running = self.begin_wait();
         let bytes = downloads.iter().map(|download| download.out.len() as u64).sum();
-        self.call(bytes, |driver| driver.read(downloads))
+        self.call(bytes, |driver| driver.read(downloads))?;
+        self.timing.collect(self)
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // Nobody is left to hear of a failure.
+        let _ = self.timing.collect(self);
     }
 }
 
 impl exit::Queue for Stream {
     fn drain(&self) {
         // A driver that has had no launch since the last wait is left alone.
-        if self.launches.load(Relaxed) > 0 {
+        if self.backlog() > 0 || self.timing.profiler.is_on() {
             // Nobody is left to hear of a failure.
             let _ = self.sync();
         }

@@ -1,7 +1,12 @@
 //! Faults that no driver here can be made to show.
 
-use super::{driver::Capabilities, *};
-use crate::{Api, Device, Kernel, shader::NumberTypes};
+use std::{ops::Range, time::Duration};
+
+use super::{driver::*, *};
+use crate::{
+    Api, Device, Kernel,
+    shader::{NumberTypes, Subgroups},
+};
 
 struct CrashingCompiler;
 
@@ -14,6 +19,9 @@ impl Driver for CrashingCompiler {
             matrix_units: None,
             has_watchdog: false,
             bounds_its_queue: true,
+            reads_grids: false,
+            has_clock: false,
+            subgroups: Subgroups::Nowhere,
         }
     }
     fn compile(&self, _: &Shader) -> DriverResult<Handle> {
@@ -31,7 +39,16 @@ impl Driver for CrashingCompiler {
     fn read(&self, _: &mut [Download<'_>]) -> DriverResult<()> {
         unreachable!()
     }
-    fn launch(&self, _: &Handle, _: &[Binding<'_>], _: [u32; 3]) -> DriverResult<()> {
+    fn launch(&self, _: &Handle, _: &[Binding<'_>], _: Grid<'_>, _: bool) -> DriverResult<()> {
+        unreachable!()
+    }
+    fn launch_times(&self) -> DriverResult<Vec<Range<Duration>>> {
+        unreachable!()
+    }
+    fn start_read(&self, _: &[Span<'_>]) -> DriverResult<Handle> {
+        unreachable!()
+    }
+    fn poll_read(&self, _: &mut Handle) -> DriverResult<Option<Vec<u8>>> {
         unreachable!()
     }
     fn flush(&self) -> DriverResult<()> {
@@ -44,7 +61,11 @@ fn a_device_outlives_its_compilers_panic() {
     let info = DeviceInfo { api: Api::Cuda, ..Device::cpu().info().clone() };
     let gpu = Gpu::new(Stream::new(Box::new(CrashingCompiler), info));
     let kernel = Kernel::new("@compute @workgroup_size(1) fn idle() {}").unwrap();
-    let outcome = gpu.dispatch(&kernel.shader(&Default::default()).unwrap(), &mut [], [1; 3]);
+    let outcome = gpu.dispatch(
+        &kernel.shader(&Default::default()).unwrap(),
+        &mut [],
+        Workgroups::Given([1; 3]),
+    );
     assert!(
         matches!(outcome, Err(Error::Kernel { message }) if message.contains("crashed on `idle`"))
     );

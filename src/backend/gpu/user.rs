@@ -2,19 +2,33 @@
 
 use std::sync::Arc;
 
-use super::{Bindings, Gpu, Kernel, Work, driver::Binding, memory::handle};
+use super::{
+    Bindings, Gpu, Kernel, Work,
+    driver::{Binding, Grid},
+    memory::handle,
+};
 use crate::{
     Api, DType, DeviceKind, Error, Result,
-    backend::{Argument, Backend, Part},
+    backend::{Argument, Backend, Part, Workgroups},
+    layout::Layout,
     shader::{
-        Needs, Shader,
+        Needs, Shader, SlotKind,
         builtin::Halves,
         glsl,
         patch::{self, Patches},
+        piece::{self, Piece},
         software, with_deep_stack,
     },
     storage::{Check, HostBuffer},
 };
+
+/// One compiled form of a user's kernel.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Variant {
+    /// Its id.
+    shader: u64,
+    is_in_pieces: bool,
+}
 
 fn binding(part: Part<'_>) -> Binding<'_> {
     let bytes = part.bytes();
@@ -22,7 +36,7 @@ fn binding(part: Part<'_>) -> Binding<'_> {
 }
 
 fn is_raised(signal: &HostBuffer) -> bool {
-    signal.bytes() != [0; 4]
+    signal.bytes().iter().any(|&byte| byte != 0)
 }
 
 impl Gpu {
@@ -30,29 +44,62 @@ impl Gpu {
         &self,
         shader: &Arc<Shader>,
         arguments: &[Argument<'_>],
-        workgroups: [u32; 3],
+        workgroups: Workgroups<'_>,
     ) -> Result<Option<Check>> {
-        let kernel = self
-            .user_kernels
-            .get_or_compile(&shader.id, || with_deep_stack(|| self.compile_user_kernel(shader)))?;
-        let status = (kernel.slots.len() > arguments.len())
-            .then(|| self.allocate(DType::U32, 1))
-            .transpose()?;
-        let own = arguments.iter().map(|argument| match argument {
-            Argument::Read(storage, range) => binding(Part { storage, range: range.clone() }),
-            Argument::Write(storage) => binding(Part::whole(storage)),
-            Argument::Uniform(bytes) => Binding::Inline(bytes),
-        });
-        let bindings: Bindings<'_> =
-            own.chain(status.iter().map(Part::whole).map(binding)).collect();
-        // Nothing says how long an invocation runs, so this is a guess on the safe side.
-        let invocations = workgroups
-            .iter()
-            .chain(&shader.workgroup_size())
-            .fold(1u64, |all, &count| all.saturating_mul(count.into()));
-        let cost = invocations.saturating_mul(1024).min(self.stream.budget);
-        self.launch(&kernel, &bindings, workgroups, Work { cost, ..Work::default() })?;
-        drop(bindings);
+        let (all, stored) = match workgroups {
+            Workgroups::Stored(counts) if self.stream.capabilities.reads_grids => {
+                ([1; 3], Some(handle(counts.lease())))
+            }
+            _ => (workgroups.counts(self)?, None),
+        };
+        let most = self.stream.info.limits.max_workgroups;
+        let pieces =
+            Layout::contiguous(&[2, 1, 0].map(|axis| all[axis].div_ceil(most[axis]) as usize));
+        let variant = Variant { shader: shader.id, is_in_pieces: pieces.len() > 1 };
+        let kernel = self.user_kernels.get_or_compile(&variant, || {
+            with_deep_stack(|| self.compile_user_kernel(shader, variant))
+        })?;
+        let has_signal = kernel.slots.last() == Some(&SlotKind::Signal) && pieces.len() > 0;
+        let status = has_signal.then(|| self.allocate(DType::U32, pieces.len())).transpose()?;
+
+        for number in 0..pieces.len() {
+            let first = [0, 1, 2].map(|axis| {
+                (number / pieces.strides[2 - axis] % pieces.shape[2 - axis]) as u32 * most[axis]
+            });
+            let counts = [0, 1, 2].map(|axis| most[axis].min(all[axis] - first[axis]));
+            let padded = |[x, y, z]: [u32; 3]| [x, y, z, 0];
+            let first_invocation =
+                padded([0, 1, 2].map(|axis| first[axis] * shader.workgroup_size()[axis]));
+            let piece =
+                Piece { first_workgroup: padded(first), first_invocation, workgroups: padded(all) };
+            let own = arguments.iter().map(|argument| match argument {
+                Argument::Read(storage, range) => binding(Part { storage, range: range.clone() }),
+                Argument::Write(storage) => binding(Part::whole(storage)),
+                Argument::Uniform(bytes) => Binding::Inline(bytes),
+            });
+            // A kernel that reads no id has no use for the piece.
+            let has_piece = kernel.slots.len() > arguments.len() + usize::from(has_signal);
+            let bindings: Bindings<'_> = (own
+                .chain(has_piece.then_some(Binding::Inline(bytemuck::bytes_of(&piece)))))
+            .chain(
+                status.iter().map(|storage| binding(Part { storage, range: number..number + 1 })),
+            )
+            .collect();
+            // Nothing says how long an invocation runs, so this is a guess on the safe side.
+            let invocations = counts.iter().fold(u64::from(shader.invocations()), |all, &count| {
+                all.saturating_mul(count.into())
+            });
+            let cost = if stored.is_some() { u64::MAX } else { invocations.saturating_mul(1024) }
+                .min(self.stream.budget);
+            let work =
+                Work { cost, bytes: if number == 0 { Argument::bytes(arguments) } else { 0 } };
+            self.launch(
+                &kernel,
+                &bindings,
+                stored.map_or(Grid::Given(counts), Grid::Stored),
+                work,
+            )?;
+        }
         Ok(status.map(|status| {
             let message = format!(
                 "{}: the driver of {} ended a loop early, as it does after 65,535 steps in one invocation; do less in each launch, or use another device, such as `cpu`",
@@ -62,9 +109,10 @@ impl Gpu {
         }))
     }
 
-    fn compile_user_kernel(&self, shader: &Shader) -> Result<Kernel> {
+    fn compile_user_kernel(&self, shader: &Shader, variant: Variant) -> Result<Kernel> {
         let (needs, info) = (Needs::of(shader), &self.stream.info);
         needs.check(shader, self.stream.capabilities.numbers, info)?;
+        needs.check_subgroups(shader, self.stream.capabilities.subgroups, info)?;
         if info.api == Api::Gl {
             glsl::check(shader)?;
         }
@@ -80,9 +128,20 @@ impl Gpu {
             canary: needs.loops && self.cuts_loops()?,
             glsl: info.api == Api::Gl,
             doubles: needs.has_f64() && self.is_software_wgpu(),
+            subgroup_size: (info.subgroup_sizes.map(|sizes| sizes.min))
+                .filter(|_| needs.has_subgroups() && self.is_software_wgpu()),
         };
         let patched = Api::WGPU.contains(&info.api).then(|| patch::apply(shader, patches));
-        self.compile(patched.transpose()?.flatten().as_ref().unwrap_or(shader))
+        let patched = patched.transpose()?.flatten();
+        let whole = patched.as_ref().unwrap_or(shader);
+        self.compile(
+            variant
+                .is_in_pieces
+                .then(|| piece::shader_for_pieces(whole))
+                .transpose()?
+                .as_ref()
+                .unwrap_or(whole),
+        )
     }
 
     fn is_software_wgpu(&self) -> bool {
@@ -99,7 +158,12 @@ impl Gpu {
         }
         let probe = self.probe(Halves::Integer);
         let (kernel, status) = (probe.compile(&patch::probe()?)?, probe.allocate(DType::U32, 1)?);
-        probe.launch(&kernel, &[binding(Part::whole(&status))], [1; 3], Work::default())?;
+        probe.launch(
+            &kernel,
+            &[binding(Part::whole(&status))],
+            Grid::Given([1; 3]),
+            Work::default(),
+        )?;
         let words = probe.download(&[Part::whole(&status)])?.remove(0);
         Ok(*self.cuts_loops.get_or_init(|| is_raised(&words)))
     }

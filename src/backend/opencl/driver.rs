@@ -1,6 +1,6 @@
 //! The driver over an OpenCL device: one context, and one in-order queue.
 
-use std::{collections::VecDeque, ptr};
+use std::{collections::VecDeque, ops::Range, ptr, time::Duration};
 
 use opencl3::{
     command_queue::{self, CommandQueue},
@@ -13,16 +13,23 @@ use opencl3::{
     program::Program,
     types::CL_NON_BLOCKING,
 };
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
+use super::{read::Read, shuffles::Shuffles};
 use crate::{
     DeviceKind,
-    backend::gpu::driver::{Binding, Capabilities, Download, Driver, DriverResult, Fault, Handle},
-    shader::{Doubles, NumberTypes, Origin, Shader, c, ir},
+    backend::gpu::driver::{
+        Binding, Capabilities, Download, Driver, DriverResult, Fault, Grid, Handle, Span,
+    },
+    shader::{Doubles, Needs, NumberTypes, Origin, Scope, Shader, Subgroups, c, ir},
 };
 
 pub(super) struct OpenClDriver {
-    queue: CommandQueue,
+    /// One that times its commands takes its place at the first timed launch.
+    queue: RwLock<CommandQueue>,
+    /// The timed launches, once there has been one.
+    timed: Mutex<Option<Vec<Event>>>,
+    shuffles: Option<Shuffles>,
     context: Context,
     device: Device,
     kind: DeviceKind,
@@ -51,7 +58,7 @@ impl Drop for OpenClDriver {
     fn drop(&mut self) {
         // The queue may still read them, and if it cannot be waited for they must stay.
         let uploads = std::mem::take(&mut self.uploads.get_mut().queued);
-        if !uploads.is_empty() && self.queue.finish().is_err() {
+        if !uploads.is_empty() && self.queue.read().finish().is_err() {
             std::mem::forget(uploads);
         }
     }
@@ -86,7 +93,16 @@ impl OpenClDriver {
     pub fn open(device: Device, kind: DeviceKind, is_pocl: bool) -> DriverResult<Self> {
         let context = Context::from_device(&device)?;
         let queue = CommandQueue::create_default(&context, 0)?;
-        Ok(Self { queue, context, device, kind, is_pocl, uploads: Mutex::default() })
+        Ok(Self {
+            queue: queue.into(),
+            timed: Mutex::default(),
+            shuffles: Shuffles::of(&device, kind),
+            context,
+            device,
+            kind,
+            is_pocl,
+            uploads: Mutex::default(),
+        })
     }
 
     /// # Safety
@@ -101,7 +117,7 @@ impl OpenClDriver {
         // SAFETY: the handles are live, and the caller vouches for the bytes.
         let event = unsafe {
             command_queue::enqueue_write_buffer(
-                self.queue.get(),
+                self.queue.read().get(),
                 buffer.get(),
                 CL_NON_BLOCKING,
                 offset,
@@ -130,6 +146,13 @@ impl Driver for OpenClDriver {
                 .ok()
                 .is_none_or(|is_set| is_set != 0),
             bounds_its_queue: false,
+            reads_grids: false,
+            has_clock: true,
+            subgroups: Subgroups::InUniformFlow(if self.shuffles.is_some() {
+                Scope::Subgroup
+            } else {
+                Scope::Workgroup
+            }),
         }
     }
 
@@ -182,7 +205,13 @@ impl Driver for OpenClDriver {
             let buffer = buffer.get::<Buffer<u8>>();
             // SAFETY: the wait below keeps `out` alive until the queue has got to it.
             unsafe {
-                self.queue.enqueue_read_buffer(buffer, CL_NON_BLOCKING, *offset as usize, out, &[])
+                self.queue.read().enqueue_read_buffer(
+                    buffer,
+                    CL_NON_BLOCKING,
+                    *offset as usize,
+                    out,
+                    &[],
+                )
             }
         };
         let events: Result<Vec<_>, _> = downloads.iter_mut().map(read).collect();
@@ -194,17 +223,29 @@ impl Driver for OpenClDriver {
     fn compile(&self, shader: &Shader) -> DriverResult<Handle> {
         let is_exact = self.device.single_fp_config()? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0;
         // Without `-w`, some drivers print their warnings to the host's standard error.
-        let mut options = String::from("-w -cl-std=CL1.2");
+        let shuffles = self.shuffles.filter(|_| Needs::of(shader).has_subgroups());
+        let mut options =
+            format!("-w -cl-std=CL{}", shuffles.map_or("1.2", |shuffles| shuffles.language));
         if is_exact {
             options += " -cl-fp32-correctly-rounded-divide-sqrt";
         }
         // Optimised, PoCL drops the stores that follow a barrier which some workgroups skip.
-        if self.is_pocl && shader.origin != Origin::Builtin && ir::has_barriers(&shader.module) {
+        if self.is_pocl
+            && shader.origin != Origin::Builtin
+            && (ir::has_barriers(&shader.module) || ir::has_subgroup_calls(&shader.module))
+        {
             options += " -cl-opt-disable";
         }
         let program = Program::create_and_build_from_source(
             &self.context,
-            &c::write(shader, c::Dialect::OpenCl),
+            &c::write(
+                shader,
+                if shuffles.is_some() {
+                    c::Dialect::OpenClWithShuffles
+                } else {
+                    c::Dialect::OpenCl
+                },
+            ),
             &options,
         )
         .map_err(|log| {
@@ -231,8 +272,19 @@ impl Driver for OpenClDriver {
         &self,
         kernel: &Handle,
         bindings: &[Binding<'_>],
-        workgroups: [u32; 3],
+        grid: Grid<'_>,
+        is_timed: bool,
     ) -> DriverResult<()> {
+        let (workgroups, mut timed) = (grid.given()?, is_timed.then(|| self.timed.lock()));
+        if let Some(none @ None) = timed.as_deref_mut() {
+            let mut queue = self.queue.write();
+            queue.finish().map_err(lost)?;
+            *queue = CommandQueue::create_default(
+                &self.context,
+                command_queue::CL_QUEUE_PROFILING_ENABLE,
+            )?;
+            *none = Some(Vec::new());
+        }
         let Compiled { kernel, workgroup_size } = kernel.get();
         let (kernel, mut index) = (kernel.lock(), 0..);
         let mut pass = |bytes: &[u8]| {
@@ -263,7 +315,7 @@ impl Driver for OpenClDriver {
         // SAFETY: every argument is set, both arrays have three sizes, and the kernel stays within
         // its bindings: by the planner's windows if it is built in, and by its guards otherwise.
         let queued = unsafe {
-            self.queue.enqueue_nd_range_kernel(
+            self.queue.read().enqueue_nd_range_kernel(
                 kernel.get(),
                 3,
                 ptr::null(),
@@ -272,19 +324,42 @@ impl Driver for OpenClDriver {
                 &[],
             )
         };
-        queued.map(drop).map_err(|error| match error.0 {
-            error_codes::CL_INVALID_WORK_GROUP_SIZE => Fault::Failed(format!(
-                "this kernel cannot have workgroups of {workgroup_size:?}; make them smaller"
-            )),
-            _ => error.into(),
-        })
+        let events = timed.as_deref_mut().and_then(Option::as_mut);
+        queued
+            .map(|event| {
+                events.into_iter().zip([event]).for_each(|(events, event)| events.push(event))
+            })
+            .map_err(|error| match error.0 {
+                error_codes::CL_INVALID_WORK_GROUP_SIZE => Fault::Failed(format!(
+                    "this kernel cannot have workgroups of {workgroup_size:?}; make them smaller"
+                )),
+                _ => error.into(),
+            })
+    }
+
+    fn launch_times(&self) -> DriverResult<Vec<Range<Duration>>> {
+        let events = self.timed.lock().as_mut().map(std::mem::take).unwrap_or_default();
+        self.sync()?;
+        let times = |event: &Event| {
+            Ok(Duration::from_nanos(event.profiling_command_start()?)
+                ..Duration::from_nanos(event.profiling_command_end()?))
+        };
+        events.iter().map(times).collect()
+    }
+
+    fn start_read(&self, spans: &[Span<'_>]) -> DriverResult<Handle> {
+        Read::start(&self.queue.read(), spans).map(Handle::new)
+    }
+
+    fn poll_read(&self, read: &mut Handle) -> DriverResult<Option<Vec<u8>>> {
+        read.get_mut::<Read>().poll().map_err(lost)
     }
 
     fn flush(&self) -> DriverResult<()> {
-        self.queue.flush().map_err(lost)
+        self.queue.read().flush().map_err(lost)
     }
 
     fn sync(&self) -> DriverResult<()> {
-        self.queue.finish().map_err(lost)
+        self.queue.read().finish().map_err(lost)
     }
 }

@@ -1,6 +1,8 @@
 //! OpenCL 1.2 and later, loaded at run time.
 
 mod driver;
+mod read;
+mod shuffles;
 
 use opencl3::{
     device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device, get_device_data},
@@ -90,6 +92,8 @@ fn route(platform: &Platform, device: Device) -> Result<Route, Box<dyn std::erro
         limits,
     );
     info.memory_bytes = Some(device.global_mem_size()?);
+    info.subgroup_sizes =
+        shuffles::Shuffles::of(&device, kind).map(|own| own.sizes).or(info.subgroup_sizes);
     let extensions = device.extensions()?;
     let address = extensions
         .contains("cl_khr_pci_bus_info")

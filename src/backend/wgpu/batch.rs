@@ -15,6 +15,7 @@ use std::{
 use wgpu::BufferUsages;
 
 use super::{
+    clock::{self, Clock},
     errors::{create_buffer, scoped},
     receipt::{Counter, Receipt},
     uploads::{self, Uploads},
@@ -37,15 +38,24 @@ pub(super) struct Slice {
     pub range: Range<u64>,
 }
 
+pub(super) enum Counts {
+    Given([u32; 3]),
+    Stored(wgpu::Buffer),
+}
+
 enum Command {
     /// The bindings are some of the batch's.
     Dispatch {
         pipeline: Arc<Pipeline>,
         bindings: Range<usize>,
         signal: Option<wgpu::TextureView>,
-        workgroups: [u32; 3],
+        workgroups: Counts,
+        /// Its number among the passes that are timed. It then starts one of its own.
+        timed: Option<u32>,
     },
     Count,
+    /// Of so many passes.
+    ResolveTimes(u32),
     Copy {
         from: Slice,
         to: wgpu::Buffer,
@@ -61,6 +71,10 @@ impl Command {
     fn is_in_pass(&self) -> bool {
         matches!(self, Self::Dispatch { .. } | Self::Count)
     }
+
+    fn timed(&self) -> Option<u32> {
+        if let Self::Dispatch { timed, .. } = *self { timed } else { None }
+    }
 }
 
 pub(super) struct Batch {
@@ -75,6 +89,8 @@ pub(super) struct Batch {
     /// Found at the first launch, since a submission that fails loses the device.
     room_for_uniforms: Option<Slice>,
     counter: Counter,
+    /// Made at the first timed launch.
+    clock: Option<Clock>,
     /// Whether the counter will vouch for every command so far.
     is_counted: bool,
     uploads: Uploads,
@@ -91,6 +107,7 @@ impl Batch {
             arena: create_buffer(&device, ARENA_BYTES.min(limits.max_buffer_size), usage)?,
             uniform_alignment: limits.min_uniform_buffer_offset_alignment.max(16) as usize,
             counter: Counter::new(&device)?,
+            clock: None,
             is_counted: true,
             uploads: Uploads::new(device.clone()),
             device,
@@ -133,17 +150,26 @@ impl Batch {
         &mut self,
         pipeline: Arc<Pipeline>,
         bindings: usize,
-        workgroups: [u32; 3],
+        workgroups: Counts,
+        is_timed: bool,
     ) -> DriverResult<()> {
+        if is_timed && self.clock.is_none() {
+            self.clock = Some(Clock::new(&self.device)?);
+        }
         let first = self.bindings.len() - bindings;
         let texture = pipeline.has_signal.then(|| self.create_signal()).transpose()?;
         let copy = texture.clone().zip(self.bindings.pop_if(|_| pipeline.has_signal));
         let signal = texture.map(|texture| texture.create_view(&Default::default()));
+        let timed = self.clock.as_mut().filter(|_| is_timed).map(|clock| {
+            clock.passes += 1;
+            clock.passes - 1
+        });
         self.push(Command::Dispatch {
             pipeline,
             bindings: first..self.bindings.len(),
             signal,
             workgroups,
+            timed,
         });
         copy.into_iter().for_each(|(from, to)| self.push(Command::CopySignal { from, to }));
         Ok(())
@@ -179,7 +205,8 @@ impl Batch {
 
     fn push(&mut self, command: Command) {
         // A pass may fail by itself, so each counts.
-        if !command.is_in_pass() && self.commands.last().is_some_and(Command::is_in_pass) {
+        let ends_a_pass = !command.is_in_pass() || command.timed().is_some();
+        if ends_a_pass && self.commands.last().is_some_and(Command::is_in_pass) {
             self.count();
         }
         self.commands.push(command);
@@ -200,6 +227,17 @@ impl Batch {
         self.count();
         self.commands.push(Command::Copy { from: self.counter.slice(), to, offset });
         self.counter.expected
+    }
+
+    /// Where the timed passes' results will be, and a tick's nanoseconds.
+    pub fn resolve_times(&mut self) -> Option<(Slice, f32)> {
+        let clock = self.clock.as_mut()?;
+        let (passes, buffer) = (std::mem::take(&mut clock.passes), clock.results.clone());
+        self.push(Command::ResolveTimes(passes));
+        Some((
+            Slice { buffer, range: 0..u64::from(passes) * clock::PASS_BYTES },
+            self.queue.get_timestamp_period(),
+        ))
     }
 
     /// As a device does that fails in silence.
@@ -232,7 +270,9 @@ impl Batch {
 
     fn encode(&self) -> wgpu::CommandBuffer {
         let mut encoder = self.device.create_command_encoder(&Default::default());
-        for run in self.commands.chunk_by(|a, b| a.is_in_pass() && b.is_in_pass()) {
+        for run in
+            self.commands.chunk_by(|a, b| a.is_in_pass() && b.is_in_pass() && b.timed().is_none())
+        {
             match run {
                 [Command::Copy { from: Slice { buffer, range }, to, offset }] => encoder
                     .copy_buffer_to_buffer(
@@ -248,7 +288,23 @@ impl Batch {
                     let to = wgpu::TexelCopyBufferInfo { buffer, layout };
                     encoder.copy_texture_to_buffer(from.as_image_copy(), to, Default::default());
                 }
-                _ => self.encode_pass(run, encoder.begin_compute_pass(&Default::default())),
+                [Command::ResolveTimes(passes)] => {
+                    self.clock.iter().for_each(|clock| clock.resolve(*passes, &mut encoder))
+                }
+                _ => {
+                    let timestamp_writes = self
+                        .clock
+                        .as_ref()
+                        .zip(run[0].timed())
+                        .map(|(clock, pass)| clock.writes(pass));
+                    self.encode_pass(
+                        run,
+                        encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
+                            label: None,
+                            timestamp_writes,
+                        }),
+                    )
+                }
             }
         }
         encoder.finish()
@@ -256,8 +312,7 @@ impl Batch {
 
     fn encode_pass(&self, commands: &[Command], mut pass: wgpu::ComputePass<'_>) {
         for command in commands {
-            let Command::Dispatch { pipeline, bindings, signal, workgroups: [x, y, z] } = command
-            else {
+            let Command::Dispatch { pipeline, bindings, signal, workgroups, .. } = command else {
                 self.counter.add_one(&mut pass);
                 continue;
             };
@@ -276,7 +331,10 @@ impl Batch {
             });
             pass.set_pipeline(&pipeline.pipeline);
             pass.set_bind_group(0, &group, &[]);
-            pass.dispatch_workgroups(*x, *y, *z);
+            match workgroups {
+                &Counts::Given([x, y, z]) => pass.dispatch_workgroups(x, y, z),
+                Counts::Stored(buffer) => pass.dispatch_workgroups_indirect(buffer, 0),
+            }
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::{
     borrow::Cow,
-    sync::{Arc, OnceLock, mpsc},
+    ops::Range,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -10,7 +11,7 @@ use parking_lot::Mutex;
 use wgpu::BufferUsages;
 
 use super::{
-    batch::{Batch, Pipeline, Slice},
+    batch::{Batch, Counts, Pipeline, Slice},
     errors::{create_buffer, scoped},
     receipt::{self, Receipt},
 };
@@ -18,12 +19,14 @@ use crate::{
     backend::{
         Exchange,
         gpu::{
-            driver::{Binding, Capabilities, Download, Driver, DriverResult, Fault, Handle},
-            staging::{self, STAGE_BYTES, STAGES_AHEAD, StagedCopy, Stages},
+            driver::{
+                Binding, Capabilities, Download, Driver, DriverResult, Fault, Grid, Handle, Span,
+            },
+            staging::{self, STAGE_BYTES, STAGES_AHEAD, StagedCopy, Stages, Started},
         },
         tuning::MatrixUnits,
     },
-    shader::{Doubles, NumberTypes, Origin, Shader, SlotKind},
+    shader::{Doubles, NumberTypes, Origin, Shader, SlotKind, Subgroups},
     storage::Pool,
 };
 
@@ -73,7 +76,7 @@ pub(super) struct Stage {
     bytes: u64,
     receipt: Receipt,
     submission: wgpu::SubmissionIndex,
-    mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
+    mapped: Arc<OnceLock<Result<(), wgpu::BufferAsyncError>>>,
 }
 
 impl Stages for WgpuDriver {
@@ -93,11 +96,17 @@ impl Stages for WgpuDriver {
         let receipt = batch.copy_count(buffer.clone(), bytes - receipt::BYTES);
         let submission = self.submit(&mut batch)?;
         drop(batch);
-        let (sender, mapped) = mpsc::channel();
+        let mapped = Arc::new(OnceLock::new());
+        let outcome = mapped.clone();
         scoped(&self.device, || {
-            buffer.map_async(wgpu::MapMode::Read, ..bytes, move |result| drop(sender.send(result)))
+            buffer.map_async(wgpu::MapMode::Read, ..bytes, move |result| drop(outcome.set(result)))
         })?;
         Ok(Stage { buffer, bytes, receipt, submission, mapped })
+    }
+
+    fn is_done(&self, stage: &Stage) -> DriverResult<bool> {
+        self.device.poll(wgpu::PollType::Poll).map_err(|error| Fault::Lost(error.to_string()))?;
+        Ok(stage.mapped.get().is_some())
     }
 
     fn finish(&self, stage: Stage, take: impl FnOnce(&[u8])) -> DriverResult<()> {
@@ -106,12 +115,12 @@ impl Stages for WgpuDriver {
         // Another thread's poll may be the one that runs the callback, a moment later.
         let result = loop {
             self.wait(submission.clone())?;
-            match mapped.recv_timeout(Duration::from_millis(1)) {
-                Err(mpsc::RecvTimeoutError::Timeout) => {}
-                result => break result,
+            match mapped.get() {
+                Some(result) => break result.clone(),
+                None => std::thread::sleep(Duration::from_micros(20)),
             }
         };
-        result.map_err(|error| lost(&error))?.map_err(|error| lost(&error))?;
+        result.map_err(|error| lost(&error))?;
         let view = buffer.get_mapped_range(..bytes).map_err(|error| lost(&error))?;
         receipt.check(&view)?;
         take(&view);
@@ -141,12 +150,20 @@ impl Driver for WgpuDriver {
             matrix_units: self.matrix_units,
             has_watchdog: true,
             bounds_its_queue: false,
+            reads_grids: true,
+            has_clock: has(wgpu::Features::TIMESTAMP_QUERY),
+            subgroups: if has(wgpu::Features::SUBGROUP) {
+                Subgroups::Anywhere
+            } else {
+                Subgroups::Nowhere
+            },
         }
     }
 
     fn allocate(&self, bytes: u64) -> DriverResult<Handle> {
         let usage = BufferUsages::STORAGE
             | BufferUsages::UNIFORM
+            | BufferUsages::INDIRECT
             | BufferUsages::COPY_SRC
             | BufferUsages::COPY_DST;
         // A handle to a device lists its buffers, and scans the list as each is dropped. So each gets
@@ -221,7 +238,8 @@ impl Driver for WgpuDriver {
         &self,
         kernel: &Handle,
         bindings: &[Binding<'_>],
-        workgroups: [u32; 3],
+        grid: Grid<'_>,
+        is_timed: bool,
     ) -> DriverResult<()> {
         let uniforms = bindings.iter().filter_map(|binding| match binding {
             Binding::Inline(bytes) => Some(*bytes),
@@ -240,7 +258,29 @@ impl Driver for WgpuDriver {
                 Binding::Inline(bytes) => batch.bind_uniform(bytes),
             }
         }
-        batch.dispatch(kernel.get::<Arc<Pipeline>>().clone(), bindings.len(), workgroups)
+        let counts = match grid {
+            Grid::Given(counts) => Counts::Given(counts),
+            Grid::Stored(buffer) => Counts::Stored(buffer_of(buffer)),
+        };
+        batch.dispatch(kernel.get::<Arc<Pipeline>>().clone(), bindings.len(), counts, is_timed)
+    }
+
+    fn launch_times(&self) -> DriverResult<Vec<Range<Duration>>> {
+        let Some((Slice { buffer, range }, period)) = self.batch.lock().resolve_times() else {
+            return Ok(Vec::new());
+        };
+        let (buffer, mut results) =
+            (&Handle::taking_turns(buffer, self.is_opengl), vec![0; range.end as usize]);
+        self.read(&mut [Download { buffer, offset: 0, out: &mut results }])?;
+        Ok(super::clock::times(&results, period))
+    }
+
+    fn start_read(&self, spans: &[Span<'_>]) -> DriverResult<Handle> {
+        Ok(Handle::taking_turns(Started::new(self, spans)?, self.is_opengl))
+    }
+
+    fn poll_read(&self, read: &mut Handle) -> DriverResult<Option<Vec<u8>>> {
+        read.get_mut::<Started<Stage>>().poll(self)
     }
 
     /// Submits at once, which puts the copy in order with the application's own submissions.

@@ -1,6 +1,7 @@
 //! Vulkan, Metal, Direct3D 12 and OpenGL, through wgpu.
 
 mod batch;
+mod clock;
 mod driver;
 mod errors;
 mod receipt;
@@ -17,7 +18,7 @@ use super::{
     hardware,
     tuning::MatrixUnits,
 };
-use crate::{Api, DeviceInfo, DeviceKind, Limits};
+use crate::{Api, DeviceInfo, DeviceKind, Limits, SubgroupSizes};
 
 const NONCONFORMANT: &str = "this Vulkan driver has not passed the conformance tests, as is so of Dozen on WSL2; check its results with `anygpu doctor`";
 
@@ -34,7 +35,13 @@ pub(crate) fn survey(api: Api) -> Survey {
     if wgpu::Backends::from_env().is_some_and(|allowed| !allowed.contains(backend)) {
         return Survey::failed("WGPU_BACKEND leaves it out");
     }
-    let mut routes = adapters(api, backend, wgpu::InstanceFlags::empty());
+    // Only with this does Direct3D tell a kernel the `num_workgroups` that a buffer gave it.
+    let flags = if api == Api::Dx12 {
+        wgpu::InstanceFlags::VALIDATION_INDIRECT_CALL
+    } else {
+        wgpu::InstanceFlags::empty()
+    };
+    let mut routes = adapters(api, backend, flags);
     // wgpu hides non-conformant drivers, but one of them beats having no GPU at all.
     if api == Api::Vulkan && !routes.iter().any(|route| route.info.kind.is_gpu()) {
         let hidden =
@@ -74,7 +81,10 @@ fn adapters(api: Api, backends: wgpu::Backends, flags: wgpu::InstanceFlags) -> V
         .flatten();
     let routes = adapters.into_iter().map(|adapter| {
         let info = adapter.get_info();
-        let mut route = gpu::route(describe(api, &info, &adapter.limits()), move || open(&adapter));
+        let mut route =
+            gpu::route(describe(api, &info, &adapter.limits(), adapter.features()), move || {
+                open(&adapter)
+            });
         route.high_performance =
             preferred.as_ref().is_some_and(|preferred| preferred.get_info() == info);
         route
@@ -115,8 +125,12 @@ fn subgroup_size(adapter: &wgpu::AdapterInfo) -> u32 {
 
 fn open(adapter: &wgpu::Adapter) -> Result<WgpuDriver, Fault> {
     let request = |matrix_units: Option<MatrixUnits>| {
-        let wanted =
-            wgpu::Features::SHADER_F16 | wgpu::Features::SHADER_F64 | wgpu::Features::SHADER_INT64;
+        let wanted = wgpu::Features::SHADER_F16
+            | wgpu::Features::SHADER_F64
+            | wgpu::Features::SHADER_INT64
+            | wgpu::Features::SUBGROUP
+            | wgpu::Features::SUBGROUP_BARRIER
+            | wgpu::Features::TIMESTAMP_QUERY;
         let mut descriptor = wgpu::DeviceDescriptor {
             label: Some("anygpu"),
             required_features: adapter.features() & wanted,
@@ -154,12 +168,17 @@ pub(crate) fn borrowed(device: &wgpu::Device, queue: &wgpu::Queue) -> Route {
         _ => Api::Vulkan,
     };
     let (device, queue) = (device.clone(), queue.clone());
-    gpu::route(describe(api, &info, &device.limits()), move || {
+    gpu::route(describe(api, &info, &device.limits(), device.features()), move || {
         WgpuDriver::new(device.clone(), queue.clone())
     })
 }
 
-fn describe(api: Api, adapter: &wgpu::AdapterInfo, limits: &wgpu::Limits) -> DeviceInfo {
+fn describe(
+    api: Api,
+    adapter: &wgpu::AdapterInfo,
+    limits: &wgpu::Limits,
+    features: wgpu::Features,
+) -> DeviceInfo {
     let claimed = match adapter.device_type {
         wgpu::DeviceType::DiscreteGpu => DeviceKind::Discrete,
         wgpu::DeviceType::IntegratedGpu => DeviceKind::Integrated,
@@ -193,6 +212,10 @@ fn describe(api: Api, adapter: &wgpu::AdapterInfo, limits: &wgpu::Limits) -> Dev
         &format!("{} {}", adapter.driver, adapter.driver_info),
         limits,
     );
+    info.subgroup_sizes = features.contains(wgpu::Features::SUBGROUP).then_some(SubgroupSizes {
+        min: adapter.subgroup_min_size,
+        max: adapter.subgroup_max_size,
+    });
     info.pci_address =
         Some(adapter.device_pci_bus_id.to_lowercase()).filter(|address| !address.is_empty());
     info

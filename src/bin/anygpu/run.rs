@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, str::FromStr};
 
-use anygpu::{Device, Kernel};
+use anygpu::{Device, Kernel, internals};
 
 use crate::{Adapter, Outcome, output};
 
@@ -16,6 +16,9 @@ pub struct Options {
     /// Gives a variable the array in a file. A struct takes the array's bytes
     #[arg(long, value_name = "NAME=IN.npy", num_args = 1.., value_parser = assignment::<PathBuf>)]
     bind: Vec<Assignment<PathBuf>>,
+    /// Sets a uniform, or a part of one, to numbers with commas between them
+    #[arg(long, value_name = "NAME.FIELD=VALUE", num_args = 1.., value_parser = assignment::<Numbers>)]
+    field: Vec<Assignment<Numbers>>,
     /// Saves a variable afterwards, with the shape and dtype that it was bound with
     #[arg(long, value_name = "NAME=OUT.npy", num_args = 1.., value_parser = assignment::<PathBuf>)]
     save: Vec<Assignment<PathBuf>>,
@@ -61,6 +64,26 @@ impl FromStr for Number {
     }
 }
 
+#[derive(Clone)]
+struct Numbers(Vec<internals::Number>);
+
+impl FromStr for Numbers {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = |text: &str| match text.trim_end_matches(['u', 'i']).parse() {
+            Ok(whole) => Ok(internals::Number::Whole(whole)),
+            Err(_) => text.parse().map(|Number(value)| internals::Number::Float(value)),
+        };
+        text.split(',')
+            .map(str::trim)
+            .map(number)
+            .collect::<Result<_, _>>()
+            .map(Self)
+            .map_err(|_| "give numbers, as in 1,0.5")
+    }
+}
+
 fn workgroups(text: &str) -> Result<[u32; 3], &'static str> {
     match text
         .split(',')
@@ -89,20 +112,24 @@ pub fn run(options: &Options) -> Outcome {
         options.save.iter().map(|saved| position(&saved.name)).collect::<Result<Vec<_>, _>>()?;
     let (device, cpu) = (options.adapter.open()?, Device::cpu());
     let load = |bound: &Assignment<PathBuf>| {
-        anygpu::internals::load_unchanged(
+        internals::load_unchanged(
             &bound.value,
-            if anygpu::internals::is_uniform(&kernel, &bound.name) { &cpu } else { &device },
+            if internals::is_uniform(&kernel, &bound.name) { &cpu } else { &device },
         )
     };
     let mut tensors = options.bind.iter().map(load).collect::<Result<Vec<_>, _>>()?;
 
     let mut launch =
         options.set.iter().fold(kernel.launch(), |launch, set| launch.set(&set.name, set.value.0));
+    launch = options
+        .field
+        .iter()
+        .fold(launch, |launch, field| launch.field(&field.name, &field.value.0[..]));
     if let Some(entry) = &options.entry {
         launch = launch.entry(entry);
     }
     for (bound, tensor) in options.bind.iter().zip(&mut tensors) {
-        launch = anygpu::internals::bind_as_declared(launch, &bound.name, tensor)?;
+        launch = internals::bind_as_declared(launch, &bound.name, tensor)?;
     }
     launch.workgroups(options.workgroups)?;
     device.sync()?;

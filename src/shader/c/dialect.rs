@@ -10,6 +10,9 @@ pub(crate) enum Dialect {
     Cuda,
     #[cfg_attr(not(feature = "opencl"), allow(dead_code))]
     OpenCl,
+    /// With `cl_intel_subgroups` or `cl_khr_subgroup_shuffle`.
+    #[cfg_attr(not(feature = "opencl"), allow(dead_code))]
+    OpenClWithShuffles,
 }
 
 const CUDA_PREAMBLE: &str = "\
@@ -44,7 +47,7 @@ impl Dialect {
     pub(super) fn kernel_qualifiers(self, [x, y, z]: [u32; 3]) -> String {
         match self {
             Self::Cuda => format!("extern \"C\" __global__ __launch_bounds__({})", x * y * z),
-            Self::OpenCl => {
+            Self::OpenCl | Self::OpenClWithShuffles => {
                 format!("__kernel __attribute__((reqd_work_group_size({x}, {y}, {z})))")
             }
         }

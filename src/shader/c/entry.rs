@@ -9,6 +9,13 @@ impl Body<'_, '_> {
     pub(super) fn kernel(mut self) -> String {
         let (shader, module) = (self.unit.shader, self.unit.module);
         let parameters: Vec<_> = shader.slots.iter().map(|slot| self.slot(slot)).collect();
+        if self.unit.has_exchange {
+            self.line(format_args!(
+                "__local u64 {}[{}];",
+                super::subgroups::EXCHANGE,
+                shader.invocations()
+            ));
+        }
         let variables =
             || module.global_variables.iter().filter(|(_, global)| global.binding.is_none());
         variables().for_each(|(handle, _)| self.variable(handle));
@@ -105,10 +112,8 @@ impl Body<'_, '_> {
         let module = self.unit.module;
         let leaves = ir::leaves(module, &module.types[module.global_variables[handle].ty].inner);
         let unit = if leaves.iter().any(|leaf| leaf.kind.bytes() >= 4) { "u32" } else { "char" };
-        let (first, step) = (
-            self.input(BuiltIn::LocalInvocationIndex).concat(),
-            self.unit.shader.workgroup_size().iter().product::<u32>(),
-        );
+        let (first, step) =
+            (self.input(BuiltIn::LocalInvocationIndex).concat(), self.unit.shader.invocations());
         self.line(format_args!(
             "for (u32 i = {first}; i < sizeof({name}value) / sizeof({unit}); i += {step}u) {{"
         ));
@@ -117,19 +122,12 @@ impl Body<'_, '_> {
     }
 
     /// The scalars of a built-in input.
-    fn input(&self, input: BuiltIn) -> Vec<String> {
+    fn input(&mut self, input: BuiltIn) -> Vec<String> {
         let (dialect, size) = (self.unit.dialect, self.unit.shader.workgroup_size());
         let local = |axis| dialect.input(BuiltIn::LocalInvocationId, axis);
         match input {
-            BuiltIn::LocalInvocationIndex if size[1..] == [1, 1] => vec![local(0)],
-            BuiltIn::LocalInvocationIndex => vec![format!(
-                "{} + {}u * ({} + {}u * {})",
-                local(0),
-                size[0],
-                local(1),
-                size[1],
-                local(2)
-            )],
+            BuiltIn::LocalInvocationIndex => vec![self.unit.local_index()],
+            _ if ir::is_subgroup_input(&input) => vec![self.unit.subgroup_input(input)],
             BuiltIn::GlobalInvocationId => (0..3)
                 .map(|axis| {
                     format!(

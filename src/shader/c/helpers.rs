@@ -172,7 +172,7 @@ impl Unit<'_> {
         format!("{body}    return {};\n", bare(&value))
     }
 
-    fn scalar_of(&self, value: &str, ty: &TypeInner, index: usize) -> String {
+    pub(super) fn scalar_of(&self, value: &str, ty: &TypeInner, index: usize) -> String {
         match (ty, ir::sequence(self.module, ty)) {
             (&TypeInner::Matrix { rows, .. }, Some(columns)) => {
                 format!(

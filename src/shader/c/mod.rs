@@ -10,6 +10,7 @@ mod expression;
 mod helpers;
 mod names;
 mod statement;
+mod subgroups;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -23,7 +24,7 @@ use naga::{
 
 pub(crate) use self::dialect::Dialect;
 use self::{expression::Rendered, names::Names};
-use super::{Origin, Shader, SlotKind, ir};
+use super::{Origin, Scope, Shader, SlotKind, ir, uniformity};
 
 pub(crate) const KERNEL_NAME: &str = "anygpu_main";
 
@@ -58,6 +59,11 @@ pub(crate) fn write(shader: &Shader, dialect: Dialect) -> String {
         .map(|(_, ty)| (ty.inner.clone(), names.fresh(&ty.name) + "t"))
         .collect(),
         names,
+        divergent: uniformity::divergent_subgroup_calls(module, Scope::Subgroup)
+            .iter()
+            .map(|call| call.statement)
+            .collect(),
+        has_exchange: dialect == Dialect::OpenCl && ir::has_subgroup_calls(module),
         declared: Default::default(),
         declarations: String::new(),
     };
@@ -88,6 +94,10 @@ struct Unit<'a> {
     constants: Vec<String>,
     /// naga's expressions know some types only by their contents, so those are the key.
     structs: HashMap<TypeInner, String>,
+    /// The subgroup calls that only some lanes may reach.
+    divergent: Vec<&'a naga::Statement>,
+    /// Whether those go through workgroup memory.
+    has_exchange: bool,
     declared: std::collections::HashSet<String>,
     /// Types, constants and helpers, each added when first used.
     declarations: String,
@@ -105,6 +115,15 @@ impl Unit<'_> {
 
     fn is_checked(&self) -> bool {
         self.shader.origin != Origin::Builtin
+    }
+
+    fn local_index(&self) -> String {
+        let [x, y, z] =
+            [0, 1, 2].map(|axis| self.dialect.input(naga::BuiltIn::LocalInvocationId, axis));
+        match self.shader.workgroup_size() {
+            [_, 1, 1] => x,
+            [width, height, _] => format!("{x} + {width}u * ({y} + {height}u * {z})"),
+        }
     }
 
     /// The qualifiers of what a global's pointer points to.
@@ -147,6 +166,10 @@ impl Unit<'_> {
             context
                 .extend([Parameter { ty: self.pointer_type(handle), name }].into_iter().chain(len));
         }
+        context.extend(
+            self.has_exchange
+                .then(|| Parameter { ty: "__local u64*".into(), name: subgroups::EXCHANGE.into() }),
+        );
         context
     }
 }

@@ -71,7 +71,7 @@ impl<'a> Body<'a, '_> {
     }
 
     /// Gives a statement's result its value, or just runs it if nothing wants one.
-    fn define(&mut self, result: Option<Handle<Expression>>, value: &str) {
+    pub(super) fn define(&mut self, result: Option<Handle<Expression>>, value: &str) {
         let Some(result) = result else { return self.line(format_args!("{};", bare(value))) };
         let name = self.keep(
             &self.function.named_expressions.get(&result).cloned(),
@@ -84,6 +84,7 @@ impl<'a> Body<'a, '_> {
     fn statement(&mut self, statement: &'a Statement) {
         let dialect = self.unit.dialect;
         match *statement {
+            _ if ir::is_subgroup_call(statement) => self.subgroup_call(statement),
             Statement::Block(ref block) => self.nested("", |body| body.block(block)),
             Statement::If { condition, ref accept, ref reject } => {
                 let condition = self.value(condition);

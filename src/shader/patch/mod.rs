@@ -2,16 +2,14 @@
 
 mod checked;
 mod clear;
-mod edit;
 mod indices;
-mod pointers;
 
-use naga::{Function, Handle, Module, Span, Statement};
+use naga::{BuiltIn, Expression, Function, Handle, Literal, Module, Span, Statement};
 
-use super::{Origin, Shader, Source, UserModule};
+use super::{Origin, Shader, Source, UserModule, edit, pointers};
 use crate::{Error, Result};
 
-/// What to mend, beyond pointers to parts of variables, which naga cannot pass in SPIR-V.
+/// What to mend.
 #[derive(Clone, Copy)]
 pub(crate) struct Patches {
     /// lavapipe 22 allows an invocation 65,535 loop steps in all, and then leaves every loop after
@@ -22,6 +20,8 @@ pub(crate) struct Patches {
     pub glsl: bool,
     /// lavapipe 22 may truncate an f64 wrongly.
     pub doubles: bool,
+    /// lavapipe 22 leaves a partial subgroup out of `num_subgroups`. This is its subgroups' size.
+    pub subgroup_size: Option<u32>,
 }
 
 const CANARY: &str = include_str!("../../../shaders/canary.wgsl");
@@ -38,8 +38,8 @@ pub(crate) fn apply(shader: &Shader, patches: Patches) -> Result<Option<Shader>>
     let Origin::User(settings) = &shader.origin else {
         return Err(Error::kernel("built-in kernels need no patches"));
     };
-    let Patches { canary, glsl, doubles } = patches;
-    if !(canary || glsl || doubles || pointers::passes_parts(&shader.module)) {
+    let Patches { canary, glsl, doubles, subgroup_size } = patches;
+    if !(canary || glsl || doubles || subgroup_size.is_some()) {
         return Ok(None);
     }
     let clearing = glsl.then(|| clear::function(&shader.module)).flatten();
@@ -49,6 +49,7 @@ pub(crate) fn apply(shader: &Shader, patches: Patches) -> Result<Option<Shader>>
     let text = format!("{directives}\n{CANARY}{added}{declarations}");
     let source = Source { label: shader.source.label.clone(), text: text.into() };
     let mut module = source.parse()?;
+    pointers::resolve(&mut module, &source)?;
     module.entry_points.retain(|entry| entry.name == shader.entry_point().name);
 
     if glsl || doubles {
@@ -58,12 +59,21 @@ pub(crate) fn apply(shader: &Shader, patches: Patches) -> Result<Option<Shader>>
         call_at_each_end(&mut module, "anygpu_canary");
     }
     clear::call(&mut module);
-    pointers::copy_parts(&mut module);
     let mut patched = UserModule::validated(source, module)?.specialize(settings)?;
     // The lengths of arrays are known only now.
-    if glsl {
+    let invocations = patched.invocations();
+    let partial = subgroup_size.filter(|&size| !invocations.is_multiple_of(size));
+    if glsl || partial.is_some() {
         let Shader { name, source, mut module, info, origin, .. } = patched;
-        indices::clamp(&mut module, &info);
+        if glsl {
+            indices::clamp(&mut module, &info);
+        }
+        if let Some(size) = partial {
+            let count = Expression::Literal(Literal::U32(invocations.div_ceil(size)));
+            edit::inputs(&mut module, |input, given, add| {
+                if input == BuiltIn::NumSubgroups { add(count.clone()) } else { given }
+            });
+        }
         patched = Shader::new(name, source, module, origin)?;
     }
     patched.needs_cleared_memory = clearing.is_none();

@@ -12,6 +12,7 @@ use super::{
     expression::{Pointer, Value},
     instruction::{Address, Instruction, Offset, Register, Space},
     rules,
+    tight::TightLoop,
 };
 use crate::{
     Result,
@@ -171,6 +172,7 @@ impl<'a> Compiler<'a> {
         let to = self.register(result);
         self.push(Instruction::Compute {
             rule: rules::rule(op, on),
+            meaning: (op, on),
             to,
             from: [0, 1, 2].map(|index| operands[index.min(operands.len() - 1)]),
         });
@@ -214,6 +216,7 @@ impl<'a> Compiler<'a> {
                     self.compute_word(Op::Add, first, self.inputs.local_id[axis])
                 })
                 .collect(),
+            _ if ir::is_subgroup_input(&input) => vec![self.subgroup_input(input)],
             _ => size.into(),
         }
     }
@@ -328,7 +331,7 @@ impl<'a> Compiler<'a> {
                 frame.values.extend(result.map(|result| (result, value)));
             }
             Statement::ControlBarrier(_) | Statement::MemoryBarrier(_) => {}
-            _ => unreachable!("other statements were refused"),
+            _ => self.subgroup_call(frame, statement),
         }
     }
 
@@ -418,7 +421,10 @@ impl<'a> Compiler<'a> {
                     compiler.push(Instruction::Leave { left: on_break, condition, when: true });
                 }
             });
-            compiler.push(Instruction::Loop(iteration));
+            compiler.push(
+                TightLoop::of(&iteration)
+                    .map_or(Instruction::Loop(iteration), Instruction::TightLoop),
+            );
         });
         self.loops -= 1;
         frame.exits = outer;

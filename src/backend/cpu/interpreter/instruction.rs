@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use naga::AtomicFunction;
 
-use crate::{backend::cpu::primitives::Rule, shader::scalar::Kind};
+use super::{subgroups::SubgroupCall, tight::TightLoop};
+use crate::{
+    backend::cpu::primitives::Rule,
+    shader::scalar::{Kind, Op},
+};
 
 /// One scalar for each lane. Bools are 0 or 1, and they and f16 take a word.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -42,6 +46,8 @@ pub(super) enum Instruction {
     /// For all lanes. What the inactive ones get is never used.
     Compute {
         rule: Rule,
+        /// What the rule does, and to which kind.
+        meaning: (Op, Kind),
         to: Register,
         from: [Register; 3],
     },
@@ -101,4 +107,7 @@ pub(super) enum Instruction {
     },
     /// Until every lane has left.
     Loop(Vec<Instruction>),
+    /// Likewise, of a body that only computes.
+    TightLoop(TightLoop),
+    Subgroup(SubgroupCall),
 }

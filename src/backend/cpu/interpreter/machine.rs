@@ -11,9 +11,13 @@ use super::{
     Program,
     instruction::{ACTIVE, Address, Instruction, Register, Space},
     memory::{Memory, Words},
+    tight::{self, File, TightLoop, Values},
 };
 use crate::{
-    backend::cpu::simd::{self, Scratch},
+    backend::cpu::{
+        evaluator::blocks,
+        simd::{self, Scratch},
+    },
     shader::scalar::Kind,
 };
 
@@ -26,6 +30,7 @@ pub(super) struct Machine<'a> {
     lanes: usize,
     registers: Scratch,
     constants: Scratch,
+    file: Scratch,
     workgroup_memory: Vec<AtomicU32>,
 }
 
@@ -112,6 +117,7 @@ impl<'a> Machine<'a> {
             lanes,
             registers,
             constants,
+            file: Scratch::default(),
             workgroup_memory,
         }
     }
@@ -129,6 +135,8 @@ impl<'a> Machine<'a> {
                 is_constant: true,
             },
             memories: self.memories,
+            invocations,
+            file: &mut self.file,
             workgroup_memory: Words::Writable(&self.workgroup_memory),
         };
         for first in workgroups.clone().step_by(self.together) {
@@ -158,6 +166,9 @@ struct Frame<'a> {
     registers: &'a mut [u32],
     constants: &'a [u32],
     zero: Register,
+    /// In a workgroup.
+    invocations: usize,
+    file: &'a mut Scratch,
     memories: &'a [Memory<'a>],
     workgroup_memory: Words<'a>,
 }
@@ -200,6 +211,10 @@ impl Frame<'_> {
                     while self.run(body) {}
                     false
                 }
+                Instruction::TightLoop(ref tight) => {
+                    self.run_tight(tight);
+                    false
+                }
                 _ => {
                     self.compute(instruction);
                     true
@@ -215,7 +230,7 @@ impl Frame<'_> {
     #[inline]
     fn compute(&mut self, instruction: &Instruction) {
         match *instruction {
-            Instruction::Compute { rule, to, from: [a, b, c] } => {
+            Instruction::Compute { rule, to, from: [a, b, c], .. } => {
                 let (out, reader) = split(self.registers, self.constants, self.lanes, to);
                 let bytes = |register| cast_slice(reader.get(register));
                 rule(cast_slice_mut(out), [bytes(a), bytes(b), bytes(c)]);
@@ -230,6 +245,33 @@ impl Frame<'_> {
                 }
             }
             _ => self.access(instruction),
+        }
+    }
+
+    fn run_tight(&mut self, tight: &TightLoop) {
+        let file: &mut File =
+            self.file.resized::<Values>(256).try_into().expect("it has that many");
+        for lanes in blocks(0..self.lanes, tight::LANES) {
+            file[0].0.fill(0);
+            for (own, values) in
+                tight.registers.iter().zip(&mut *file).filter(|(own, _)| own.is_outer)
+            {
+                let all = if own.register.is_constant { self.constants } else { &*self.registers };
+                values.0[..lanes.len()]
+                    .copy_from_slice(&all[own.register.words(self.lanes)][lanes.clone()]);
+            }
+            if tight::is_any(&file[0]) {
+                tight.run(file);
+                for (own, values) in tight
+                    .registers
+                    .iter()
+                    .zip(&*file)
+                    .filter(|(own, _)| own.is_outer && own.is_written)
+                {
+                    self.registers[own.register.words(self.lanes)][lanes.clone()]
+                        .copy_from_slice(&values.0[..lanes.len()]);
+                }
+            }
         }
     }
 
@@ -330,6 +372,15 @@ impl Frame<'_> {
                 for_active(&reader, address, zero, |lane, at| {
                     out[lane] = memory.atomic(at, function, is_signed, values[lane], expected[lane])
                 });
+            }
+            Instruction::Subgroup(call) => {
+                let (out, reader) = split(self.registers, self.constants, lanes, call.to);
+                call.run(
+                    out,
+                    |register| reader.get(register),
+                    reader.get(ACTIVE),
+                    self.invocations,
+                );
             }
             Instruction::Pick { to, ref table, first, index } => {
                 let (out, reader) = split(self.registers, self.constants, lanes, to);

@@ -11,6 +11,8 @@ mod instruction;
 mod machine;
 mod memory;
 mod rules;
+mod subgroups;
+mod tight;
 
 use self::{
     instruction::{Instruction, Register},

@@ -71,11 +71,7 @@ fn run_as<T: Real>(product: &Matmul, output: &mut [T]) -> &'static str {
     // Each thread packs the right matrix for itself, so they divide its columns before any rows.
     let shares = threads.div_ceil(batches);
     let widest = if is_vector { n } else { packed::max_columns::<T>() };
-    let unit = if is_turned || (is_weight && is_vector) {
-        48
-    } else {
-        packed::tile_columns::<T>().max(16)
-    };
+    let unit = if is_weight && is_vector { 16 } else { packed::tile_columns::<T>().max(16) };
     let columns = n.div_ceil(n.div_ceil(widest).next_multiple_of(shares)).next_multiple_of(unit);
     let rows = m.div_ceil(shares.div_ceil(n.div_ceil(columns))).next_multiple_of(packed::ROWS);
     let [rows, columns] = if is_turned {

@@ -167,7 +167,7 @@ impl Gpu {
             };
         };
         let multiply = |product: &Matmul, output: &mut Storage| {
-            self.multiply_by_vendor(&Product::new(product, output))
+            self.multiply_by_vendor(library, &Product::new(product, output))
                 .map(|()| KernelName::Plain(library))
         };
         match product.size().k {

@@ -30,6 +30,7 @@ impl Gpu {
 
     pub(super) fn multiply_by_vendor(
         &self,
+        library: &str,
         Product { operands, axes, dtype, .. }: &Product<'_>,
     ) -> Result<()> {
         // The library has its own addressing, so only the watchdog and its one batch axis matter.
@@ -53,8 +54,11 @@ impl Gpu {
                 cost: cost(product.size, *dtype),
                 bytes: piece.operands.iter().map(once).sum(),
             };
-            self.allocator
-                .retrying(|| self.stream.launch(work, |driver| driver.vendor_matmul(&product)))
+            self.allocator.retrying(|| {
+                self.stream.launch(library, work, |driver, is_timed| {
+                    driver.vendor_matmul(&product, is_timed)
+                })
+            })
         })
     }
 }

@@ -1,6 +1,8 @@
-//! Changes to naga IR that more than one patch makes.
+//! Changes to naga IR that more than one pass makes.
 
-use naga::{Arena, AtomicFunction, Block, Expression, Function, Handle, Module, Range, Statement};
+use naga::{
+    Arena, AtomicFunction, Block, Expression, Function, Handle, Module, Range, Span, Statement,
+};
 
 /// In the order of [`ir::functions`](crate::shader::ir::functions).
 pub(super) fn functions(module: &mut Module) -> impl Iterator<Item = &mut Function> {
@@ -38,14 +40,23 @@ pub(super) fn expressions(
     mut amend: impl FnMut(Handle<Expression>, &mut Expression, &mut Arena<Expression>),
 ) {
     let (mut arena, mut moved, mut runs) = (Arena::new(), Vec::new(), Vec::new());
+    // What takes the place of an argument is computed as the function starts.
+    let mut opening = Vec::new();
     for (handle, mut expression, span) in function.expressions.drain() {
         let start = arena.len();
         for operand in operands(&mut expression) {
             *operand = moved[operand.index()];
         }
+        let is_ready = expression.needs_pre_emit();
         amend(handle, &mut expression, &mut arena);
         moved.push(arena.append(expression, span));
         runs.push(arena.range_from(start));
+        opening.extend(
+            arena
+                .range_from(start)
+                .filter(|&handle| is_ready && !arena[handle].needs_pre_emit())
+                .map(emit),
+        );
     }
     let renumber = |handle: &mut Handle<Expression>| *handle = moved[handle.index()];
     statements(&mut function.body, &mut |mut statement| {
@@ -56,6 +67,7 @@ pub(super) fn expressions(
         mentions(&mut statement).into_iter().for_each(renumber);
         vec![statement]
     });
+    function.body.splice(..0, Block::from_vec(opening));
     let locals = function.local_variables.iter_mut();
     locals.filter_map(|(_, local)| local.init.as_mut()).for_each(renumber);
     let names = function.named_expressions.drain(..);
@@ -101,7 +113,43 @@ fn mentions(statement: &mut Statement) -> Vec<&mut Handle<Expression>> {
             };
             [pointer, value].into_iter().chain(result).chain(compare).collect()
         }
+        S::SubgroupBallot { result, predicate } => [result].into_iter().chain(predicate).collect(),
+        S::SubgroupCollectiveOperation { argument, result, .. } => vec![argument, result],
+        S::SubgroupGather { mode, argument, result } => {
+            [argument, result].into_iter().chain(super::ir::gather_index(mode)).collect()
+        }
         S::Call { arguments, result, .. } => arguments.iter_mut().chain(result).collect(),
         _ => Vec::new(),
     }
+}
+
+/// Appends an expression.
+type Add<'a> = &'a mut dyn FnMut(Expression) -> Handle<Expression>;
+
+/// Replaces each built-in input of the entry point, given which it is and its value.
+pub(super) fn inputs(
+    module: &mut Module,
+    replace: impl Fn(naga::BuiltIn, Handle<Expression>, Add<'_>) -> Handle<Expression>,
+) {
+    let arguments = module.entry_points[0].function.arguments.clone();
+    let inputs: Vec<_> =
+        arguments.iter().map(|argument| super::ir::inputs(module, argument)).collect();
+    expressions(&mut module.entry_points[0].function, |_, expression, arena| {
+        let Expression::FunctionArgument(number) = *expression else { return };
+        let (argument, inputs) = (&arguments[number as usize], &inputs[number as usize]);
+        let mut add = |expression| arena.append(expression, Span::UNDEFINED);
+        let base = add(expression.clone());
+        *expression = if argument.binding.is_some() {
+            let replaced = replace(inputs[0], base, &mut add);
+            arena[replaced].clone()
+        } else {
+            let member = |(index, &input)| {
+                replace(input, add(Expression::AccessIndex { base, index }), &mut add)
+            };
+            Expression::Compose {
+                ty: argument.ty,
+                components: (0..).zip(inputs).map(member).collect(),
+            }
+        };
+    });
 }

@@ -1,0 +1,85 @@
+//! Hands a device's timed launches to whoever is listening.
+
+use std::{
+    io::Write,
+    sync::{
+        Arc, LazyLock, Once,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+
+use crate::{DeviceInfo, Profile, TimedLaunch, profile::save_traces};
+
+pub(crate) type Listener = Arc<Mutex<Profile>>;
+
+/// Those that the variables ask for.
+static UNTIL_EXIT: Mutex<Vec<Listener>> = Mutex::new(Vec::new());
+
+pub(crate) struct Profiler {
+    blank: Profile,
+    listeners: Mutex<Vec<Listener>>,
+    is_on: AtomicBool,
+}
+
+fn variable(name: &str) -> Option<std::ffi::OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty() && value != "0")
+}
+
+/// The clock of a device that has none.
+pub(crate) fn host_time() -> Duration {
+    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    ORIGIN.elapsed()
+}
+
+impl Profiler {
+    pub fn new(info: &DeviceInfo, is_timed_by_host: bool) -> Self {
+        let blank = Profile { device: info.to_string(), is_timed_by_host, ..Profile::default() };
+        let profiler = Self { blank, listeners: Mutex::default(), is_on: AtomicBool::new(false) };
+        if variable("ANYGPU_PROFILE").or(variable("ANYGPU_TRACE")).is_some() {
+            static REGISTRATION: Once = Once::new();
+            REGISTRATION.call_once(|| super::gpu::exit::at_exit(report));
+            UNTIL_EXIT.lock().push(profiler.listen());
+        }
+        profiler
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.is_on.load(Relaxed)
+    }
+
+    pub fn listen(&self) -> Listener {
+        let (listener, mut listeners) =
+            (Arc::new(Mutex::new(self.blank.clone())), self.listeners.lock());
+        listeners.push(listener.clone());
+        self.is_on.store(true, Relaxed);
+        listener
+    }
+
+    pub fn dismiss(&self, listener: &Listener) {
+        let mut listeners = self.listeners.lock();
+        listeners.retain(|other| !Arc::ptr_eq(other, listener));
+        self.is_on.store(!listeners.is_empty(), Relaxed);
+    }
+
+    pub fn record(&self, launch: &TimedLaunch) {
+        self.listeners.lock().iter().for_each(|listener| listener.lock().add(launch));
+    }
+}
+
+/// The user has asked for this output, so it does not go through `log`. Nobody is left to hear if it fails.
+extern "C" fn report() {
+    let mut profiles: Vec<_> =
+        UNTIL_EXIT.lock().iter().map(|listener| std::mem::take(&mut *listener.lock())).collect();
+    profiles.retain(|profile| !profile.kernels.is_empty());
+    if variable("ANYGPU_PROFILE").is_some() {
+        profiles.iter().for_each(|profile| drop(writeln!(std::io::stderr(), "\n{profile}")));
+    }
+    if let Some(Err(error)) =
+        variable("ANYGPU_TRACE").map(|path| save_traces(&profiles, path.as_ref()))
+    {
+        drop(writeln!(std::io::stderr(), "ANYGPU_TRACE: {error}"));
+    }
+}

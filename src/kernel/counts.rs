@@ -1,0 +1,28 @@
+//! Workgroup counts that are on the device.
+
+use crate::{DType, Error, Result, Tensor};
+
+/// As three u32. If any is past the device's limits they are zeros, and what depends on them is an error.
+pub(super) fn checked(counts: &Tensor, kernel: &str) -> Result<Tensor> {
+    const OP: &str = "workgroups_from";
+    counts.check_integer(OP)?;
+    if !(1..=3).contains(&counts.len()) {
+        return Err(Error::shape(OP, counts.shape(), "give one to three counts, for x, y and z"));
+    }
+    let (device, given) = (
+        counts.device(),
+        counts.flatten()?.cast(DType::I64).pad(&[(0, 3 - counts.len())], 1)?.copy()?,
+    );
+    let (limits, place) =
+        (device.info().limits.max_workgroups, format!("{kernel}: {}", device.info()));
+    let is_valid = (given.greater_equal(0)
+        & given.less_equal(Tensor::from_vec(limits.map(i64::from).into(), &[3], device)?))
+    .all_all()?;
+    is_valid.select(given.cast(DType::U32), 0).provided(&given, move |values| {
+        let counts = values.into_vec::<i64>();
+        if counts.iter().zip(limits).all(|(count, limit)| (0..=limit.into()).contains(count)) {
+            return Ok(());
+        }
+        Err(Error::kernel(format!("{place} did not run the {counts:?} workgroups that a tensor asked for, since it takes 0 to {limits:?}; spread them over more dimensions, or loop in the kernel")))
+    })
+}
