@@ -6,6 +6,7 @@ Each file is the output of `anygpu bench --full --json`. A ratio above 1 means t
 """
 
 import argparse
+import itertools
 import json
 import statistics
 import time
@@ -18,6 +19,7 @@ import torch.nn.functional as F
 
 Work = Callable[[], object]
 Random = Callable[..., torch.Tensor]
+Layer2d = Callable[[torch.Tensor], torch.Tensor]
 
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16, "f64": torch.float64}
 WIDTH, HEADS, LAYERS, WORDS = 768, 12, 12, 50257
@@ -73,6 +75,59 @@ def gpt2(new: int, past: int, random: Random) -> Work:
     return next_token
 
 
+def llama(new: int, past: int, random: Random) -> Work:
+    """Of the size of SmolLM2-135M."""
+    shapes = [(960, 576), (576, 576), (3072, 576), (576, 1536)]
+    layers = [[random(*shape) * 0.1 for shape in shapes] for _ in range(30)]
+    caches = random(len(layers), 2, 1, 3, past + new, 64)
+    words, gain, (cos, sin) = random(49152, 576), random(576), random(2, new, 64)
+
+    def norm(x: torch.Tensor) -> torch.Tensor:
+        return F.rms_norm(x, [576], gain, 1e-5)
+
+    def next_token() -> object:
+        x = words[torch.ones(new, dtype=torch.long).to(words.device)]
+        for (qkv, output, gate_and_up, down), (keys, values) in zip(layers, caches, strict=True):
+            heads = F.linear(norm(x), qkv).view(1, new, 15, 64).transpose(1, 2)
+            rotated = heads[:, :12] * cos + heads[:, :12].roll(32, -1) * sin
+            keys[:, :, past:], values[:, :, past:] = rotated[:, 9:], heads[:, 12:]
+            mixed = F.scaled_dot_product_attention(
+                rotated[:, :9], keys, values, is_causal=past == 0, enable_gqa=True
+            )
+            x = x + F.linear(mixed.transpose(1, 2).reshape(new, 576), output)
+            gate, up = F.linear(norm(x), gate_and_up).chunk(2, -1)
+            x = x + F.linear(F.silu(gate) * up, down)
+        return F.linear(norm(x[-1]), words).argmax().item()
+
+    return next_token
+
+
+def resnet18(batch: int, side: int, random: Random) -> Work:
+    """With its batch norms folded into the convolutions."""
+
+    def conv(outputs: int, inputs: int, size: int) -> Layer2d:
+        weight, bias = random(outputs, inputs, size, size) * 0.1, random(outputs)
+        stride = 1 if inputs == outputs else 2
+        return lambda x: F.conv2d(x, weight, bias, stride, size // 2)
+
+    def block(inputs: int, outputs: int) -> Layer2d:
+        first, second = conv(outputs, inputs, 3), conv(outputs, outputs, 3)
+        shortcut = torch.nn.Identity() if inputs == outputs else conv(outputs, inputs, 1)
+        return lambda x: (second(first(x).relu_()) + shortcut(x)).relu_()
+
+    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+    stem, blocks = conv(64, 3, 7), [block(*pair) for pair in itertools.pairwise(widths)]
+    images, head = random(batch, 3, side, side), Dense(512, 1000, random)
+
+    def logits() -> object:
+        x = F.max_pool2d(stem(images), 3, 2, 1).relu_()
+        for own in blocks:
+            x = own(x)
+        return head(x.mean([2, 3]))
+
+    return logits
+
+
 def product(kind: str, m: int, k: int, n: int, random: Random) -> Work:
     x, bias = random(m, k), random(n)
     matrix = random(k, n) if kind == "matmul" else random(n, k).T
@@ -90,8 +145,9 @@ def prepare(job: str, device: str) -> Work:
 
     if kind in ("matmul", "matmul_nt", "linear_gelu"):
         return product(kind, sizes[0], sizes[1], sizes[2], random)
-    if kind == "gpt2":
-        return gpt2(sizes[0], sizes[1], random)
+    models = {"gpt2": gpt2, "llama": llama, "resnet18": resnet18}
+    if kind in models:
+        return models[kind](sizes[0], sizes[1], random)
     a, b, c, row = random(*sizes), random(*sizes), random(*sizes), random(sizes[-1])
     picks = torch.arange(PICKS, device=device) * 7919 % sizes[0]
     on_host = a.cpu() if kind == "upload" else a

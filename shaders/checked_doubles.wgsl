@@ -1,15 +1,8 @@
 // What rests on truncating an f64, built from `floor` and `ceil`. With AVX2, lavapipe 22's own
-// `round` and `trunc` leave values past 2^24 as they are. Copied for each size, as
-// checked_integers.wgsl is.
+// `trunc` leaves values past 2^24 as they are. Copied for each size, as checked_integers.wgsl is.
 
 fn anygpu_trunc_f64_N(x: Double) -> Double { return select(floor(x), ceil(x), x < Double()); }
 fn anygpu_remainder_f64_N(a: Double, b: Double) -> Double { return a - b * anygpu_trunc_f64_N(a / b); }
-
-fn anygpu_round_f64_N(x: Double) -> Double {
-    let low = floor(x);
-    let is_odd = 2.0 * floor(0.5 * low) != low;
-    return select(low, ceil(x), (x - low > Double(0.5)) | ((x - low == Double(0.5)) & is_odd));
-}
 
 // The driver turns a conversion to an integer and back into `trunc`.
 fn anygpu_whole_i32_N(x: Double) -> Signed { return Signed(anygpu_trunc_f64_N(x)); }

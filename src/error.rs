@@ -2,7 +2,7 @@
 
 use std::{fmt, io, path::PathBuf};
 
-use crate::DType;
+use crate::{DType, DeviceInfo};
 
 /// The result of any call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -93,10 +93,22 @@ pub enum Error {
     #[error("{}: {reason}", path.display())]
     #[non_exhaustive]
     File { path: PathBuf, kind: io::ErrorKind, reason: String },
+
+    /// The ranks of a [`Group`](crate::Group) disagree, or another has failed or left.
+    #[error("{op}: {reason}")]
+    #[non_exhaustive]
+    Group { op: &'static str, reason: String },
 }
 
+/// For a library's own checks. `op` names the call, and `reason` should give the way out.
+///
+/// ```
+/// let error = anygpu::Error::shape("rope", &[4, 7], "the last size is odd; pad it");
+/// assert_eq!(error.to_string(), "rope on shape [4, 7]: the last size is odd; pad it");
+/// ```
 impl Error {
-    pub(crate) fn shapes(
+    /// A [`ShapeMismatch`](Self::ShapeMismatch).
+    pub fn shapes(
         op: &'static str,
         lhs: &[usize],
         rhs: &[usize],
@@ -105,16 +117,36 @@ impl Error {
         Self::ShapeMismatch { op, lhs: lhs.to_vec(), rhs: rhs.to_vec(), reason: reason.into() }
     }
 
-    pub(crate) fn shape(op: &'static str, shape: &[usize], reason: impl Into<String>) -> Self {
+    /// An [`InvalidShape`](Self::InvalidShape).
+    pub fn shape(op: &'static str, shape: &[usize], reason: impl Into<String>) -> Self {
         Self::InvalidShape { op, shape: shape.to_vec(), reason: reason.into() }
     }
 
-    pub(crate) fn argument(op: &'static str, reason: impl Into<String>) -> Self {
+    /// An [`InvalidArgument`](Self::InvalidArgument).
+    pub fn argument(op: &'static str, reason: impl Into<String>) -> Self {
         Self::InvalidArgument { op, reason: reason.into() }
     }
 
-    pub(crate) fn dtype(op: &'static str, dtype: DType, reason: impl Into<String>) -> Self {
+    /// A [`DTypeMismatch`](Self::DTypeMismatch).
+    pub fn dtypes(op: &'static str, lhs: DType, rhs: DType) -> Self {
+        Self::DTypeMismatch { op, lhs, rhs }
+    }
+
+    /// An [`UnsupportedDType`](Self::UnsupportedDType).
+    pub fn dtype(op: &'static str, dtype: DType, reason: impl Into<String>) -> Self {
         Self::UnsupportedDType { op, dtype, reason: reason.into() }
+    }
+
+    /// A [`DeviceMismatch`](Self::DeviceMismatch).
+    pub fn devices(op: &'static str, lhs: &DeviceInfo, rhs: &DeviceInfo) -> Self {
+        let (lhs, rhs) = (lhs.to_string(), rhs.to_string());
+        let rhs = if lhs == rhs { format!("a separately opened {rhs}") } else { rhs };
+        Self::DeviceMismatch { op, lhs, rhs }
+    }
+
+    /// A [`File`](Self::File).
+    pub fn file(path: impl Into<PathBuf>, cause: io::Error) -> Self {
+        Self::File { path: path.into(), kind: cause.kind(), reason: cause.to_string() }
     }
 
     pub(crate) fn kernel(message: impl Into<String>) -> Self {

@@ -9,6 +9,7 @@ mod disk_cache;
 mod doctor;
 mod dtype;
 mod error;
+mod group;
 mod info;
 #[doc(hidden)]
 #[allow(missing_docs)]
@@ -41,6 +42,7 @@ pub use crate::{
     },
     dtype::{DType, Element},
     error::{Error, Result},
+    group::{Group, ReduceOp},
     info::{Api, CudaLibrary, DeviceInfo, DeviceKind, Limits, Stats, SubgroupSizes},
     io::{TensorFile, TensorInfo, load, save, save_with_metadata},
     kernel::{FieldValue, Kernel, Launch},
@@ -57,6 +59,10 @@ struct KernelsPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/training.md")]
 struct TrainingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/scaling.md")]
+struct ScalingPage;
 
 #[cfg(target_endian = "big")]
 compile_error!("anygpu needs a little-endian host, as GPUs and tensor files are");

@@ -163,7 +163,7 @@ fn burn() {
     let steps = || (0..1000).fold(start.clone(), |x, _| x + 1.0);
     harness::check(&steps(), |_| [1000.0; 2]);
     compare(
-        "1,000 dependent operations",
+        "recording and fusing a chain of 1,000 additions",
         on_device(|| Ok(steps())),
         burn.contender("steps", &[1000]),
     );

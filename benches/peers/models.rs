@@ -10,6 +10,7 @@ use crate::{
     llama::{Config, Llama},
     resnet::ResNet,
     server::Server,
+    support::read_json,
 };
 
 /// After a prompt of one token.
@@ -23,8 +24,13 @@ pub fn beside_pytorch(torch: &Server) {
     let (cpu, folder) = (&Device::cpu(), folder(torch, "HuggingFaceTB/SmolLM2-135M-Instruct"));
     let weights = folder.join("model.safetensors");
     let load = |dtype| {
-        Llama::load(Config::read(&folder.join("config.json")).unwrap(), &weights, Some(dtype), cpu)
-            .unwrap()
+        Llama::load(
+            Config::new(read_json(&folder.join("config.json")).unwrap()).unwrap(),
+            &weights,
+            Some(dtype),
+            cpu,
+        )
+        .unwrap()
     };
     let model = load(DType::BF16);
     let generate = local(|| {
@@ -79,6 +85,7 @@ pub fn beside_onnx_runtime(python: &Server) {
 
     let resnet = ResNet::load(
         "resnet18",
+        1000,
         &folder(python, "timm/resnet18.a1_in1k").join("model.safetensors"),
         cpu,
     )

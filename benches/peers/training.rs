@@ -85,7 +85,8 @@ fn residual_step() -> impl FnMut() -> Tensor {
     let judgements = [0; 256].map(|_| Judgement { policy: [1.0 / 7.0; COLUMNS], value: rng.f32() });
     let batch = Batch::new(&boards, &judgements, cpu).unwrap();
     let (mut network, mut optimizer) = (Network::new(5, 64, cpu).unwrap(), AdamW::new(1e-3));
-    move || network.learn(&batch, &mut optimizer).unwrap()
+    let group = anygpu::Group::join().unwrap();
+    move || network.learn(&batch, &mut optimizer, &group).unwrap()
 }
 
 fn mlp_step() -> impl FnMut() -> Tensor {

@@ -3,6 +3,8 @@
 //!     cargo run --example alphazero -- train --minutes 10 --save four.safetensors
 //!     cargo run --example alphazero -- match four.safetensors --games 200
 //!     cargo run --example alphazero -- play four.safetensors
+//!
+//! Built with `--features mpi` and started by `mpirun`, `train` spreads its games and batches over the ranks.
 
 mod game;
 mod network;
@@ -17,13 +19,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anygpu::{Device, optim::AdamW};
+use anygpu::{Device, Group, optim::AdamW};
 use clap::{Parser, Subcommand, ValueEnum};
 use fastrand::Rng;
 use game::Board;
 use network::Network;
 use search::Player;
 use support::Outcome;
+use training::{SelfPlay, everyones};
 
 const BLOCKS: usize = 4;
 const CHANNELS: usize = 32;
@@ -75,25 +78,25 @@ fn minutes(text: &str) -> Outcome<Duration> {
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    options.adapter.run(|device| {
-        eprintln!("device: {device}");
-        match &options.command {
-            Command::Train { minutes, save } => train(*minutes, save, device),
-            Command::Play { file } => play(&mut load(file, device)?.0),
-            &Command::Match { ref file, games, against, json } => {
-                let mut untrained = Network::new(BLOCKS, CHANNELS, device)?;
-                let opponent = match against {
-                    Opponent::Untrained => Player::Network(&mut untrained),
-                    Opponent::Rollouts => Player::Rollouts(Rng::with_seed(0)),
-                };
-                let Score { won, drawn, lost } =
-                    compete([Player::Network(&mut load(file, device)?.0), opponent], games.into())?;
-                match json {
-                    true => println!(r#"{{"won": {won}, "drawn": {drawn}, "lost": {lost}}}"#),
-                    false => println!("won {won}, drew {drawn}, lost {lost}"),
-                }
-                Ok(())
+    options.adapter.run_in_group(|group, device| match &options.command {
+        Command::Train { minutes, save } => train(*minutes, save, group, device),
+        _ if group.size() > 1 => {
+            Err("only `train` uses several ranks; run this without mpirun".into())
+        }
+        Command::Play { file } => play(&mut load(file, device)?.0),
+        &Command::Match { ref file, games, against, json } => {
+            let mut untrained = Network::new(BLOCKS, CHANNELS, device)?;
+            let opponent = match against {
+                Opponent::Untrained => Player::Network(&mut untrained),
+                Opponent::Rollouts => Player::Rollouts(Rng::with_seed(0)),
+            };
+            let Score { won, drawn, lost } =
+                compete([Player::Network(&mut load(file, device)?.0), opponent], games.into())?;
+            match json {
+                true => println!(r#"{{"won": {won}, "drawn": {drawn}, "lost": {lost}}}"#),
+                false => println!("won {won}, drew {drawn}, lost {lost}"),
             }
+            Ok(())
         }
     })
 }
@@ -108,31 +111,42 @@ fn load(file: &Path, device: &Device) -> Outcome<(Network, AdamW)> {
     Ok((network, optimizer))
 }
 
-fn train(length: Duration, file: &Path, device: &Device) -> Outcome {
+fn train(length: Duration, file: &Path, group: &Group, device: &Device) -> Outcome {
     let (mut network, mut optimizer) =
         if file.exists() { load(file, device)? } else { fresh(device)? };
-    // A file that cannot be written is better found out now.
-    optimizer.save_checkpoint(file, &network)?;
-    println!("starting at step {}", optimizer.steps());
+    let first_steps = everyones(optimizer.steps(), group)?;
+    if first_steps.iter().any(|&steps| steps != optimizer.steps()) {
+        return Err(format!(
+            "the ranks would start at steps {first_steps:?}; put {} where all see it",
+            file.display()
+        )
+        .into());
+    }
+    let leads = group.rank() == 0;
+    if leads {
+        // A file that cannot be written is better found out now.
+        optimizer.save_checkpoint(file, &network)?;
+        println!("starting at step {}", optimizer.steps());
+    }
     let (start, mut saved, mut games) =
-        (Instant::now(), Instant::now(), training::SelfPlay::new(optimizer.steps()));
+        (Instant::now(), Instant::now(), SelfPlay::new(optimizer.steps(), group));
     loop {
         games.play(&mut network)?;
-        let (loss, is_over) =
-            (games.learn(&mut network, &mut optimizer)?, start.elapsed() >= length);
-        if is_over || saved.elapsed() >= SAVE_EVERY {
+        let loss = games.learn(&mut network, &mut optimizer)?;
+        let is_over = everyones((start.elapsed() >= length).into(), group)?.contains(&1);
+        let finished: u64 = everyones(games.finished, group)?.iter().sum();
+        if leads && (is_over || saved.elapsed() >= SAVE_EVERY) {
             optimizer.save_checkpoint(file, &network)?;
             saved = Instant::now();
             let loss = loss.map_or("not known yet".into(), |loss| format!("{loss:.3}"));
-            println!(
-                "{:4} s: {} games, step {}, loss {loss}",
-                start.elapsed().as_secs(),
-                games.finished,
-                optimizer.steps()
-            );
+            let (seconds, step) = (start.elapsed().as_secs(), optimizer.steps());
+            println!("{seconds:4} s: {finished} games, step {step}, loss {loss}");
         }
         if is_over {
-            println!("saved {}", file.display());
+            group.barrier()?;
+            if leads {
+                println!("saved {}", file.display());
+            }
             return Ok(());
         }
     }

@@ -1,7 +1,7 @@
 //! A residual network with a policy head and a value head.
 
 use anygpu::{
-    Device, Result, Tensor, WindowOptions,
+    Device, Group, Result, Tensor, WindowOptions,
     nn::{BatchNorm, Conv, Linear},
     optim::AdamW,
     parameters, value_and_grad_with,
@@ -144,8 +144,8 @@ impl Network {
             .collect())
     }
 
-    /// Takes one step, and returns the loss before it.
-    pub fn learn(&mut self, batch: &Batch, optimizer: &mut AdamW) -> Result<Tensor> {
+    /// Takes one step on all the ranks' batches, and returns the loss before it.
+    pub fn learn(&mut self, batch: &Batch, optimizer: &mut AdamW, group: &Group) -> Result<Tensor> {
         let ((loss, with_new_statistics), gradients) = value_and_grad_with(self, |network| {
             let mut network = network.clone();
             let [logits, values] = network.forward(&batch.boards, Mode::Training)?;
@@ -155,6 +155,7 @@ impl Network {
                 network,
             ))
         })?;
+        let (loss, gradients) = group.average(&(loss, gradients))?;
         *self = with_new_statistics;
         optimizer.step(self, &gradients).map(|()| loss)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use anygpu::{Result, Tensor, optim::AdamW};
+use anygpu::{Device, Group, Result, Tensor, optim::AdamW};
 use fastrand::Rng;
 
 use crate::{
@@ -11,6 +11,7 @@ use crate::{
     search::Player,
 };
 
+/// Over all ranks, as are `BATCH` and `REMEMBERED`.
 const GAMES: usize = 128;
 const BATCH: usize = 256;
 /// For each move that is made in all the games.
@@ -31,21 +32,33 @@ struct Game {
     history: Vec<Example>,
 }
 
-pub struct SelfPlay {
+pub struct SelfPlay<'a> {
+    group: &'a Group,
     games: Vec<Game>,
     memory: VecDeque<Example>,
-    pub finished: usize,
+    pub finished: u64,
     rng: Rng,
 }
 
-impl SelfPlay {
-    pub fn new(seed: u64) -> Self {
+/// Each rank's number.
+pub fn everyones(own: u64, group: &Group) -> Result<Vec<u64>> {
+    let all = group.all_gather(&Tensor::full(&[], own as i64, &Device::cpu())?)?.to_vec::<i64>()?;
+    Ok(all.into_iter().map(|number| number as u64).collect())
+}
+
+impl<'a> SelfPlay<'a> {
+    pub fn new(seed: u64, group: &'a Group) -> Self {
         Self {
-            games: vec![Game::default(); GAMES],
+            group,
+            games: vec![Game::default(); GAMES.div_ceil(group.size())],
             memory: VecDeque::new(),
             finished: 0,
-            rng: Rng::with_seed(seed),
+            rng: Rng::with_seed(seed * group.size() as u64 + group.rank() as u64),
         }
+    }
+
+    fn share(&self, total: usize) -> usize {
+        total.div_ceil(self.group.size())
     }
 
     /// Makes a move in every game. One that ends is remembered, and starts anew.
@@ -72,7 +85,7 @@ impl SelfPlay {
             }
             self.finished += 1;
         }
-        self.memory.drain(..self.memory.len().saturating_sub(REMEMBERED));
+        self.memory.drain(..self.memory.len().saturating_sub(self.share(REMEMBERED)));
         Ok(())
     }
 
@@ -82,14 +95,19 @@ impl SelfPlay {
         network: &mut Network,
         optimizer: &mut AdamW,
     ) -> Result<Option<Tensor>> {
-        let mut loss = None;
-        for _ in 0..if self.memory.len() < 4 * BATCH { 0 } else { STEPS } {
-            let (boards, judgements): (Vec<_>, Vec<_>) =
-                (0..BATCH).map(|_| self.recall()).map(|own| (own.board, own.judgement)).unzip();
-            loss = Some(
-                network.learn(&Batch::new(&boards, &judgements, network.device())?, optimizer)?,
-            );
+        let (mut loss, rows) = (None, self.share(BATCH));
+        if everyones(self.memory.len() as u64, self.group)?.iter().any(|&len| len < 4 * rows as u64)
+        {
+            return Ok(None);
         }
+        for _ in 0..STEPS {
+            let (boards, judgements): (Vec<_>, Vec<_>) =
+                (0..rows).map(|_| self.recall()).map(|own| (own.board, own.judgement)).unzip();
+            let batch = Batch::new(&boards, &judgements, network.device())?;
+            loss = Some(network.learn(&batch, optimizer, self.group)?);
+        }
+        // Each rank has its own batch statistics, and devices round differently.
+        *network = self.group.average(network)?;
         Ok(loss)
     }
 

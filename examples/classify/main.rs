@@ -41,6 +41,7 @@ struct Options {
 #[derive(serde::Deserialize)]
 struct Config {
     architecture: String,
+    num_classes: usize,
     pretrained_cfg: Preparation,
     label_names: Option<Vec<String>>,
 }
@@ -66,9 +67,14 @@ fn main() -> ExitCode {
         };
         let input =
             input.map_err(|error| format!("{}: {error}", options.image.display()))?.to(device)?;
-        let logits = resnet::ResNet::load(&config.architecture, &files.weights()?, device)?
-            .forward(&input)?
-            .flatten()?;
+        let logits = resnet::ResNet::load(
+            &config.architecture,
+            config.num_classes,
+            &files.weights()?,
+            device,
+        )?
+        .forward(&input)?
+        .flatten()?;
 
         let names = match config.label_names {
             None if logits.len() == 1000 && !options.model.is_dir() => class_names(),

@@ -1,12 +1,13 @@
 //! ResNet-18 and ResNet-34, with the names that timm and torchvision give their tensors.
 
-use std::path::Path;
+use std::{io, path::Path};
 
-use anygpu::{DType, Device, Result, Tensor, TensorFile, WindowOptions};
-
-use crate::support::Outcome;
+use anygpu::{DType, Device, Error, Result, Tensor, TensorFile, WindowOptions};
 
 const EPSILON: f64 = 1e-5;
+
+/// Gives the tensor of a name and a shape.
+type Weights<'a> = dyn FnMut(&str, &[usize]) -> Result<Tensor> + 'a;
 
 /// A convolution, with the batch norm after it folded into its weight and a bias.
 struct Conv {
@@ -16,27 +17,26 @@ struct Conv {
 }
 
 impl Conv {
-    fn load(
-        file: &mut TensorFile,
+    fn new(
+        weights: &mut Weights<'_>,
         [conv, norm]: [String; 2],
+        shape: [usize; 4],
         stride: usize,
-        device: &Device,
     ) -> Result<Self> {
-        let mut load = |name: String| Ok(file.load(&name, device)?.cast(DType::F32));
-        let weight = load(format!("{conv}.weight"))?.permute(&[2, 3, 1, 0])?;
+        let weight = weights(&format!("{conv}.weight"), &shape)?.permute(&[2, 3, 1, 0])?;
         let [gain, bias, mean, variance] = ["weight", "bias", "running_mean", "running_var"]
-            .map(|part| load(format!("{norm}.{part}")));
-        let scale = gain?.try_mul((variance? + EPSILON).rsqrt())?;
+            .map(|part| weights(&format!("{norm}.{part}"), &shape[..1]));
+        let scale = gain? * (variance? + EPSILON).rsqrt();
         Ok(Self {
             options: WindowOptions::default().stride(&[stride]).padding(&[weight.shape()[0] / 2]),
             // It is read fastest with the outputs innermost in memory.
-            weight: weight.try_mul(&scale)?.copy()?.permute(&[3, 2, 0, 1])?,
-            bias: bias?.try_sub(mean?.try_mul(scale)?)?.reshape_signed(&[-1, 1, 1])?.eval()?,
+            weight: (weight * &scale).copy()?.permute(&[3, 2, 0, 1])?,
+            bias: (bias? - mean? * scale).reshape_signed(&[-1, 1, 1])?.eval()?,
         })
     }
 
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        x.conv(&self.weight, &self.options)?.try_add(&self.bias)
+        Ok(x.conv(&self.weight, &self.options)? + &self.bias)
     }
 }
 
@@ -54,40 +54,52 @@ pub struct ResNet {
 }
 
 impl ResNet {
-    pub fn load(architecture: &str, weights: &Path, device: &Device) -> Outcome<Self> {
+    pub fn load(architecture: &str, classes: usize, path: &Path, device: &Device) -> Result<Self> {
+        let mut file = TensorFile::open(path)?;
+        Self::new(architecture, classes, &mut |name, shape| {
+            let tensor = file.load(name, device)?;
+            if tensor.shape() != shape {
+                let reason =
+                    format!("`{name}` is {tensor:?}, but config.json asks for shape {shape:?}");
+                return Err(Error::file(path, io::Error::new(io::ErrorKind::InvalidData, reason)));
+            }
+            tensor.cast(DType::F32).eval()
+        })
+    }
+
+    pub fn new(architecture: &str, classes: usize, weights: &mut Weights<'_>) -> Result<Self> {
         let stages = match architecture {
             "resnet18" => [2, 2, 2, 2],
             "resnet34" => [3, 4, 6, 3],
-            other => return Err(format!("`architecture` is {other}, and only resnet18 and resnet34 are implemented; choose another model").into()),
+            other => {
+                let reason = format!(
+                    "`architecture` is {other}, and only resnet18 and resnet34 are implemented; choose another model"
+                );
+                return Err(Error::argument("config.json", reason));
+            }
         };
-        let (file, mut blocks) = (&mut TensorFile::open(weights)?, Vec::new());
+        let mut blocks = Vec::new();
         for (stage, count) in (1..).zip(stages) {
             for number in 0..count {
-                let mut load = |names: [&str; 2], stride| {
-                    Conv::load(
-                        file,
-                        names.map(|name| format!("layer{stage}.{number}.{name}")),
-                        stride,
-                        device,
-                    )
+                let (outputs, stride) = (32 << stage, if stage > 1 && number == 0 { 2 } else { 1 });
+                let mut conv = |names: [&str; 2], side, stride| {
+                    let names = names.map(|name| format!("layer{stage}.{number}.{name}"));
+                    Conv::new(weights, names, [outputs, outputs / stride, side, side], stride)
                 };
-                let shrinks = stage > 1 && number == 0;
                 blocks.push(Block {
-                    first: load(["conv1", "bn1"], if shrinks { 2 } else { 1 })?,
-                    second: load(["conv2", "bn2"], 1)?,
-                    shortcut: shrinks
-                        .then(|| load(["downsample.0", "downsample.1"], 2))
+                    first: conv(["conv1", "bn1"], 3, stride)?,
+                    second: conv(["conv2", "bn2"], 3, 1)?,
+                    shortcut: (stride > 1)
+                        .then(|| conv(["downsample.0", "downsample.1"], 1, stride))
                         .transpose()?,
                 });
             }
         }
-        let [weight, bias] =
-            ["fc.weight", "fc.bias"].map(|name| file.load(name, device)?.cast(DType::F32).eval());
         Ok(Self {
-            stem: Conv::load(file, ["conv1".into(), "bn1".into()], 2, device)?,
+            stem: Conv::new(weights, ["conv1".into(), "bn1".into()], [64, 3, 7, 7], 2)?,
             blocks,
-            weight: weight?,
-            bias: bias?,
+            weight: weights("fc.weight", &[classes, 512])?,
+            bias: weights("fc.bias", &[classes])?,
         })
     }
 
@@ -97,12 +109,10 @@ impl ResNet {
         let pooled = images
             .conv(&self.stem.weight, &self.stem.options)?
             .max_pool(&[3, 3], &WindowOptions::default().stride(&[2]).padding(&[1]))?;
-        let mut x = pooled.try_add(&self.stem.bias)?.relu();
+        let mut x = (pooled + &self.stem.bias).relu();
         for Block { first, second, shortcut } in &self.blocks {
             let change = second.forward(&first.forward(&x)?.relu())?;
-            x = change
-                .try_add(shortcut.as_ref().map_or(Ok(x.clone()), |conv| conv.forward(&x))?)?
-                .relu();
+            x = (change + shortcut.as_ref().map_or(Ok(x.clone()), |conv| conv.forward(&x))?).relu();
         }
         x.mean(&[2, 3])?.linear(&self.weight, Some(&self.bias))
     }

@@ -1,11 +1,9 @@
 //! The Llama architecture: RMS norm, rotary positions, grouped heads and a gated feed-forward layer.
 
-use std::path::Path;
+use std::{io, path::Path};
 
-use anygpu::{AttentionOptions, DType, Device, Result, Tensor, TensorFile};
+use anygpu::{AttentionOptions, DType, Device, Error, Result, Tensor, TensorFile};
 use serde_json::{Value, json};
-
-use crate::support::{Outcome, read_json};
 
 #[derive(serde::Deserialize)]
 pub struct Config {
@@ -26,8 +24,8 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn read(path: &Path) -> Outcome<Self> {
-        let settings: Value = read_json(path)?;
+    pub fn new(settings: Value) -> Result<Self> {
+        let refuse = |reason: String| Error::argument("config.json", reason);
         // What each of these must be, if it is set at all.
         let implemented = [
             ("model_type", json!("llama")),
@@ -47,10 +45,12 @@ impl Config {
                 .pointer(&format!("/{name}"))
                 .filter(|found| !found.is_null() && **found != known)
             {
-                return Err(format!("{}: `{name}` is {found}, and only {known} is implemented; choose another model", path.display()).into());
+                return Err(refuse(format!(
+                    "`{name}` is {found}, and only {known} is implemented; choose another model"
+                )));
             }
         }
-        read_json(path)
+        serde_json::from_value(settings).map_err(|error| refuse(error.to_string()))
     }
 
     /// Of the queries, and of the keys.
@@ -87,7 +87,8 @@ pub struct Cache {
     layers: Vec<[Tensor; 2]>,
     /// `[capacity, 2, 2, width / 2]`: for each position, the matrices that rotate pairs of features.
     rotations: Tensor,
-    len: usize,
+    /// How many tokens it holds. Lower it to forget the last ones.
+    pub len: usize,
 }
 
 impl Llama {
@@ -97,27 +98,44 @@ impl Llama {
         weights: &Path,
         dtype: Option<DType>,
         device: &Device,
-    ) -> Outcome<Self> {
+    ) -> Result<Self> {
+        let refuse = |reason: String| {
+            Error::file(weights, io::Error::new(io::ErrorKind::InvalidData, reason))
+        };
         let mut file = TensorFile::open(weights)?;
         let mut unused = file.tensors().clone();
         let stored = unused.get("model.embed_tokens.weight").and_then(|info| info.dtype);
         let dtype = dtype.or(stored).unwrap_or(DType::F32);
-        let mut load = |name: &str, shape: &[usize]| -> Outcome<Tensor> {
-            let name = format!("{name}.weight");
-            let tensor = file.load(&name, device)?;
+        let model = Self::new(config, |name, shape| {
+            let tensor = file.load(name, device)?;
             if tensor.shape() != shape || !tensor.dtype().is_float() {
-                return Err(format!(
+                return Err(refuse(format!(
                     "`{name}` is {tensor:?}, but config.json asks for floats of shape {shape:?}"
-                )
-                .into());
+                )));
             }
-            unused.remove(&name);
-            Ok(tensor.cast(dtype).eval()?)
-        };
+            unused.remove(name);
+            tensor.cast(dtype).eval()
+        })?;
+        match unused
+            .keys()
+            .find(|name| *name != "lm_head.weight" && !name.ends_with("rotary_emb.inv_freq"))
+        {
+            Some(name) => {
+                Err(refuse(format!("it has `{name}`, which Llama does not; choose another model")))
+            }
+            None => Ok(model),
+        }
+    }
 
+    /// `weight` gives the tensor of a name and a shape.
+    pub fn new(
+        config: Config,
+        mut weight: impl FnMut(&str, &[usize]) -> Result<Tensor>,
+    ) -> Result<Self> {
+        let mut load = |name: &str, shape: &[usize]| weight(&format!("{name}.weight"), shape);
         let (hidden, wide) = (config.hidden_size, config.intermediate_size);
         let [queries, keys] = config.heads().map(|heads| heads.saturating_mul(config.head_width()));
-        let layer = |number: usize| -> Outcome<Layer> {
+        let layer = |number: usize| -> Result<Layer> {
             let mut load =
                 |name: &str, shape: &[usize]| load(&format!("model.layers.{number}.{name}"), shape);
             let qkv = [
@@ -136,7 +154,7 @@ impl Llama {
                 down: load("mlp.down_proj", &[hidden, wide])?,
             })
         };
-        let layers = (0..config.num_hidden_layers).map(layer).collect::<Outcome<_>>()?;
+        let layers = (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?;
         let (words, gain) = (
             load("model.embed_tokens", &[config.vocab_size, hidden])?,
             load("model.norm", &[hidden])?,
@@ -146,15 +164,6 @@ impl Llama {
         } else {
             load("lm_head", words.shape())?
         };
-        if let Some(name) = unused
-            .keys()
-            .find(|name| *name != "lm_head.weight" && !name.ends_with("rotary_emb.inv_freq"))
-        {
-            return Err(format!(
-                "the checkpoint has `{name}`, which Llama does not; choose another model"
-            )
-            .into());
-        }
         Ok(Self { config, words, layers, gain, head })
     }
 

@@ -70,7 +70,7 @@ fn generate(options: &Options, device: &Device) -> Outcome {
         Precision::Bf16 => DType::BF16,
     });
     let model = llama::Llama::load(
-        llama::Config::read(&files.file("config.json")?)?,
+        llama::Config::new(read_json(&files.file("config.json")?)?)?,
         &files.weights()?,
         dtype,
         device,

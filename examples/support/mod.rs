@@ -2,7 +2,7 @@
 
 use std::{path::Path, process::ExitCode};
 
-use anygpu::{Device, Selector};
+use anygpu::{Device, Group, Selector};
 
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -24,6 +24,7 @@ pub fn logger() -> env_logger::Builder {
     builder
 }
 
+#[allow(dead_code, reason = "each example runs in one of the two ways")]
 impl Adapter {
     /// Runs an example on the chosen device, with warnings shown.
     pub fn run(&self, example: impl FnOnce(&Device) -> Outcome) -> ExitCode {
@@ -32,14 +33,35 @@ impl Adapter {
         let selector = self.adapter.clone();
         let device =
             if self.strict { Device::require(selector) } else { Ok(Device::prefer(selector)) };
-        match device.map_err(Into::into).and_then(|device| example(&device)) {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(error) => {
-                eprintln!("error: {error}");
-                ExitCode::FAILURE
-            }
-        }
+        exit_code(device.map_err(Into::into).and_then(|device| example(&device)))
     }
+
+    /// The same, for an example that `mpirun` may start.
+    pub fn run_in_group(&self, example: impl FnOnce(&Group, &Device) -> Outcome) -> ExitCode {
+        logger().try_init().ok();
+        let group = match Group::join() {
+            Ok(group) => group,
+            Err(error) => return exit_code(Err(error.into())),
+        };
+        let selector = self.adapter.clone();
+        let device = if self.strict { group.require(selector) } else { Ok(group.prefer(selector)) };
+        exit_code(device.map_err(Into::into).and_then(|device| {
+            // In one write, since the ranks share a terminal.
+            let line = format!("{group}, device: {device}\n");
+            eprint!("{line}");
+            example(&group, &device)
+        }))
+    }
+}
+
+fn exit_code(outcome: Outcome) -> ExitCode {
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
 }
 
 #[allow(dead_code, reason = "not every example reads any")]

@@ -23,12 +23,8 @@ fn equal_f64(a: f64, b: f64) -> u32 { return u32(is_ordered_f64(a, b) & (a == b)
 fn less_f64(a: f64, b: f64) -> u32 { return u32(is_ordered_f64(a, b) & (a < b)); }
 fn less_equal_f64(a: f64, b: f64) -> u32 { return u32(is_ordered_f64(a, b) & (a <= b)); }
 
-// With AVX2, lavapipe 22's `round` leaves values past 2^24 as they are.
-fn round_f64(x: f64) -> f64 {
-    let low = floor(x);
-    let is_odd = 2.0 * floor(0.5 * low) != low;
-    return select(low, ceil(x), x - low > 0.5 || (x - low == 0.5 && is_odd));
-}
+alias Double = f64;
+fn round_f64(x: f64) -> f64 { return anygpu_round_f64_N(x); }
 
 // WGSL has none of these for f64. The C writer gives each `libm_` function the C library's body, and
 // other routes refuse them before compiling.

@@ -1,6 +1,7 @@
 //! Finding, choosing and opening devices.
 
 mod inventory;
+mod machine;
 pub(crate) mod ranking;
 pub(crate) mod selection;
 mod selector;
@@ -10,11 +11,15 @@ mod visibility;
 
 use std::{
     fmt,
-    sync::{Arc, LazyLock, Once},
+    hash::{Hash, Hasher},
+    sync::{Arc, Once},
 };
 
 pub(crate) use self::inventory::survey;
-use self::selection::{Choice, Machine};
+use self::{
+    machine::{HAS_NO_GPU, OnlyTheCpu, ThisMachine, VERDICTS},
+    selection::{Choice, Machine},
+};
 pub use self::{
     selection::{Fallback, Selection},
     selector::Selector,
@@ -22,10 +27,10 @@ pub use self::{
 use crate::{
     Api, DeviceInfo, DeviceKind, Error, Limits, Profile, Result, Stats,
     backend::{
-        self, Engine, Route, Survey,
+        self, Engine, Route,
         profiler::{Listener, Profiler},
     },
-    diagnosis::{self, Case, System, Verdict},
+    diagnosis,
 };
 
 /// A handle to one opened route to a device. It is cheap to clone, and usable from any thread.
@@ -70,34 +75,15 @@ pub fn has_gpu() -> bool {
     devices().iter().any(|device| device.kind.is_gpu() && device.hidden.is_none())
 }
 
-/// Selection asks for these after it has listed every API in this process.
-static VERDICTS: LazyLock<Vec<Verdict>> = LazyLock::new(|| {
-    let (facts, problems) = (System::this_machine().facts(), diagnosis::problems(survey));
-    Case { facts: &facts, devices: &devices(), problems: &problems }.judge()
-});
-
-struct ThisMachine;
-
-impl Machine<'static, Arc<Engine>> for ThisMachine {
-    fn survey(&self, api: Api) -> &'static Survey {
-        survey(api)
-    }
-
-    fn open(&self, route: &Route) -> Result<Arc<Engine>> {
-        route.open()
-    }
-
-    fn diagnose(&self, apis: &[Api]) -> Option<String> {
-        diagnosis::cause(&VERDICTS, apis)
-    }
-}
-
 impl Device {
     /// The best device: a discrete GPU, then an integrated one, other hardware, and the CPU.
     ///
     /// `ANYGPU_DEVICE`, if set, is a preference that replaces this. A warning is logged if the
     /// machine has a better GPU that is out of reach.
     pub fn auto() -> Self {
+        if matches!(selection::from_variable(), Ok(Selector::Auto)) && *HAS_NO_GPU {
+            return Self::chosen(selection::auto(&OnlyTheCpu));
+        }
         let mut choice = selection::auto(&ThisMachine);
         if choice.selection.requested == Selector::Auto
             && choice.info.kind != DeviceKind::Discrete
@@ -285,9 +271,7 @@ impl Device {
         if self == other {
             return Ok(());
         }
-        let (lhs, rhs) = (self.info().to_string(), other.info().to_string());
-        let rhs = if lhs == rhs { format!("a separately opened {rhs}") } else { rhs };
-        Err(Error::DeviceMismatch { op, lhs, rhs })
+        Err(Error::devices(op, self.info(), other.info()))
     }
 }
 
@@ -298,6 +282,19 @@ impl PartialEq for Device {
 }
 
 impl Eq for Device {}
+
+impl Hash for Device {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0.engine).hash(state);
+    }
+}
+
+/// As [`Device::auto`].
+impl Default for Device {
+    fn default() -> Self {
+        Self::auto()
+    }
+}
 
 /// Its name and API, and why it was chosen.
 impl fmt::Display for Device {

@@ -125,6 +125,16 @@ pub(super) fn prefer<'a, T>(machine: &impl Machine<'a, T>, selector: &Selector) 
     choice
 }
 
+/// `None` if there are no GPUs to choose among.
+pub(super) fn in_turn<'a, T>(
+    machine: &impl Machine<'a, T>,
+    selector: Selector,
+    turn: usize,
+) -> Option<Selector> {
+    let gpus = matches(machine, &selector).0.iter().take_while(|card| card.kind().is_gpu()).count();
+    (gpus > 1 && !matches!(selector, Selector::Nth(..))).then(|| selector.nth(turn % gpus))
+}
+
 /// The cards that match, and what hides any others that would.
 fn matches<'a, T>(
     machine: &impl Machine<'a, T>,

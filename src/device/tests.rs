@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, sync::Arc};
 
-use super::selection::{Machine, prefer, require};
+use super::selection::{Machine, in_turn, prefer, require};
 use crate::{
     Api::{self, *},
     DeviceInfo,
@@ -245,4 +245,24 @@ fn selectors_parse_or_list_the_choices() {
     for text in ["", "nvidia", "cuda:", "cuda:-1", "name:", "gpu:1:2"] {
         assert!(text.parse::<Selector>().unwrap_err().to_string().contains("name:TEXT"), "{text}");
     }
+}
+
+#[test]
+fn ranks_take_the_gpus_in_turn() {
+    let machine = Pretend::new([
+        route("NVIDIA", Discrete, Cuda, "0000:01:00.0"),
+        route("NVIDIA", Discrete, Vulkan, "0000:01:00.0"),
+        route("AMD", Discrete, Vulkan, "0000:02:00.0"),
+        route("llvmpipe", Software, Vulkan, ""),
+    ]);
+    let taken = |selector: &str| {
+        let own = |turn| in_turn(&&machine, selector.parse().unwrap(), turn);
+        [0, 1, 2].map(|turn| {
+            machine.chosen(&own(turn).map_or(selector.into(), |own| own.to_string())).name
+        })
+    };
+    assert_eq!(taken("auto"), ["NVIDIA", "AMD", "NVIDIA"]);
+    assert_eq!(taken("vulkan"), ["AMD", "NVIDIA", "AMD"]);
+    assert_eq!(taken("cuda"), ["NVIDIA"; 3]);
+    assert_eq!(taken("gpu:1"), ["AMD"; 3]);
 }

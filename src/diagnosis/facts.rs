@@ -112,7 +112,7 @@ impl System {
         self.root.join(path.trim_start_matches('/'))
     }
 
-    fn read(&self, path: &str) -> String {
+    pub(super) fn read(&self, path: &str) -> String {
         fs::read_to_string(self.path(path)).unwrap_or_default().trim().to_owned()
     }
 
@@ -120,7 +120,7 @@ impl System {
         self.path(path).exists()
     }
 
-    fn list(&self, folder: &str) -> Vec<String> {
+    pub(super) fn list(&self, folder: &str) -> Vec<String> {
         let mut names: Vec<_> = fs::read_dir(self.path(folder))
             .into_iter()
             .flatten()
@@ -131,7 +131,7 @@ impl System {
         names
     }
 
-    fn variable_list(&self, name: &str) -> impl Iterator<Item = String> {
+    pub(super) fn variable_list(&self, name: &str) -> impl Iterator<Item = String> {
         self.variables
             .get(name)
             .into_iter()
@@ -324,7 +324,7 @@ impl System {
         paths.filter_map(|path| self.manifest(path, library_folders)).collect()
     }
 
-    fn files_in(&self, folder: &str) -> Vec<String> {
+    pub(super) fn files_in(&self, folder: &str) -> Vec<String> {
         self.list(folder).iter().map(|name| format!("{folder}/{name}")).collect()
     }
 
@@ -347,7 +347,7 @@ impl System {
         all
     }
 
-    fn manifest(&self, path: String, library_folders: &[String]) -> Option<Manifest> {
+    pub(super) fn manifest(&self, path: String, library_folders: &[String]) -> Option<Manifest> {
         let json: serde_json::Value = serde_json::from_str(&self.read(&path)).ok()?;
         let (library, (folder, _)) =
             (json["ICD"]["library_path"].as_str()?.to_owned(), path.rsplit_once('/')?);

@@ -1,5 +1,6 @@
 //! Says why a GPU is not being used, and how to fix that.
 
+mod absence;
 mod compute;
 mod facts;
 mod finding;

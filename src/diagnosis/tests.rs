@@ -123,16 +123,16 @@ impl Machine {
         self
     }
 
-    fn verdicts(&self) -> Vec<super::Verdict> {
+    fn system(&self) -> System {
         let variables =
             self.variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let may_use = |path: &Path| fs::read(path).unwrap() != b"forbidden";
-        Case {
-            facts: &System { root: self.root.path().into(), variables, may_use }.facts(),
-            devices: &self.devices,
-            problems: &self.problems,
-        }
-        .judge()
+        System { root: self.root.path().into(), variables, may_use }
+    }
+
+    fn verdicts(&self) -> Vec<super::Verdict> {
+        Case { facts: &self.system().facts(), devices: &self.devices, problems: &self.problems }
+            .judge()
     }
 
     fn findings(&self, severity: Severity) -> Vec<Finding> {
@@ -418,4 +418,36 @@ fn cuda_without_its_device_file_or_its_fabric() {
         .nvidia()
         .cuda_says(ProblemKind::FabricNotReady, "")
         .has(FabricNotReady, &["802", "fabricmanager"]);
+}
+
+#[test]
+fn only_a_plain_machine_rules_out_a_gpu() {
+    let plain = || {
+        Machine::new()
+            .file("dev/null", "")
+            .file("etc/OpenCL/vendors/pocl.icd", "libpocl.so.2\n")
+            .manifest("usr/share/vulkan/icd.d/lvp_icd.json", "libvulkan_lvp.so")
+            .manifest("usr/share/vulkan/icd.d/radeon_icd.json", "libvulkan_radeon.so")
+            .manifest("usr/share/glvnd/egl_vendor.d/50_mesa.json", "libEGL_mesa.so.0")
+    };
+    assert!(plain().system().rules_out_gpu());
+    let doubtful = [
+        plain().card(NVIDIA, "0x10de", ""),
+        plain().file("dev/dri/renderD128", ""),
+        plain().file("dev/dxg", ""),
+        plain().file("dev/kfd", ""),
+        plain().file("dev/nvidia0", ""),
+        plain().without("dev/null"),
+        plain().file("usr/lib/libcuda.so.1", ""),
+        plain().file("proc/sys/kernel/osrelease", "5.15-microsoft-standard-WSL2"),
+        plain().file("etc/OpenCL/vendors/remote.icd", "libremote.so"),
+        plain().manifest(NVIDIA_MANIFEST, "libGLX_nvidia.so.0"),
+        plain().manifest("usr/share/glvnd/egl_vendor.d/10_nvidia.json", "libEGL_nvidia.so.0"),
+        plain().variable("VK_ADD_DRIVER_FILES", "driver.json"),
+        plain().variable("POCL_DEVICES", "remote"),
+        plain().variable("LD_LIBRARY_PATH", "/opt/lib").file("opt/lib/libOpenCL.so.1", ""),
+    ];
+    for (number, machine) in doubtful.iter().enumerate() {
+        assert!(!machine.system().rules_out_gpu(), "machine {number}");
+    }
 }

@@ -8,7 +8,7 @@ use crate::{Error, Result, Tensor, TensorFile};
 pub(crate) type Named = BTreeMap<String, Tensor>;
 
 /// A name may come twice, which saving refuses.
-pub(super) fn each_tensor(parameters: &impl Parameters) -> Result<Vec<(String, Tensor)>> {
+pub(crate) fn each_tensor(parameters: &impl Parameters) -> Result<Vec<(String, Tensor)>> {
     let mut all = Vec::new();
     parameters.map_tensors(|name, x| {
         all.push((name.to_owned(), x.clone()));

@@ -10,7 +10,7 @@ use std::{
 };
 
 pub use self::containers::Frozen;
-pub(crate) use self::files::{Named, matching};
+pub(crate) use self::files::{Named, each_tensor, matching};
 use crate::{DType, Device, Result, Tensor};
 
 /// A tensor; a `Vec`, array, tuple, option or map of them; or a struct that
@@ -57,7 +57,7 @@ pub trait Parameters: Sized {
 
     /// Saves every tensor under its name, as [`save`](crate::save) does.
     fn save_parameters(&self, path: impl AsRef<Path>) -> Result<()> {
-        crate::save(path, files::each_tensor(self)?)
+        crate::save(path, each_tensor(self)?)
     }
 
     /// Replaces every tensor by a file's, which takes its device and dtype. If any is missing, extra or

@@ -35,11 +35,9 @@ impl Tensor {
         }
         let chunk = len.min(self.device().engine().backend.longest_scan(self.len() / len));
         let Some(within) = self.scan_chunks(op, axis, keys, chunk)? else {
-            return self
-                .moved(axis, last)
-                .copy()?
-                .scan(op, last, keys)
-                .map(|sums| sums.moved(last, axis));
+            // With every stride 1, a chunk always fits.
+            let (dense, keys) = (self.moved(axis, last).copy()?, keys.map(Self::copy).transpose()?);
+            return Ok(dense.scan(op, last, keys.as_ref())?.moved(last, axis));
         };
         let chunks = len.div_ceil(chunk);
         if chunks == 1 {

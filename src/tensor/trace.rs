@@ -165,7 +165,7 @@ impl Tensor {
         self.marks.open().next().is_some()
     }
 
-    pub(super) fn check_untraced(&self) -> Result<()> {
+    pub(crate) fn check_untraced(&self) -> Result<()> {
         if self.is_traced() {
             let reason = format!(
                 "{self:?} reached an operation that has no gradient; `detach` it, or use `custom_gradient`"

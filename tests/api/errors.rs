@@ -96,3 +96,20 @@ fn operators_panic_at_the_callers_line() {
         assert!(message.contains(file!()) && message.contains("[2] and [3"), "{message}");
     }
 }
+
+#[test]
+fn a_library_makes_its_own() {
+    let error = anygpu::Error::shapes("rope", &[2], &[3], "make them equal");
+    assert!(matches!(&error, anygpu::Error::ShapeMismatch { op: "rope", lhs, .. } if lhs == &[2]));
+    assert_refused(Err::<(), _>(error), &["rope", "[2] and [3]", "make them equal"]);
+}
+
+#[test]
+fn devices_are_keys() {
+    let (cpu, other) =
+        (Device::cpu(), Device::cpu().with_limits(Device::cpu().info().limits).unwrap());
+    #[expect(clippy::mutable_key_type, reason = "a device's hash is its identity")]
+    let distinct = std::collections::HashSet::from([cpu, Device::cpu(), other.clone(), other]);
+    assert_eq!(distinct.len(), 2);
+    assert_eq!(Device::default(), Device::auto());
+}

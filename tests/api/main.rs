@@ -3,6 +3,7 @@
 mod checkpoints;
 mod errors;
 mod files;
+mod group;
 mod host_memory;
 mod kernel_refusals;
 mod released;

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 REFERENCE = json.loads((Path(__file__).parent / "minilm_reference.json").read_text())["embeddings"]
 
@@ -60,3 +61,35 @@ def test_kmeans_waits_for_nothing_and_finds_exact_colours(run, adapter):
     again = run("examples/kmeans", "kmeans.png", "--adapter", adapter, "-o", "again.png").stdout
     assert "error of 0.0 " in again
     assert "absent.png" in run("examples/kmeans", "absent.png", status=1).stderr
+
+
+def test_heat_collects_frames(run, tmp_path):
+    run("examples/heat", "--adapter", "wgpu", "--steps", 60, "--film", "film.png")
+    film, last = (np.array(Image.open(tmp_path / name)) for name in ["film.png", "heat.png"])
+    frames = np.split(film, 8, axis=1)
+    assert (frames[-1] == last).all() and (frames[0] != last).any()
+
+
+def test_alphazero_trains_resumes_and_plays(run):
+    def last_step(minutes):
+        output = run("examples/alphazero", "train", "--adapter", "cpu", "--minutes", minutes).stdout
+        return [int(step) for step in re.findall(r"step (\d+)", output)]
+
+    first = last_step(0.5)
+    assert last_step(0)[0] == first[-1] > 0
+    match = ["match", "alphazero.safetensors", "--games", 6, "--json", "--adapter", "cpu"]
+    for opponent in ["untrained", "rollouts"]:
+        score = json.loads(run("examples/alphazero", *match, "--against", opponent).stdout)
+        assert list(score) == ["won", "drawn", "lost"] and sum(score.values()) == 6
+    moves = "9\n" + "1\n2\n3\n4\n5\n6\n7\n" * 6
+    game = run("examples/alphazero", "play", "alphazero.safetensors", typed=moves).stdout
+    assert "Type one of" in game and re.search("(You win|You lose|A draw).\n$", game)
+
+
+def test_with_no_gpu_auto_loads_no_driver(run, monkeypatch):
+    if any(Path("/dev").glob("dri")) or any(Path("/dev").glob("nvidia*")):
+        pytest.skip("this machine may have a GPU")
+    monkeypatch.setenv("LD_DEBUG", "files")
+    finished = run("examples/custom_kernel")
+    assert "no usable GPU" in finished.stdout
+    assert "libc.so" in finished.stderr and not re.search("vulkan|EGL|OpenCL", finished.stderr)

@@ -108,7 +108,11 @@ fn runs_a_kernel() {
 fn profiles_at_exit() {
     let folder = Folder::with_matrices();
     let table = ["launches", "bytes", "\nmatmul"];
-    folder.multiply("", &[("ANYGPU_PROFILE", "1"), ("ANYGPU_TRACE", "trace.json")], &table);
+    folder.multiply(
+        "",
+        &[("ANYGPU_PROFILE", "1"), ("ANYGPU_TRACE", "trace.json"), ("ANYGPU_CUBLAS", "off")],
+        &table,
+    );
     let trace: serde_json::Value =
         serde_json::from_slice(&fs::read(folder.path("trace.json")).unwrap()).unwrap();
     let slice = trace["traceEvents"].as_array().unwrap().last().unwrap();

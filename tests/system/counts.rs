@@ -5,6 +5,8 @@
 mod gpt2;
 #[path = "../../src/bin/anygpu/bench/jobs.rs"]
 mod jobs;
+#[path = "../../src/bin/anygpu/bench/models.rs"]
+mod models;
 
 use anygpu::{DType, Device, Selector, Tensor};
 
@@ -15,7 +17,7 @@ use crate::{
 };
 
 crate::tests! {
-    StandIn: as_on_an_h100, with_cublas, a_watchdog_splits_long_work, a_small_operation_allocates_little;
+    StandIn: as_on_an_h100, with_cublas, a_watchdog_splits_long_work, a_small_operation_allocates_little, each_new_token_costs_the_same;
     Wgpu: through_wgpu;
 }
 
@@ -105,6 +107,36 @@ fn with_cublas() {
 fn a_watchdog_splits_long_work() {
     in_child(&[H100, &[("STAND_IN_WATCHDOG", "1")]].concat(), 1, || {
         assert_eq!(check("matmul f32 8192x8192x8192", &cuda(), 8, ANY), 8);
+    });
+}
+
+fn each_new_token_costs_the_same() {
+    in_child(&[H100, &[("ANYGPU_CUBLAS", "off")]].concat(), 1, || {
+        const LAYERS: u64 = 30;
+        let device = cuda();
+        check("resnet18 f16 64x224", &device, 64, ANY);
+        let model =
+            models::small_llama(&|shape, _| Tensor::zeros(shape, DType::BF16, &device)).unwrap();
+        let mut cache = model.cache(4096).unwrap();
+        let mut read = |tokens: &[u32]| {
+            model.forward(tokens, &mut cache).unwrap().argmax_all().unwrap().item::<i64>().unwrap();
+            device.stats()
+        };
+        read(&[1; 7]);
+        read(&[1]);
+        let mut before = read(&[1]);
+        for position in 9..600 {
+            let after = read(&[1]);
+            let launches = after.launches - before.launches;
+            assert!(launches <= 16 * LAYERS, "{launches} launches at {position}");
+            let costs = [
+                after.waits - before.waits,
+                after.compiles - before.compiles,
+                after.allocations - before.allocations,
+            ];
+            assert_eq!(costs, [1, 0, 0], "waits, compiles and allocations at {position}");
+            before = after;
+        }
     });
 }
 

@@ -100,7 +100,9 @@ impl Builtin {
                 Halves::Integer => template!("ops/f16_integer"),
             },
         ]);
-        templates.extend(has_doubles.then_some(template!("ops/f64")));
+        if has_doubles {
+            templates.extend([template!("ops/f64"), template!("round_f64")]);
+        }
         (prelude, templates)
     }
 }

@@ -15,7 +15,10 @@ use crate::{
 };
 
 const INTEGERS: &str = include_str!("../../../shaders/checked_integers.wgsl");
-const DOUBLES: &str = include_str!("../../../shaders/checked_doubles.wgsl");
+const DOUBLES: &str = concat!(
+    include_str!("../../../shaders/checked_doubles.wgsl"),
+    include_str!("../../../shaders/round_f64.wgsl")
+);
 
 pub(super) fn functions(patches: Patches) -> String {
     let wanted = [patches.glsl.then_some(INTEGERS), patches.doubles.then_some(DOUBLES)];

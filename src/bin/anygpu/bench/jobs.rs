@@ -30,10 +30,12 @@ pub enum Kind {
     Upload,
     Download,
     Gpt2,
+    Llama,
+    Resnet18,
 }
 
 /// As in `softmax f16 262144x128`. Sizes are M x K x N for products, batch x heads x tokens x
-/// features for attention, and new x cached tokens for GPT-2.
+/// features for attention, new x cached tokens for GPT-2 and Llama, and batch x side for ResNet-18.
 #[derive(Clone)]
 pub struct Job {
     pub kind: Kind,
@@ -63,7 +65,9 @@ impl FromStr for Job {
         let counts = match kind {
             Kind::Matmul | Kind::MatmulNt | Kind::LinearGelu => 3..=3,
             Kind::Attention => 4..=4,
-            Kind::Gpt2 | Kind::Transpose | Kind::Concatenate => 2..=2,
+            Kind::Gpt2 | Kind::Llama | Kind::Resnet18 | Kind::Transpose | Kind::Concatenate => {
+                2..=2
+            }
             _ => 1..=4,
         };
         match sizes.split('x').map(|size| size.parse::<u32>().map(|size| size as usize)).collect() {
@@ -162,6 +166,8 @@ impl Job {
             Kind::Gpt2 => {
                 work!(model = super::gpt2::Gpt2::new(sizes[0], sizes[1], &random)? => model.next_token())
             }
+            Kind::Llama => super::models::next_token(sizes[0], sizes[1], &random),
+            Kind::Resnet18 => super::models::resnet18(sizes[0], sizes[1], &random),
         }
     }
 }

@@ -3,6 +3,7 @@
 mod full;
 mod gpt2;
 mod jobs;
+mod models;
 
 use std::time::Duration;
 

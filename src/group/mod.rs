@@ -1,0 +1,248 @@
+//! Processes that work together, on one machine or many.
+
+mod agreement;
+mod link;
+mod messages;
+#[cfg(feature = "mpi")]
+mod mpi;
+
+use std::{cell::Cell, fmt};
+
+use self::{agreement::Intent, link::Link};
+use crate::{
+    DType, Device, Error, Parameters, Result, Selector, Tensor, parameters::each_tensor,
+    storage::HostBuffer,
+};
+
+/// The processes that `mpirun` or `srun` started. Started alone, or built without the `mpi` feature, a
+/// program is a group of one.
+///
+/// Every rank makes the same calls in the same order, from the thread that joined. Tensors go through the
+/// host, so each rank may have any device, and gets its results there. If the ranks disagree on a call,
+/// a shape or a dtype, or one has failed or left, all get an error that says so.
+///
+/// ```
+/// # use anygpu::*;
+/// let group = Group::join()?;
+/// let ones = Tensor::ones(&[2], DType::F32, &group.device())?;
+/// assert_eq!(group.all_reduce(&ones, ReduceOp::Sum)?.to_vec::<f32>()?, [group.size() as f32; 2]);
+/// # Ok::<(), Error>(())
+/// ```
+pub struct Group {
+    link: Box<dyn Link>,
+    /// A rank that has left, after which nothing is sent.
+    departed: Cell<Option<usize>>,
+}
+
+/// How [`Group::all_reduce`] combines the ranks' values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ReduceOp {
+    /// Of bools, whether any is true.
+    Sum,
+    /// Of floats only.
+    Mean,
+    /// The least.
+    Min,
+    /// The greatest.
+    Max,
+}
+
+impl Group {
+    /// Joins the others. Under a launcher a process does this once, and leaves when the group is dropped.
+    pub fn join() -> Result<Self> {
+        let link = link::connect()?;
+        if let Some(started) = link::processes_started().filter(|&count| count > link.size()) {
+            let cause = match cfg!(feature = "mpi") {
+                true => "use the launcher of the MPI that it was built with",
+                false => "build it with anygpu's `mpi` feature",
+            };
+            log::warn!("{started} processes were started, but this one works alone; {cause}");
+        }
+        Ok(Self { link, departed: Cell::new(None) })
+    }
+
+    /// This process's number, from 0.
+    pub fn rank(&self) -> usize {
+        self.link.rank()
+    }
+
+    /// The number of processes.
+    pub fn size(&self) -> usize {
+        self.link.size()
+    }
+
+    /// This process's number among those on its machine.
+    pub fn local_rank(&self) -> usize {
+        self.link.local_rank()
+    }
+
+    /// As [`Device::auto`], but a machine's ranks take its GPUs in turn.
+    pub fn device(&self) -> Device {
+        self.prefer(Selector::Auto)
+    }
+
+    /// As [`Device::prefer`], but a machine's ranks take the matching GPUs in turn.
+    pub fn prefer(&self, selector: Selector) -> Device {
+        let device = Device::prefer(selector.in_turn(self.local_rank()));
+        self.announce(&device);
+        device
+    }
+
+    /// As [`Device::require`], but a machine's ranks take the matching GPUs in turn.
+    pub fn require(&self, selector: Selector) -> Result<Device> {
+        Device::require(selector.in_turn(self.local_rank())).inspect(|device| self.announce(device))
+    }
+
+    fn announce(&self, device: &Device) {
+        log::info!("{self}, number {} on its machine, uses {device}", self.local_rank());
+    }
+
+    /// Returns once every rank has called it. It does not wait for any device.
+    ///
+    /// ```
+    /// anygpu::Group::join()?.barrier()?;
+    /// # Ok::<(), anygpu::Error>(())
+    /// ```
+    pub fn barrier(&self) -> Result<()> {
+        self.agree("barrier", Intent::call("barrier", []), Ok(()))
+    }
+
+    /// Combines a tensor, or each of some [`Parameters`], with the other ranks'. All get the same bits.
+    pub fn all_reduce<P: Parameters>(&self, tensors: &P, op: ReduceOp) -> Result<P> {
+        let check = |x: &Tensor| match op {
+            ReduceOp::Mean => x.check_float("all_reduce").map(|()| true),
+            _ => Ok(true),
+        };
+        self.exchange("all_reduce", &format!("all_reduce of {op:?}"), tensors, check, |buffers| {
+            messages::all_reduce(&*self.link, buffers, op)
+        })
+    }
+
+    /// The mean of the ranks' gradients, in a few large messages. Tensors that are not floats stay as they are.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// let group = Group::join()?;
+    /// let layer = nn::Linear::new(3, 1, 0, &group.device())?;
+    /// let own_rows = Tensor::normal(&[8, 3], group.rank() as u64, layer.weight.device())?;
+    /// let (_, gradients) = value_and_grad(&layer, |layer| layer.forward(&own_rows)?.mean_all())?;
+    /// assert_eq!(group.average(&gradients)?.weight.shape(), [1, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn average<P: Parameters>(&self, gradients: &P) -> Result<P> {
+        let is_float = |x: &Tensor| Ok(x.dtype().is_float());
+        self.exchange("average", "average", gradients, is_float, |buffers| {
+            messages::all_reduce(&*self.link, buffers, ReduceOp::Mean)
+        })
+    }
+
+    /// The values that rank `root` passes. The others pass tensors of the same shapes and dtypes.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// let group = Group::join()?;
+    /// let own = Tensor::full(&[], group.rank() as u32 + 7, &group.device())?;
+    /// assert_eq!(group.broadcast(&own, 0)?.item::<u32>()?, 7);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn broadcast<P: Parameters>(&self, tensors: &P, root: usize) -> Result<P> {
+        let check = |_: &Tensor| match root < self.size() {
+            true => Ok(true),
+            false => Err(Error::argument(
+                "broadcast",
+                format!("there is no rank {root}; use 0 to {}", self.size() - 1),
+            )),
+        };
+        self.exchange(
+            "broadcast",
+            &format!("broadcast from rank {root}"),
+            tensors,
+            check,
+            |buffers| {
+                messages::broadcast(&*self.link, buffers, root);
+                Ok(())
+            },
+        )
+    }
+
+    /// Every rank's tensor, stacked along a new first axis.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// let group = Group::join()?;
+    /// let own = Tensor::ones(&[3], DType::I64, &group.device())?;
+    /// assert_eq!(group.all_gather(&own)?.shape(), [group.size(), 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn all_gather(&self, tensor: &Tensor) -> Result<Tensor> {
+        let stage = || {
+            let stacked =
+                tensor.expand_dims(0)?.broadcast_to(&[&[self.size()], tensor.shape()].concat())?;
+            tensor.check_untraced()?;
+            tensor.device().engine().check_size(tensor.dtype(), stacked.len())?;
+            Ok((tensor.to_host()?, HostBuffer::allocate(tensor.dtype(), stacked.len())?, stacked))
+        };
+        let intent = Intent::call("all_gather", [("", tensor)]);
+        let (own, mut all, stacked) = self.agree("all_gather", intent, stage())?;
+        messages::all_gather(&*self.link, own.bytes(), all.bytes_mut());
+        Tensor::from_host(all, stacked.shape(), tensor.device())
+    }
+
+    /// Brings the tensors that `travels` accepts to the host, lets `transfer` change them, and puts them back.
+    fn exchange<P: Parameters>(
+        &self,
+        op: &'static str,
+        call: &str,
+        tensors: &P,
+        travels: impl Fn(&Tensor) -> Result<bool>,
+        transfer: impl FnOnce(Vec<&mut HostBuffer>) -> Result<()>,
+    ) -> Result<P> {
+        let named = each_tensor(tensors)?;
+        let stage = |(_, x): &(String, Tensor)| {
+            x.check_untraced()?;
+            (travels(x)? && self.size() > 1).then(|| x.to_host()).transpose()
+        };
+        let intent = Intent::call(call, named.iter().map(|(name, x)| (&name[..], x)));
+        let mut staged: Vec<_> = self.agree(op, intent, named.iter().map(stage).collect())?;
+        self.agree(op, Intent::call(call, []), transfer(staged.iter_mut().flatten().collect()))?;
+        let mut staged = staged.into_iter();
+        tensors.map_tensors(|_, x| match staged.next().flatten() {
+            Some(values) => Tensor::from_host(values, x.shape(), x.device()),
+            None => Ok(x.clone()),
+        })
+    }
+}
+
+impl ReduceOp {
+    /// Along the first axis.
+    fn apply(self, rows: &Tensor) -> Result<Tensor> {
+        match self {
+            Self::Sum if rows.dtype() == DType::Bool => rows.max(&[0]),
+            Self::Sum => rows.sum(&[0]),
+            Self::Mean => rows.mean(&[0]),
+            Self::Min => rows.min(&[0]),
+            Self::Max => rows.max(&[0]),
+        }
+    }
+}
+
+impl Drop for Group {
+    /// A rank that is in a call then gets an error, where it would wait for ever.
+    fn drop(&mut self) {
+        drop(self.agree("drop", Intent::Leave, Ok(())));
+    }
+}
+
+/// As in `rank 1 of 4`.
+impl fmt::Display for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {} of {}", self.rank(), self.size())
+    }
+}
+
+impl fmt::Debug for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Group({self})")
+    }
+}
