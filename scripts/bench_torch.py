@@ -2,7 +2,7 @@
 
     bench_torch.py RESULTS.json.. [--device cuda]
 
-Each file is the output of `anygpu bench --full --json`. A ratio above 1 means that anygpu is faster.
+Each file is the output of `anygpu bench --full --json`. Above a ratio of 1, anygpu is faster.
 """
 
 import argparse

@@ -2,8 +2,8 @@
 
     inspect_kernels.py ANYGPU NVRTC_LIBRARY NVDISASM
 
-ANYGPU must reach the CUDA stand-in, which runs no kernel here, so that each job gets the kernel that
-it would get on an H100. No kernel may spill, and each must meet what its row below asks.
+ANYGPU must reach the CUDA stand-in, which runs no kernel here, so that each job gets the kernel
+that it would get on an H100. No kernel may spill, and each must meet what its row below asks.
 """
 
 import ctypes

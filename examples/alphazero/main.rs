@@ -47,6 +47,9 @@ enum Command {
     Train {
         #[arg(long, default_value = "10", value_parser = minutes)]
         minutes: Duration,
+        /// Stops sooner, once the network has taken so many steps in all
+        #[arg(long)]
+        steps: Option<u64>,
         #[arg(long, default_value = "alphazero.safetensors", value_name = "FILE")]
         save: PathBuf,
     },
@@ -79,7 +82,7 @@ fn minutes(text: &str) -> Outcome<Duration> {
 fn main() -> ExitCode {
     let options = Options::parse();
     options.adapter.run_in_group(|group, device| match &options.command {
-        Command::Train { minutes, save } => train(*minutes, save, group, device),
+        Command::Train { minutes, steps, save } => train(*minutes, *steps, save, group, device),
         _ if group.size() > 1 => {
             Err("only `train` uses several ranks; run this without mpirun".into())
         }
@@ -111,7 +114,13 @@ fn load(file: &Path, device: &Device) -> Outcome<(Network, AdamW)> {
     Ok((network, optimizer))
 }
 
-fn train(length: Duration, file: &Path, group: &Group, device: &Device) -> Outcome {
+fn train(
+    length: Duration,
+    last_step: Option<u64>,
+    file: &Path,
+    group: &Group,
+    device: &Device,
+) -> Outcome {
     let (mut network, mut optimizer) =
         if file.exists() { load(file, device)? } else { fresh(device)? };
     let first_steps = everyones(optimizer.steps(), group)?;
@@ -133,7 +142,8 @@ fn train(length: Duration, file: &Path, group: &Group, device: &Device) -> Outco
     loop {
         games.play(&mut network)?;
         let loss = games.learn(&mut network, &mut optimizer)?;
-        let is_over = everyones((start.elapsed() >= length).into(), group)?.contains(&1);
+        let is_over = everyones((start.elapsed() >= length).into(), group)?.contains(&1)
+            || last_step.is_some_and(|last| optimizer.steps() >= last);
         let finished: u64 = everyones(games.finished, group)?.iter().sum();
         if leads && (is_over || saved.elapsed() >= SAVE_EVERY) {
             optimizer.save_checkpoint(file, &network)?;

@@ -109,7 +109,8 @@ fn main() {
         faults::cases,
     ];
     let cases: Vec<_> = topics.iter().flat_map(|cases| cases()).collect();
-    let (mut trials, mut apis) = (Vec::new(), Vec::new());
+    // By case, so that threads are on different routes. Some drivers serve one thread at a time.
+    let (mut trials, mut apis) = (Vec::from_iter(cases.iter().map(|_| Vec::new())), Vec::new());
     for route in anygpu::internals::routes() {
         let device = route.unwrap_or_else(|error| panic!("a listed route does not open: {error}"));
         let api = device.info().api;
@@ -119,15 +120,15 @@ fn main() {
         let route = if earlier == 0 { route } else { format!("{route}-{earlier}") };
         eprintln!("{route} is {}", device.info());
         let tight = tight(&device);
-        for &Case { ref name, tag, run } in &cases {
+        for (number, &Case { ref name, tag, run }) in cases.iter().enumerate() {
             let trial = |route: &str, device: Device| {
                 Trial::test(
                     format!("{route}::{name}{}", if tag == Tag::Large { "::large" } else { "" }),
                     move || Ok(run(&device)?),
                 )
             };
-            trials.push(trial(&route, device.clone()));
-            trials.extend(
+            trials[number].push(trial(&route, device.clone()));
+            trials[number].extend(
                 (tag == Tag::Split && api != Api::Cpu)
                     .then(|| trial(&format!("{route}-tight"), tight.clone())),
             );
@@ -137,9 +138,8 @@ fn main() {
         .into_iter()
         .filter(|&wanted| apis.iter().all(|&api| family(api) != wanted))
     {
-        trials.extend(
-            cases.iter().map(|case| routes::absent(missing, &format!("{missing}::{}", case.name))),
-        );
+        let absent = |case: &Case| routes::absent(missing, &format!("{missing}::{}", case.name));
+        trials.push(cases.iter().map(absent).collect());
     }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+    libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit();
 }

@@ -12,7 +12,9 @@ BUILT = Path(__file__).parents[2] / "target" / "debug"
 def run(tmp_path):
     def run(program, *arguments, status=0, typed=""):
         command = [BUILT / program, *map(str, arguments)]
-        finished = subprocess.run(command, cwd=tmp_path, input=typed, capture_output=True, text=True)
+        finished = subprocess.run(
+            command, cwd=tmp_path, input=typed, capture_output=True, text=True
+        )
         assert finished.returncode == status, finished.stderr
         return finished
 

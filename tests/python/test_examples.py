@@ -71,12 +71,9 @@ def test_heat_collects_frames(run, tmp_path):
 
 
 def test_alphazero_trains_resumes_and_plays(run):
-    def last_step(minutes):
-        output = run("examples/alphazero", "train", "--adapter", "cpu", "--minutes", minutes).stdout
-        return [int(step) for step in re.findall(r"step (\d+)", output)]
-
-    first = last_step(0.5)
-    assert last_step(0)[0] == first[-1] > 0
+    train = ["examples/alphazero", "train", "--adapter", "cpu"]
+    assert re.search(r"step 3, loss \d", run(*train, "--steps", 3).stdout)
+    assert run(*train, "--minutes", 0).stdout.startswith("starting at step 3")
     match = ["match", "alphazero.safetensors", "--games", 6, "--json", "--adapter", "cpu"]
     for opponent in ["untrained", "rollouts"]:
         score = json.loads(run("examples/alphazero", *match, "--against", opponent).stdout)

@@ -163,7 +163,7 @@ impl<T: Real> WithSimd for Product<'_, '_, T> {
                         .for_each(|(row, result)| *row = result);
                     for (index, panel) in panels.chunks(inner.len() * width).enumerate() {
                         // With few panels, the next rows would be waited for much of the time.
-                        if index == 0 && n <= 4 * width {
+                        if index == 0 && n <= 4 * width && k >= PREFETCH_DEPTH {
                             strip.lhs.iter().for_each(|row| {
                                 simd::prefetch_beyond(
                                     &row[..row.len().min(PREFETCH_DEPTH)],
