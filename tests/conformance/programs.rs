@@ -57,13 +57,15 @@ struct Home {
     /// A pointer's type, in which `T` is what it points to.
     pointer: &'static str,
     place: &'static str,
+    /// Of each round's nesting. llvmpipe compiles every access to memory as a loop, and slowly.
+    depths: [u32; 3],
 }
 
 const HOMES: [Home; 4] = [
-    Home { pointer: "ptr<function, T>", place: "own" },
-    Home { pointer: "ptr<private, T>", place: "pair[i % 2u]" },
-    Home { pointer: "ptr<workgroup, T>", place: "near[i % 50u]" },
-    Home { pointer: "ptr<storage, T, read_write>", place: "data[i]" },
+    Home { pointer: "ptr<function, T>", place: "own", depths: [3, 2, 2] },
+    Home { pointer: "ptr<private, T>", place: "pair[i % 2u]", depths: [2, 1, 0] },
+    Home { pointer: "ptr<workgroup, T>", place: "near[i % 50u]", depths: [1, 1, 0] },
+    Home { pointer: "ptr<storage, T, read_write>", place: "data[i]", depths: [1, 1, 0] },
 ];
 
 enum Expression {
@@ -212,7 +214,7 @@ struct Round {
     together: Option<(Collective, Expression)>,
 }
 
-fn source(rounds: &[Round], Home { pointer, place }: &Home) -> String {
+fn source(rounds: &[Round], Home { pointer, place, .. }: &Home) -> String {
     let (mut functions, mut body) = (Vec::new(), String::new());
     for Round { alone, together } in rounds {
         body += &write(std::slice::from_ref(alone), &mut functions);
@@ -257,11 +259,12 @@ fn random_programs(device: &Device) -> Result<()> {
     for seed in 0..count {
         let mut rng = Rng::with_seed(seed);
         let shares = seed / 4 % 2 == 1 && crate::subgroups::has_subgroups(device);
-        let rounds = [3, 2, 2].map(|depth| Round {
+        let home = &HOMES[seed as usize % HOMES.len()];
+        let rounds = home.depths.map(|depth| Round {
             alone: Statement::Call(block(&mut rng, depth, false)),
             together: shares.then(|| (rng.choice(COLLECTIVES).unwrap(), expression(&mut rng, 1))),
         });
-        let source = source(&rounds, &HOMES[seed as usize % HOMES.len()]);
+        let source = source(&rounds, home);
         let mut states: Vec<State> = (0..150)
             .map(|_| {
                 [rng.u32(..), rng.u32(..9), rng.u32(..), [0, 1 << 31, u32::MAX][rng.usize(..3)]]

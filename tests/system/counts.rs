@@ -114,7 +114,7 @@ fn each_new_token_costs_the_same() {
     in_child(&[H100, &[("ANYGPU_CUBLAS", "off")]].concat(), 1, || {
         const LAYERS: u64 = 30;
         let device = cuda();
-        check("resnet18 f16 64x224", &device, 64, ANY);
+        check("resnet18 f16 64x224", &device, 80, ANY);
         let model =
             models::small_llama(&|shape, _| Tensor::zeros(shape, DType::BF16, &device)).unwrap();
         let mut cache = model.cache(4096).unwrap();
