@@ -10,7 +10,7 @@ use crate::{
     llama::{Config, Llama},
     resnet::ResNet,
     server::Server,
-    support::read_json,
+    support::read_text,
 };
 
 /// After a prompt of one token.
@@ -25,7 +25,7 @@ pub fn beside_pytorch(torch: &Server) {
     let weights = folder.join("model.safetensors");
     let load = |dtype| {
         Llama::load(
-            Config::new(read_json(&folder.join("config.json")).unwrap()).unwrap(),
+            Config::parse(&read_text(&folder.join("config.json")).unwrap()).unwrap(),
             &weights,
             Some(dtype),
             cpu,

@@ -24,8 +24,10 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn new(settings: Value) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let refuse = |reason: String| Error::argument("config.json", reason);
+        let settings: Value =
+            serde_json::from_str(text).map_err(|error| refuse(error.to_string()))?;
         // What each of these must be, if it is set at all.
         let implemented = [
             ("model_type", json!("llama")),
@@ -50,7 +52,7 @@ impl Config {
                 )));
             }
         }
-        serde_json::from_value(settings).map_err(|error| refuse(error.to_string()))
+        serde_json::from_str(text).map_err(|error| refuse(error.to_string()))
     }
 
     /// Of the queries, and of the keys.

@@ -8,7 +8,12 @@ mod llama;
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::{io::Write, path::PathBuf, process::ExitCode, time::Instant};
+use std::{
+    io::{Write, stdout},
+    path::PathBuf,
+    process::ExitCode,
+    time::Instant,
+};
 
 use anygpu::{DType, Device, Tensor};
 use clap::{Parser, ValueEnum};
@@ -70,7 +75,7 @@ fn generate(options: &Options, device: &Device) -> Outcome {
         Precision::Bf16 => DType::BF16,
     });
     let model = llama::Llama::load(
-        llama::Config::new(read_json(&files.file("config.json")?)?)?,
+        llama::Config::parse(&read_text(&files.file("config.json")?)?)?,
         &files.weights()?,
         dtype,
         device,
@@ -103,7 +108,7 @@ fn generate(options: &Options, device: &Device) -> Outcome {
         tokens.push(token);
         times.push(Instant::now());
         if !options.json {
-            let mut out = std::io::stdout();
+            let mut out = stdout();
             write!(out, "{}", stream.step(token)?.unwrap_or_default())
                 .and_then(|()| out.flush())?;
         }
@@ -117,12 +122,13 @@ fn generate(options: &Options, device: &Device) -> Outcome {
     let rate =
         (timed.len() - 1) as f64 / (timed[timed.len() - 1] - timed[0]).as_secs_f64().max(1e-9);
     match options.json {
-        true => println!(
+        true => writeln!(
+            stdout(),
             "{}",
             json!({"tokens": tokens, "text": tokenizer.decode(&tokens, true)?, "prompt_tokens": prompt.len(), "tokens_per_second": rate})
         ),
-        false => println!("\n\n{} tokens, {rate:.1} tokens a second", tokens.len()),
-    }
+        false => writeln!(stdout(), "\n\n{} tokens, {rate:.1} tokens a second", tokens.len()),
+    }?;
     Ok(())
 }
 

@@ -70,10 +70,8 @@ def test_heat_collects_frames(run, tmp_path):
     assert (frames[-1] == last).all() and (frames[0] != last).any()
 
 
-def test_alphazero_trains_resumes_and_plays(run):
-    train = ["examples/alphazero", "train", "--adapter", "cpu"]
-    assert re.search(r"step 3, loss \d", run(*train, "--steps", 3).stdout)
-    assert run(*train, "--minutes", 0).stdout.startswith("starting at step 3")
+def test_alphazero_plays(run):
+    run("examples/alphazero", "train", "--adapter", "cpu", "--minutes", 0)
     match = ["match", "alphazero.safetensors", "--games", 6, "--json", "--adapter", "cpu"]
     for opponent in ["untrained", "rollouts"]:
         score = json.loads(run("examples/alphazero", *match, "--against", opponent).stdout)

@@ -79,9 +79,9 @@ def test_a_kill_ends_the_job_and_leaves_the_checkpoint_whole(tmp_path, victim):
     assert len(weights) == 6 and all(np.isfinite(values).all() for values in weights.values())
 
 
-def test_alphazero_spreads_over_ranks(tmp_path):
+def test_alphazero_trains_on_two_ranks_and_resumes_on_one(run, tmp_path):
     own = ["train", "--adapter", "cpu", "--steps", 3]
     finished = finish(job("alphazero", own, own), tmp_path)
     assert finished.returncode == 0, finished.stderr
     assert len(re.findall(r"step 3, loss \d", finished.stdout)) == 1
-    assert load_file(tmp_path / "alphazero.safetensors")["state.policy.bias.step"] == 3
+    assert run("examples/alphazero", *own).stdout.startswith("starting at step 3")

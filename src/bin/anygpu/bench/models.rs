@@ -10,7 +10,6 @@ mod resnet;
 use std::cell::RefCell;
 
 use anygpu::{Device, Result, Tensor};
-use serde_json::json;
 
 use self::{
     llama::{Config, Llama},
@@ -22,11 +21,13 @@ type Random<'a> = &'a dyn Fn(&[usize], u64) -> Result<Tensor>;
 
 /// Of the size of SmolLM2-135M.
 pub fn small_llama(random: Random<'_>) -> Result<Llama> {
-    let config = Config::new(json!({
-        "hidden_size": 576, "intermediate_size": 1536, "vocab_size": 49152, "num_hidden_layers": 30,
-        "num_attention_heads": 9, "num_key_value_heads": 3, "max_position_embeddings": 8192,
-        "rms_norm_eps": 1e-5, "tie_word_embeddings": true,
-    }))?;
+    let config = Config::parse(
+        r#"{
+            "hidden_size": 576, "intermediate_size": 1536, "vocab_size": 49152, "num_hidden_layers": 30,
+            "num_attention_heads": 9, "num_key_value_heads": 3, "max_position_embeddings": 8192,
+            "rms_norm_eps": 1e-5, "tie_word_embeddings": true
+        }"#,
+    )?;
     Llama::new(config, |_, shape| (random(shape, 1)? * 0.1).eval())
 }
 
