@@ -120,7 +120,7 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn tril(&self, diagonal: isize) -> Result<Self> {
-        Ok(self.diagonals("tril")?.less_equal(diagonal as i64).select(self, 0))
+        Ok(self.diagonals("tril", diagonal)?.less_equal(0).select(self, 0))
     }
 
     /// Each matrix with zeros below a diagonal, which is counted as in [`tril`](Self::tril).
@@ -133,18 +133,20 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn triu(&self, diagonal: isize) -> Result<Self> {
-        Ok(self.diagonals("triu")?.greater_equal(diagonal as i64).select(self, 0))
+        Ok(self.diagonals("triu", diagonal)?.greater_equal(0).select(self, 0))
     }
 
-    /// The diagonal that each element of a matrix is on.
-    fn diagonals(&self, op: &'static str) -> Result<Self> {
+    /// How far each element of a matrix is above a diagonal.
+    fn diagonals(&self, op: &'static str, diagonal: isize) -> Result<Self> {
         let rows = self.axis(op, -2)?;
         let matrix = &self.shape()[rows..];
+        let reach = (matrix[0] + matrix[1]) as i64;
+        let dtype = if reach < 1 << 30 { DType::I32 } else { DType::I64 };
         let index = |axis: usize| {
             let counter = Self::counter(op, &matrix[axis..=axis], DType::U8, self.device())?;
-            Ok(counter.along(axis, 2).broadcast_to(matrix)?.cast(DType::I64))
+            Ok(counter.along(axis, 2).broadcast_to(matrix)?.cast(dtype))
         };
-        Ok(index(1)? - index(0)?)
+        Ok(index(1)? - index(0)? - (diagonal as i64).clamp(-reach, reach))
     }
 
     /// With a new last axis of `classes` entries, which is 1 at each of these labels and 0 elsewhere.

@@ -9,7 +9,7 @@ use super::{
     convert,
     evaluator::{BLOCK, blocks},
     panel::{self, Panel},
-    simd::Scratch,
+    simd::{self, Scratch},
 };
 use crate::{
     DType,
@@ -98,8 +98,7 @@ impl<'a> Reader<'a> {
                     }
                 }
                 (Some(storage), None) => transfer(self.dtype, storage.host_bytes(), stretch, out),
-                (None, _) => stretch
-                    .zip(cast_slice_mut::<u8, u32>(out).iter_mut(), |out, at| *out = at as u32),
+                (None, _) => count(stretch, cast_slice_mut(out)),
             }
             done += len;
         }
@@ -118,4 +117,24 @@ impl<'a> Reader<'a> {
             &storage.host_bytes()[run.offset * size..][..run.len * size]
         })
     }
+}
+
+/// The counter's values, which are its addresses.
+fn count(stretch: Stretch<'_>, out: &mut [u32]) {
+    let (Run { offset, stride, len }, step) = match stretch {
+        Stretch::Run(run) => (run, 0),
+        Stretch::Rows { first, step, .. } => (first, step),
+        Stretch::Listed { .. } => return stretch.zip(out.iter_mut(), |out, at| *out = at as u32),
+    };
+    simd::vectorize(
+        #[inline(always)]
+        || {
+            for (row, out) in out[..stretch.len()].chunks_exact_mut(len).enumerate() {
+                let mut value = (offset + row * step) as u32;
+                for out in out {
+                    (*out, value) = (value, value.wrapping_add(stride as u32));
+                }
+            }
+        },
+    );
 }

@@ -10,7 +10,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::{
     Program,
     instruction::{ACTIVE, Address, Instruction, Register, Space},
-    memory::{Memory, Words},
+    memory::{GANG, Memory, Words},
     tight::{self, File, TightLoop, Values},
 };
 use crate::{
@@ -71,7 +71,7 @@ impl<'a> Machine<'a> {
         together: usize,
     ) -> Self {
         let (invocations, inputs) = (program.invocations(), &program.inputs);
-        let lanes = (together * invocations).next_multiple_of(16);
+        let lanes = (together * invocations).next_multiple_of(GANG);
         let mut constants = Scratch::default();
         // One more, which stays zero, stands in for the varying part of a fixed address.
         for (words, constant) in constants
@@ -355,10 +355,18 @@ impl Frame<'_> {
                     out,
                 );
             }
+            Instruction::Store { from, address, kind } if kind.bytes() == 4 => {
+                let offsets = everything.get(address.offset.varying.unwrap_or(zero));
+                memory(address).store_lanes(
+                    offsets,
+                    address.offset.fixed,
+                    everything.get(from),
+                    everything.get(ACTIVE),
+                );
+            }
             Instruction::Store { from, address, kind } => {
                 let (memory, values) = (memory(address), everything.get(from));
                 for_active(&everything, address, zero, |lane, at| match kind.bytes() {
-                    4 => memory.set_word(at, values[lane]),
                     8 => (0..2).for_each(|half| {
                         memory.set_word(at.wrapping_add(4 * half), values[2 * lane + half as usize])
                     }),
@@ -443,10 +451,7 @@ fn for_active(
 fn load(memory: &Words<'_>, offsets: &[u32], fixed: u32, kind: Kind, out: &mut [u32]) {
     let addresses = offsets.iter().map(|offset| offset.wrapping_add(fixed));
     match kind.bytes() {
-        4 if offsets.iter().fold(0, |differs, offset| differs | (offset ^ offsets[0])) == 0 => {
-            out.fill(memory.word(offsets[0].wrapping_add(fixed)))
-        }
-        4 => out.iter_mut().zip(addresses).for_each(|(out, at)| *out = memory.word(at)),
+        4 => memory.load_lanes(offsets, fixed, out),
         8 => out
             .as_chunks_mut()
             .0

@@ -10,7 +10,53 @@ use std::{
 
 use naga::AtomicFunction;
 
-use crate::{Error, Result, backend::Argument, shader::ir::RuntimeArray};
+use crate::{
+    Error, Result,
+    backend::{Argument, cpu::simd},
+    shader::ir::RuntimeArray,
+};
+
+/// So many lanes are checked at a time for addresses that are equal or neighbours, as most are.
+pub(super) const GANG: usize = 16;
+
+/// Whether each offset is `step` bytes after the one before.
+#[inline(always)]
+fn has_step(offsets: &[u32; GANG], step: u32) -> bool {
+    let mut differs = 0;
+    for (lane, offset) in offsets.iter().enumerate() {
+        differs |= offset ^ offsets[0].wrapping_add(step * lane as u32);
+    }
+    differs == 0
+}
+
+/// The words of a gang whose offsets are neighbours, and within bounds.
+#[inline(always)]
+fn neighbours<'a, T>(words: &'a [T], offsets: &[u32; GANG], fixed: u32) -> Option<&'a [T; GANG]> {
+    words
+        .get(offsets[0].wrapping_add(fixed) as usize / 4..)?
+        .first_chunk()
+        .filter(|_| has_step(offsets, 4))
+}
+
+#[inline(always)]
+fn load_gangs<T>(
+    words: &[T],
+    read: impl Fn(&T) -> u32,
+    offsets: &[u32],
+    fixed: u32,
+    out: &mut [u32],
+) {
+    let one = |offset: u32| words.get(offset.wrapping_add(fixed) as usize / 4).map_or(0, &read);
+    for (out, offsets) in out.as_chunks_mut::<GANG>().0.iter_mut().zip(offsets.as_chunks().0) {
+        if let Some(words) = neighbours(words, offsets, fixed) {
+            (0..GANG).for_each(|lane| out[lane] = read(&words[lane]));
+        } else if has_step(offsets, 0) {
+            *out = [one(offsets[0]); GANG];
+        } else {
+            (0..GANG).for_each(|lane| out[lane] = one(offsets[lane]));
+        }
+    }
+}
 
 pub(super) struct Memory<'a> {
     pub words: Words<'a>,
@@ -79,6 +125,41 @@ impl Words<'_> {
         if let Some(word) = self.writable(address) {
             word.store(value, Relaxed);
         }
+    }
+
+    /// Reads a word for each lane.
+    pub fn load_lanes(&self, offsets: &[u32], fixed: u32, out: &mut [u32]) {
+        simd::vectorize(
+            #[inline(always)]
+            move || match self {
+                Self::ReadOnly(words) => load_gangs(words, |&word| word, offsets, fixed, out),
+                Self::Writable(words) => {
+                    load_gangs(words, |word| word.load(Relaxed), offsets, fixed, out)
+                }
+            },
+        );
+    }
+
+    /// Writes a word for each active lane.
+    pub fn store_lanes(&self, offsets: &[u32], fixed: u32, values: &[u32], active: &[u32]) {
+        let Self::Writable(words) = *self else { return };
+        let [offsets, values, active] =
+            [offsets, values, active].map(|lanes| lanes.as_chunks::<GANG>().0);
+        simd::vectorize(
+            #[inline(always)]
+            move || {
+                for ((offsets, values), active) in offsets.iter().zip(values).zip(active) {
+                    match neighbours(words, offsets, fixed) {
+                        Some(words) if *active == [1; GANG] => {
+                            (0..GANG).for_each(|lane| words[lane].store(values[lane], Relaxed));
+                        }
+                        _ => (0..GANG).filter(|&lane| active[lane] != 0).for_each(|lane| {
+                            self.set_word(offsets[lane].wrapping_add(fixed), values[lane]);
+                        }),
+                    }
+                }
+            },
+        );
     }
 
     /// Reads 1 or 2 bytes.

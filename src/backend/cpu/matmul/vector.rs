@@ -152,6 +152,16 @@ impl<T: Real, M: Stored<T>> Product<'_, '_, T, M> {
     }
 }
 
+/// Asks for what lies `ahead` bytes past a position, once for each cache line.
+#[inline(always)]
+fn prefetch<M, const N: usize>(lines: [&[M]; N], at: usize, ahead: usize) {
+    if at.is_multiple_of(size_of::<simd::Line>() / size_of::<M>()) {
+        for line in lines {
+            simd::prefetch_beyond(&line[at..=at], ahead);
+        }
+    }
+}
+
 /// `out[i] = vector . lines[i]`
 #[inline(always)]
 fn dots<T: Real, M: Stored<T>, S: Simd, const N: usize>(
@@ -166,9 +176,9 @@ fn dots<T: Real, M: Stored<T>, S: Simd, const N: usize>(
     let mut sums = [T::Vector::<S>::zeroed(); N];
     let lines = lines.map(|line| &line[..vector.len()]);
     for at in (0..whole).step_by(lanes) {
+        prefetch(lines, at, ahead);
         let factors = T::load::<S>(&vector[at..]);
         for i in 0..N {
-            simd::prefetch_beyond(&lines[i][at..=at], ahead);
             sums[i] = T::mul_add(simd, factors, M::load_wide::<S>(&lines[i][at..]), sums[i]);
         }
     }
@@ -191,10 +201,12 @@ fn add_scaled<T: Real, M: Stored<T>, S: Simd, const N: usize>(
 ) {
     let (lanes, factors) = (T::lanes::<S>(), &factors[..N]);
     let whole = out.len() / lanes * lanes;
+    // With equal lengths, one check of a position serves all the lines.
+    let lines = lines.map(|line| &line[..out.len()]);
     for at in (0..whole).step_by(lanes) {
+        prefetch(lines, at, ahead);
         let mut sum = T::Vector::<S>::zeroed();
         for i in 0..N {
-            simd::prefetch_beyond(&lines[i][at..=at], ahead);
             sum = T::mul_add(
                 simd,
                 T::splat(simd, factors[i]),
