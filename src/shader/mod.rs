@@ -48,6 +48,7 @@ pub(crate) struct Shader {
     pub slots: Vec<Slot>,
     pub origin: Origin,
     /// Whether the f16 in its cooperative matrices stands for bf16, which WGSL cannot say.
+    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), expect(dead_code))]
     pub has_bf16_matrices: bool,
     /// Whether it counts on workgroup memory to start at zero.
     pub needs_cleared_memory: bool,

@@ -13,6 +13,7 @@ use crate::{
 pub(crate) struct Handle(Guarded<Box<dyn Any + Send + Sync>>);
 
 impl Handle {
+    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), expect(dead_code))]
     pub fn new(value: impl Any + Send + Sync) -> Self {
         Self::taking_turns(value, false)
     }
