@@ -152,14 +152,11 @@ impl<T: Real, M: Stored<T>> Product<'_, '_, T, M> {
     }
 }
 
-/// Asks for what lies `ahead` bytes past a position, once for each cache line.
+/// Of a position that moves on by `lanes`.
 #[inline(always)]
-fn prefetch<M, const N: usize>(lines: [&[M]; N], at: usize, ahead: usize) {
-    if at.is_multiple_of(size_of::<simd::Line>() / size_of::<M>()) {
-        for line in lines {
-            simd::prefetch_beyond(&line[at..=at], ahead);
-        }
-    }
+fn starts_cache_line<M>(at: usize, lanes: usize) -> bool {
+    let per_line = size_of::<simd::Line>() / size_of::<M>();
+    lanes >= per_line || at.is_multiple_of(per_line)
 }
 
 /// `out[i] = vector . lines[i]`
@@ -176,9 +173,12 @@ fn dots<T: Real, M: Stored<T>, S: Simd, const N: usize>(
     let mut sums = [T::Vector::<S>::zeroed(); N];
     let lines = lines.map(|line| &line[..vector.len()]);
     for at in (0..whole).step_by(lanes) {
-        prefetch(lines, at, ahead);
+        let prefetches = starts_cache_line::<M>(at, lanes);
         let factors = T::load::<S>(&vector[at..]);
         for i in 0..N {
+            if prefetches {
+                simd::prefetch_beyond(&lines[i][at..=at], ahead);
+            }
             sums[i] = T::mul_add(simd, factors, M::load_wide::<S>(&lines[i][at..]), sums[i]);
         }
     }
@@ -204,9 +204,12 @@ fn add_scaled<T: Real, M: Stored<T>, S: Simd, const N: usize>(
     // With equal lengths, one check of a position serves all the lines.
     let lines = lines.map(|line| &line[..out.len()]);
     for at in (0..whole).step_by(lanes) {
-        prefetch(lines, at, ahead);
+        let prefetches = starts_cache_line::<M>(at, lanes);
         let mut sum = T::Vector::<S>::zeroed();
         for i in 0..N {
+            if prefetches {
+                simd::prefetch_beyond(&lines[i][at..=at], ahead);
+            }
             sum = T::mul_add(
                 simd,
                 T::splat(simd, factors[i]),
