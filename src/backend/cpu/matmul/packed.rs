@@ -3,7 +3,7 @@
 //! A block of the right matrix is packed into panels that stay in L2. A few rows of the left one
 //! stay in L1, unpacked, while a tile of results stays in registers.
 
-use std::{cell::RefCell, ops::Range};
+use std::{cell::RefCell, marker::PhantomData, ops::Range};
 
 use bytemuck::{Zeroable, cast_slice};
 use ndarray::ArrayViewMut2;
@@ -46,14 +46,14 @@ pub(in crate::backend::cpu) fn max_columns<T>() -> usize {
 
 /// Columns in a register tile.
 pub(in crate::backend::cpu) fn tile_columns<T: Real>() -> usize {
-    struct TileBytes;
-    impl WithSimd for TileBytes {
+    struct Columns<T>(PhantomData<T>);
+    impl<T: Real> WithSimd for Columns<T> {
         type Output = usize;
         fn with_simd<S: Simd>(self, _: S) -> usize {
-            vectors::<S>() * size_of::<S::f64s>()
+            vectors::<S>() * T::lanes::<S>()
         }
     }
-    simd::dispatch(TileBytes) / size_of::<T>()
+    simd::dispatch(Columns::<T>(PhantomData))
 }
 
 thread_local!(pub(in crate::backend::cpu) static SCRATCH: RefCell<[Scratch; 2]> = RefCell::default());
