@@ -10,6 +10,8 @@ struct Params {
     source_offset: u32,
     output_offset: u32,
     output_stride: u32,
+    // OpenCL wants the size that the host passes.
+    padding: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
