@@ -13,8 +13,11 @@ fn bitwise_xor_i32(a: i32, b: i32) -> i32 { return a ^ b; }
 fn left_shift_i32(x: i32, count: i32) -> i32 { return i32(left_shift_u32(u32(x), u32(count))); }
 fn right_shift_i32(x: i32, count: i32) -> i32 { return x >> min(u32(count), 31u); }
 
+// In a form that does not become `llvm.abs`, which Oclgrind lacks.
+fn magnitude_i32(x: i32) -> u32 { return u32(x ^ (x >> 31u)) + (u32(x) >> 31u); }
+
 fn floor_divide_i32(a: i32, b: i32) -> i32 {
-    let size = vec2(select(u32(a), 0u - u32(a), a < 0), select(u32(b), 0u - u32(b), b < 0));
+    let size = vec2(magnitude_i32(a), magnitude_i32(b));
     let is_negative = (a ^ b) < 0;
     let quotient = floor_divide_u32(size.x + select(0u, size.y - 1u, is_negative), size.y);
     return i32(select(quotient, 0u - quotient, is_negative));
