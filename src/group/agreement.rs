@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Group, link::Link};
 use crate::{Error, Result, Tensor};
 
-#[derive(Clone, Hash, Serialize, Deserialize)]
+#[derive(Hash, Serialize, Deserialize)]
 pub(super) enum Intent {
     /// With a description of each tensor.
     Call {

@@ -24,8 +24,8 @@ impl Mpi {
     /// `None` for a process that no launcher started, where MPI would start a daemon for nothing.
     pub fn join() -> Result<Option<Self>> {
         static HAS_JOINED: AtomicBool = AtomicBool::new(false);
-        let has_launcher = processes_started().is_some_and(|count| count > 1)
-            || (processes_started().is_none() && std::env::var_os("PMIX_RANK").is_some());
+        let has_launcher = processes_started()
+            .map_or_else(|| std::env::var_os("PMIX_RANK").is_some(), |count| count > 1);
         if !has_launcher && !environment::is_initialized() {
             return Ok(None);
         }

@@ -206,7 +206,7 @@ impl Tensor {
     pub(crate) fn check_alike(&self, op: &'static str, other: &Self) -> Result<()> {
         self.device().check_same(other.device(), op)?;
         if self.dtype() != other.dtype() {
-            return Err(Error::DTypeMismatch { op, lhs: self.dtype(), rhs: other.dtype() });
+            return Err(Error::dtypes(op, self.dtype(), other.dtype()));
         }
         Ok(())
     }
