@@ -71,7 +71,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var limits: array<u32, ROWS_EACH>;
     var sums: array<vec4<f32>, ROWS_EACH * QUADS_EACH>;
     for (var i = 0u; i < ROWS_EACH; i++) { // unroll
-        origins[i] = LEAST_ORIGIN;
+        origins[i] = least_origin();
         limits[i] = visible(min(top + team + i * TEAMS, last_row));
     }
     let bases = vec2(start(params.keys, head, 0u), start(params.values, head, 0u));
@@ -113,7 +113,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             publish(thread + i * WORKGROUP, VALUE_QUADS, next[i]);
         }
         for (var i = 0u; i < ROWS_EACH; i++) { // unroll
-            var origin = LEAST_ORIGIN;
+            var origin = least_origin();
             for (var other = 0u; other < LANES; other++) { // unroll
                 origin = max(origin, shares[(team + i * TEAMS) * (LANES + 1u) + other]);
             }

@@ -31,7 +31,7 @@ struct Params {
 @group(0) @binding(0) var<uniform> params: Params;
 
 // The least finite origin, so that keys that are all hidden add nothing, and not NaN.
-const LEAST_ORIGIN = -3.4028234e38f;
+fn least_origin() -> f32 { return least_finite(); }
 
 // The queries of one key head are its rows, in the order of their tokens.
 fn row_count() -> u32 {

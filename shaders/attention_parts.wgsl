@@ -6,7 +6,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let row = id.x / VALUE_QUADS;
     let quad = id.x % VALUE_QUADS;
     if row >= row_count() { return; }
-    var origin = LEAST_ORIGIN;
+    var origin = least_origin();
     for (var part = 0u; part < params.parts; part++) {
         origin = max(origin, load_parts(part_start(id.y, row, part), 4u * VALUE_QUADS, 1u, 3u).x);
     }

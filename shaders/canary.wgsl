@@ -19,6 +19,14 @@ fn anygpu_canary() {
     anygpu_count(1u);
 }
 
+var<workgroup> anygpu_flag: atomic<u32>;
+
+// Whether a lane is no invocation, and only fills up a SIMD vector. It then reads zero whatever is there.
+fn anygpu_is_spare() -> bool {
+    atomicOr(&anygpu_flag, 1u);
+    return atomicOr(&anygpu_flag, 1u) == 0u;
+}
+
 @compute @workgroup_size(1)
 fn anygpu_probe() {
     anygpu_count(40000u);

@@ -1,5 +1,5 @@
 // A workgroup computes a tile of results on the matrix units, from slabs of 16-bit operands in
-// workgroup memory. Builds on matmul.wgsl.
+// workgroup memory. Builds on matmul.wgsl, and on matmul_vector_slabs.wgsl or matmul_scalar_slabs.wgsl.
 //
 // The prelude also gives the SIZE x SIZE blocks Lhs, Rhs and Sum; THREADS_M x THREADS_N subgroups of
 // SUBGROUP invocations, each with QUADS_M x QUADS_N blocks of results; a slab's DEPTH, which is STEPS
@@ -16,12 +16,12 @@ const TILE = SIZE * vec2(THREADS_M * QUADS_M, THREADS_N * QUADS_N);
 const ALONG_K = vec2(LHS_ALONG_K, RHS_ALONG_K);
 const PACKS = TILE * DEPTH / 8u;
 const LINE = select(TILE, vec2(DEPTH), ALONG_K) / 8u;
-// In quads, as all places in a slab are.
-const PITCH = 2u * LINE + 2u;
+// In elements, as all places in a slab are.
+const PITCH = (LINE + 1u) * (8u / ELEMENT_WIDTH);
 const SLAB = PACKS / LINE * PITCH;
 const SET = SLAB.x + SLAB.y;
 
-var<workgroup> slabs: array<vec4<f16>, 2u * SET>;
+var<workgroup> slabs: array<Element, 2u * SET>;
 // A block for each subgroup, through which sums reach the invocations that write them.
 var<workgroup> results: array<f32, THREADS_M * THREADS_N * SIZE * SIZE>;
 
@@ -62,20 +62,18 @@ fn fetch(is_lhs: bool, matrix: Matrix, base: u32, corner: u32, number: u32, k: u
 
 fn publish(is_lhs: bool, number: u32, start: u32, words: vec4<u32>) {
     if of_side(PACKS, is_lhs) % THREADS == 0u || number < of_side(PACKS, is_lhs) {
-        let at = start + 2u * (number + number / of_side(LINE, is_lhs));
-        slabs[at] = bitcast<vec4<f16>>(words.xy);
-        slabs[at + 1u] = bitcast<vec4<f16>>(words.zw);
+        put_pack(start + (number + number / of_side(LINE, is_lhs)) * (8u / ELEMENT_WIDTH), words);
     }
 }
 
 fn read_lhs(start: u32, m: u32, k: u32) -> Lhs {
-    if LHS_ALONG_K { return coopLoadT<Lhs>(&slabs[start + m * PITCH.x + k / 4u], PITCH.x); }
-    return coopLoad<Lhs>(&slabs[start + k * PITCH.x + m / 4u], PITCH.x);
+    if LHS_ALONG_K { return coopLoadT<Lhs>(&slabs[start + m * PITCH.x + k / ELEMENT_WIDTH], PITCH.x); }
+    return coopLoad<Lhs>(&slabs[start + k * PITCH.x + m / ELEMENT_WIDTH], PITCH.x);
 }
 
 fn read_rhs(start: u32, n: u32, k: u32) -> Rhs {
-    if RHS_ALONG_K { return coopLoad<Rhs>(&slabs[start + n * PITCH.y + k / 4u], PITCH.y); }
-    return coopLoadT<Rhs>(&slabs[start + k * PITCH.y + n / 4u], PITCH.y);
+    if RHS_ALONG_K { return coopLoad<Rhs>(&slabs[start + n * PITCH.y + k / ELEMENT_WIDTH], PITCH.y); }
+    return coopLoadT<Rhs>(&slabs[start + k * PITCH.y + n / ELEMENT_WIDTH], PITCH.y);
 }
 
 // `corner` is the block's, as (m, n).

@@ -8,7 +8,7 @@ fn combine(a: Partial, b: Partial) -> Partial {
 }
 
 // The least finite origin, so that a chunk that is all -inf adds nothing, and not NaN.
-const LEAST_ORIGIN = -3.4028234e38f;
+fn least_origin() -> f32 { return least_finite(); }
 
 // e^(x - origin), for an origin that is at least x. WGSL allows `exp2` an error that grows with its
 // argument, but here only where the result is far below the tolerance, and the rounding of the
@@ -23,7 +23,7 @@ fn prepared(x: f32, summary: Summary) -> f32 {
 }
 
 fn summarize(chunk: ptr<function, Chunk>, seat: Seat) -> Summary {
-    var greatest = LEAST_ORIGIN;
+    var greatest = least_origin();
     for (var i = 0u; i < PACKS; i++) { // unroll
         for (var lane = 0u; lane < WIDTH; lane++) { // unroll
             chunk.values[i][lane] = select(lowest_f32(), chunk.values[i][lane], is_within(chunk.first, i, lane));

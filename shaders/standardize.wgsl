@@ -19,13 +19,13 @@ fn prepared(x: f32, summary: Summary) -> f32 {
 }
 
 fn summarize(chunk: ptr<function, Chunk>, seat: Seat) -> Summary {
-    const NOTHING = Partial(0.0, 0.0, -3.4028234e38f, -3.4028234e38f);
+    let nothing = Partial(0.0, 0.0, least_finite(), least_finite());
     let weight = 1.0 / chunk.count;
-    var own = NOTHING;
+    var own = nothing;
     for (var i = 0u; i < PACKS; i++) { // unroll
         for (var lane = 0u; lane < WIDTH; lane++) { // unroll
             let x = chunk.values[i][lane];
-            own = combine(own, select(NOTHING, Partial(x * weight, 0.0, x, -x), is_within(chunk.first, i, lane)));
+            own = combine(own, select(nothing, Partial(x * weight, 0.0, x, -x), is_within(chunk.first, i, lane)));
         }
     }
     let range = across(own, seat);

@@ -67,12 +67,15 @@ pub enum Error {
     NoDevice { requested: crate::Selector, found: Vec<String>, cause: String },
 
     /// A device cannot hold what was asked of it. It stays usable.
-    #[error(
-        "out of memory on {device}: asked for {requested} bytes, where one tensor may have at \
-         most {limit} and others may be in the way; free tensors, or work in smaller parts"
-    )]
+    #[error("out of memory on {device}: {}", shortage(*requested, *limit, kernel.as_deref()))]
     #[non_exhaustive]
-    OutOfMemory { device: String, requested: u64, limit: u64 },
+    OutOfMemory {
+        device: String,
+        requested: u64,
+        limit: u64,
+        /// The kernel whose variables need the memory, if it is not for a tensor.
+        kernel: Option<String>,
+    },
 
     /// A device stopped working, and its tensors are gone.
     #[error("{device} was lost ({reason}); its tensors are gone, so open the device again")]
@@ -98,6 +101,17 @@ pub enum Error {
     #[error("{op}: {reason}")]
     #[non_exhaustive]
     Group { op: &'static str, reason: String },
+}
+
+fn shortage(requested: u64, limit: u64, kernel: Option<&str>) -> String {
+    match kernel {
+        None => format!(
+            "asked for {requested} bytes, where one tensor may have at most {limit} and others may be in the way; free tensors, or work in smaller parts"
+        ),
+        Some(kernel) => format!(
+            "the variables of `{kernel}` take {requested} bytes, since the driver makes room for every thread that the device can run, and there are {limit}; keep large arrays in a buffer"
+        ),
+    }
 }
 
 /// For a library's own checks. `op` names the call, and `reason` should give the way out.
@@ -147,6 +161,10 @@ impl Error {
     /// A [`File`](Self::File).
     pub fn file(path: impl Into<PathBuf>, cause: io::Error) -> Self {
         Self::File { path: path.into(), kind: cause.kind(), reason: cause.to_string() }
+    }
+
+    pub(crate) fn out_of_memory(device: impl fmt::Display, requested: u64, limit: u64) -> Self {
+        Self::OutOfMemory { device: device.to_string(), requested, limit, kernel: None }
     }
 
     pub(crate) fn kernel(message: impl Into<String>) -> Self {

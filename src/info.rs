@@ -225,7 +225,7 @@ impl Limits {
 
 /// Counts of what a device has done since it was opened, over all threads.
 ///
-/// They leave out the checks that anygpu makes of a GPU's features, once, at their first use.
+/// All but `waits` leave out the checks that anygpu makes of a GPU's features, once, at their first use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -241,7 +241,8 @@ pub struct Stats {
     pub downloads: u64,
     /// Copies within the device, such as the one before a kernel writes to shared storage.
     pub copies: u64,
-    /// Times that the host waited for a GPU's queue: each read or sync, and each stall for room.
+    /// Times that the host waited for a GPU's queue: each read or sync, each stall for room, and each
+    /// check of a feature.
     pub waits: u64,
     /// Buffers that a GPU's driver had to allocate, since the pool had none to reuse.
     pub allocations: u64,
@@ -250,7 +251,8 @@ pub struct Stats {
     pub bytes_moved: u64,
     /// Bytes that live tensors hold now.
     pub live_bytes: u64,
-    /// Bytes that a GPU's driver has given out now, to live tensors and to the pool.
+    /// Bytes that a GPU's driver has given out now, to live tensors, to the pool, and on CUDA to kernels'
+    /// large variables.
     pub reserved_bytes: u64,
 }
 

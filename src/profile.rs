@@ -32,6 +32,9 @@ pub struct KernelTotals {
     pub time: Duration,
     /// How many there were.
     pub launches: u64,
+    /// How many of them the device gave no valid times for. Those are left out of `time`, and of
+    /// [`Profile::launches`].
+    pub untimed: u64,
     /// As [`Stats::bytes_moved`](crate::Stats::bytes_moved) counts them.
     pub bytes: u64,
 }
@@ -52,13 +55,19 @@ pub struct TimedLaunch {
 
 impl Profile {
     pub(crate) fn add(&mut self, launch: &TimedLaunch) {
-        let totals = self.kernels.entry(launch.kernel.clone()).or_default();
-        *totals = KernelTotals {
-            time: totals.time + launch.time,
-            launches: totals.launches + 1,
-            bytes: totals.bytes + launch.bytes,
-        };
+        self.count(launch).time += launch.time;
         self.launches.extend((self.launches.len() < MAX_LAUNCHES).then(|| launch.clone()));
+    }
+
+    pub(crate) fn add_untimed(&mut self, launch: &TimedLaunch) {
+        self.count(launch).untimed += 1;
+    }
+
+    fn count(&mut self, launch: &TimedLaunch) -> &mut KernelTotals {
+        let totals = self.kernels.entry(launch.kernel.clone()).or_default();
+        totals.launches += 1;
+        totals.bytes += launch.bytes;
+        totals
     }
 
     /// Saves the launches in the JSON trace format, which Perfetto opens.
@@ -98,14 +107,20 @@ impl fmt::Display for Profile {
             if self.is_timed_by_host { ", timed by the host" } else { "" }
         )?;
         write!(f, "{:24} {:>12} {:>6} {:>10} {:>16}", "kernel", "ms", "%", "launches", "bytes")?;
-        kernels.into_iter().try_for_each(|(name, KernelTotals { time, launches, bytes })| {
-            let seconds = time.as_secs_f64();
-            write!(
-                f,
-                "\n{name:24} {:12.3} {:6.1} {launches:10} {bytes:16}",
-                1e3 * seconds,
-                100.0 * seconds / all
-            )
-        })
+        kernels.into_iter().try_for_each(
+            |(name, KernelTotals { time, launches, untimed, bytes })| {
+                let seconds = time.as_secs_f64();
+                write!(
+                    f,
+                    "\n{name:24} {:12.3} {:6.1} {launches:10} {bytes:16}",
+                    1e3 * seconds,
+                    100.0 * seconds / all
+                )?;
+                match untimed {
+                    0 => Ok(()),
+                    _ => write!(f, "  (the device gave no time for {untimed})"),
+                }
+            },
+        )
     }
 }

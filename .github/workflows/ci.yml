@@ -22,7 +22,17 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup component add clippy rustfmt
       - run: git config --global --add safe.directory "$PWD"
-      - run: .ci/run
+      - uses: Swatinem/rust-cache@v2
+      # The checkers, the published models, and the kernels that software drivers have compiled.
+      - uses: actions/cache@v4
+        with:
+          path: |
+            ~/.cache/anygpu-ci
+            ~/.cache/pocl
+            ~/.cache/mesa_shader_cache
+          key: tools-${{ hashFiles('.ci/install') }}-${{ hashFiles('shaders/**', 'src/shader/**') }}
+          restore-keys: tools-${{ hashFiles('.ci/install') }}-
+      - run: .ci/run all
 
   platforms:
     strategy:
@@ -33,6 +43,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup update stable && rustup default stable
+      - uses: Swatinem/rust-cache@v2
       - run: cargo test
       - run: cargo build --release --locked
       - uses: actions/upload-artifact@v4

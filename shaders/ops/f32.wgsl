@@ -16,6 +16,8 @@ const LOG2_E = 1.44269504;
 
 // A constant expression may not be infinite, but a function's result may.
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
+// naga would print this as a literal that rounds up, and that Tint refuses as out of range.
+fn least_finite() -> f32 { return from_bits(0xff7fffffu); }
 fn magnitude(x: f32) -> u32 { return bitcast<u32>(x) & ~F32_SIGN; }
 fn sign_bit(x: f32) -> u32 { return bitcast<u32>(x) & F32_SIGN; }
 fn is_nan(x: f32) -> bool { return magnitude(x) > F32_INFINITY; }
@@ -148,7 +150,7 @@ fn pow_f32(x: f32, y: f32) -> f32 {
 fn inverse_tau_bits(skip: u32) -> u32 {
     var words = array(0u, 0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u, 0x7f9458eau);
     let word = skip / 32u;
-    return (words[word] << (skip % 32u)) | (words[word + 1u] >> 1u >> (31u - skip % 32u));
+    return (words[word] << (skip % 32u)) | ((words[word + 1u] >> 1u) >> (31u - skip % 32u));
 }
 
 // |x| is this times 2^(biased_exponent(x) - 150).

@@ -40,7 +40,7 @@ fn u32_to_bool(x: u32) -> u32 { return u32(x != 0u); }
 
 // The upper word of a * b.
 fn multiply_high(a: u32, b: u32) -> u32 {
-    let first = (a >> 16u) * (b & 0xffffu) + ((a & 0xffffu) * (b & 0xffffu) >> 16u);
+    let first = (a >> 16u) * (b & 0xffffu) + (((a & 0xffffu) * (b & 0xffffu)) >> 16u);
     let second = (a & 0xffffu) * (b >> 16u) + (first & 0xffffu);
     return (a >> 16u) * (b >> 16u) + (first >> 16u) + (second >> 16u);
 }
@@ -75,7 +75,7 @@ fn i64_to_f32(x: Long) -> f32 {
     if size.y != 0u {
         // The leading 32 bits, with the last one set if any were dropped: then one rounding is right.
         let zeros = countLeadingZeros(size.y);
-        let leading = (size.y << zeros) | (size.x >> 1u >> (31u - zeros)) | u32((size.x << zeros) != 0u);
+        let leading = (size.y << zeros) | ((size.x >> 1u) >> (31u - zeros)) | u32((size.x << zeros) != 0u);
         result = f32(leading) * power_of_two(32 - i32(zeros));
     }
     return select(result, -result, i32(x.y) < 0);

@@ -44,7 +44,7 @@ impl Engine {
         let (requested, limit) =
             ((len as u64).saturating_mul(dtype.size() as u64), self.info.limits.max_buffer_bytes);
         if requested > limit {
-            return Err(Error::OutOfMemory { device: self.info.to_string(), requested, limit });
+            return Err(Error::out_of_memory(&self.info, requested, limit));
         }
         self.health()
     }

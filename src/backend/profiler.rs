@@ -67,6 +67,10 @@ impl Profiler {
     pub fn record(&self, launch: &TimedLaunch) {
         self.listeners.lock().iter().for_each(|listener| listener.lock().add(launch));
     }
+
+    pub fn record_untimed(&self, launch: &TimedLaunch) {
+        self.listeners.lock().iter().for_each(|listener| listener.lock().add_untimed(launch));
+    }
 }
 
 /// The user has asked for this output, so it does not go through `log`. Nobody is left to hear if it fails.

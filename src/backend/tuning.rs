@@ -18,23 +18,29 @@ pub(crate) struct MatrixUnits {
     pub size: u32,
     pub subgroup: u32,
     pub takes_bf16: bool,
+    /// Whether they load from an array of vectors. Metal's take a pointer to scalars, and count in those.
+    pub takes_vectors: bool,
 }
 
 impl MatrixUnits {
     /// From the best for large products to the best for small ones.
-    fn tiles(self) -> [Tiles; 4] {
-        let Self { size, subgroup, .. } = self;
-        let tiles = |threads, quads, steps: u32| Tiles {
+    fn tiles(self) -> impl Iterator<Item = Tiles> + Clone {
+        let Self { size, subgroup, takes_vectors, .. } = self;
+        let tiles = |threads, quads, steps: u32, has_vectors| Tiles {
             threads,
             quads,
-            staging: Staging::Cooperative { size, subgroup, depth: steps * size },
+            staging: Staging::Cooperative { size, subgroup, depth: steps * size, has_vectors },
         };
         [
-            tiles([2, 4], [4, 2], 2),
-            tiles([2, 4], [4, 2], 1),
-            tiles([2, 2], [2, 2], 2),
-            tiles([2, 1], [1, 2], 2),
+            Some(tiles([2, 4], [4, 2], 2, takes_vectors)),
+            Some(tiles([2, 4], [4, 2], 1, takes_vectors)),
+            Some(tiles([2, 2], [2, 2], 2, takes_vectors)),
+            // A driver may do better with scalars. After its twin, only a search can choose it.
+            takes_vectors.then(|| tiles([2, 2], [2, 2], 2, false)),
+            Some(tiles([2, 1], [1, 2], 2, takes_vectors)),
         ]
+        .into_iter()
+        .flatten()
     }
 }
 

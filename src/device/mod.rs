@@ -59,7 +59,7 @@ struct Chosen {
 
 /// Every device, best first, without opening any. The native CPU is always among them.
 pub fn devices() -> Vec<DeviceInfo> {
-    ThisMachine.cards(&Api::ALL).iter().map(ranking::Card::info).collect()
+    ranking::distinct(&ThisMachine.cards(&Api::ALL)).map(ranking::Card::info).collect()
 }
 
 /// Every route, but for those to hidden cards.

@@ -10,6 +10,8 @@ pub(crate) struct Card<'a> {
     pub routes: Vec<&'a Arc<Route>>,
     /// As [`DeviceInfo::hidden`].
     pub hidden: Option<String>,
+    /// Whether it is one of the other cards over again, through a route that cannot tell which.
+    pub is_duplicate: bool,
 }
 
 impl Card<'_> {
@@ -47,6 +49,10 @@ impl Card<'_> {
     }
 }
 
+pub(crate) fn distinct<'a, 'b>(cards: &'b [Card<'a>]) -> impl Iterator<Item = &'b Card<'a>> {
+    cards.iter().filter(|card| !card.is_duplicate)
+}
+
 pub(crate) fn is_hidden(cards: &[Card<'_>], route: &Arc<Route>) -> bool {
     let hidden = cards.iter().filter(|card| card.hidden.is_some());
     hidden.flat_map(|card| &card.routes).any(|own| Arc::ptr_eq(own, route))
@@ -59,14 +65,24 @@ pub(super) fn rank<'a>(routes: impl IntoIterator<Item = &'a Arc<Route>>) -> Vec<
         let new: Vec<_> = routes.iter().copied().filter(|route| route.info.api == api).collect();
         let candidates: Vec<Vec<usize>> = new
             .iter()
-            .map(|route| (0..cards.len()).filter(|&card| cards[card].may_have(route)).collect())
+            .map(|route| {
+                (0..cards.len())
+                    .filter(|&card| !cards[card].is_duplicate && cards[card].may_have(route))
+                    .collect()
+            })
             .collect();
-        for (&route, own) in new.iter().zip(&candidates) {
+        for (position, (&route, own)) in new.iter().zip(&candidates).enumerate() {
+            let is_rival = |other: &&Vec<usize>| other.iter().any(|card| own.contains(card));
             match own[..] {
-                [card] if candidates.iter().filter(|other| other.contains(&card)).count() == 1 => {
+                [card] if candidates.iter().filter(is_rival).count() == 1 => {
                     cards[card].routes.push(route)
                 }
-                _ => cards.push(Card { routes: vec![route], hidden: None }),
+                _ => {
+                    // Routes beyond the number of such cards must lead to further ones.
+                    let is_duplicate =
+                        candidates[..position].iter().filter(is_rival).count() < own.len();
+                    cards.push(Card { routes: vec![route], hidden: None, is_duplicate })
+                }
             }
         }
     }
@@ -79,6 +95,7 @@ pub(super) fn rank<'a>(routes: impl IntoIterator<Item = &'a Arc<Route>>) -> Vec<
             (card.info(), card.routes.iter().any(|route| route.high_performance));
         (
             info.kind,
+            card.is_duplicate,
             info.caveat.is_some(),
             info.api,
             Reverse(info.memory_bytes),

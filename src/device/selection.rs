@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use super::{
-    ranking::{Card, rank},
+    ranking::{Card, distinct, rank},
     visibility,
 };
 use crate::{
@@ -125,13 +125,18 @@ pub(super) fn prefer<'a, T>(machine: &impl Machine<'a, T>, selector: &Selector) 
     choice
 }
 
-/// `None` if there are no GPUs to choose among.
+/// The share of a machine's `turn`th process, or `None` if there are no GPUs to choose among.
+///
+/// Ranks move in step, so only the best kind of GPU is dealt out. Half of a discrete one beats an
+/// integrated one.
 pub(super) fn in_turn<'a, T>(
     machine: &impl Machine<'a, T>,
     selector: Selector,
     turn: usize,
 ) -> Option<Selector> {
-    let gpus = matches(machine, &selector).0.iter().take_while(|card| card.kind().is_gpu()).count();
+    let cards = matches(machine, &selector).0;
+    let best = cards.first().map(Card::kind).filter(|kind| kind.is_gpu())?;
+    let gpus = cards.iter().take_while(|card| card.kind() == best && !card.is_duplicate).count();
     (gpus > 1 && !matches!(selector, Selector::Nth(..))).then(|| selector.nth(turn % gpus))
 }
 
@@ -145,7 +150,7 @@ fn matches<'a, T>(
     let hidden: Vec<_> = cards
         .extract_if(.., |card| card.hidden.is_some() && selector.passes_over_hidden())
         .collect();
-    let names: Vec<_> = hidden.iter().map(|card| card.info().name).collect();
+    let names: Vec<_> = distinct(&hidden).map(|card| card.info().name).collect();
     let setting = hidden.into_iter().find_map(|card| card.hidden);
     (cards, setting.map(|setting| format!("{setting} hides {}", names.join(", "))))
 }
@@ -156,8 +161,10 @@ fn best_match<'a, T>(
     skipped: &mut Vec<String>,
 ) -> Option<Choice<'a, T>> {
     let (cards, hiding) = matches(machine, selector);
+    let count = distinct(&cards).count();
+    // A duplicate serves only when the routes before it do not open.
     let wanted = match *selector {
-        Selector::Nth(_, index) => cards.get(index..=index)?,
+        Selector::Nth(_, index) => std::slice::from_ref(distinct(&cards).nth(index)?),
         _ => &cards,
     };
     for (card, &route) in
@@ -175,9 +182,9 @@ fn best_match<'a, T>(
         let info = card.describe(route);
         let reason: String = match selector {
             Selector::Auto if info.kind == DeviceKind::Cpu => "no usable GPU was found".into(),
-            Selector::Auto => format!("the highest ranked of {} devices", cards.len()),
+            Selector::Auto => format!("the highest ranked of {count} devices"),
             _ if wanted.len() == 1 => format!("asked for `{selector}`"),
-            _ => format!("the highest ranked of {} matches for `{selector}`", cards.len()),
+            _ => format!("the highest ranked of {count} matches for `{selector}`"),
         };
         let selection = Selection {
             requested: selector.clone(),
@@ -195,9 +202,9 @@ fn explain<'a, T>(
     selector: &Selector,
     skipped: &[String],
 ) -> Fallback {
-    let found = machine.cards(&Api::ALL).iter().map(Card::info).collect();
+    let found = distinct(&machine.cards(&Api::ALL)).map(Card::info).collect();
     let (apis, (cards, hiding)) = (selector.apis(), matches(machine, selector));
-    let count = cards.len();
+    let count = distinct(&cards).count();
     let problems = || {
         apis.iter().flat_map(|&api| {
             machine

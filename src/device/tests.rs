@@ -2,7 +2,10 @@
 
 use std::{cell::RefCell, sync::Arc};
 
-use super::selection::{Machine, in_turn, prefer, require};
+use super::{
+    ranking::distinct,
+    selection::{Machine, in_turn, prefer, require},
+};
 use crate::{
     Api::{self, *},
     DeviceInfo,
@@ -39,7 +42,7 @@ impl Pretend {
     }
 
     fn listing(&self) -> Vec<Vec<Api>> {
-        self.cards(&Api::ALL).iter().map(|card| card.info().routes).collect()
+        distinct(&self.cards(&Api::ALL)).map(|card| card.info().routes).collect()
     }
 }
 
@@ -140,7 +143,9 @@ fn identical_cards_stay_apart() {
         at(Vulkan, 1),
         route("RTX 3090", Other, Gl, ""),
     ]);
-    assert_eq!(pair.listing(), [vec![Cuda, Vulkan], vec![Cuda, Vulkan], vec![Gl], vec![Cpu]]);
+    assert_eq!(pair.listing(), [vec![Cuda, Vulkan], vec![Cuda, Vulkan], vec![Cpu]]);
+    assert!(require(&&pair, &Selector::Gpu.nth(2)).is_err());
+    assert_eq!(pair.chosen("gl").api, Gl);
     assert_eq!(pair.chosen("cuda:1").pci_address.unwrap(), "0000:02:00.0");
 }
 
@@ -247,22 +252,50 @@ fn selectors_parse_or_list_the_choices() {
     }
 }
 
+/// What each of four ranks takes.
+fn dealt(machine: &Pretend, selector: &str) -> [DeviceInfo; 4] {
+    [0, 1, 2, 3].map(|turn| {
+        let own = in_turn(&machine, selector.parse().unwrap(), turn);
+        machine.chosen(&own.map_or(selector.into(), |own| own.to_string()))
+    })
+}
+
 #[test]
 fn ranks_take_the_gpus_in_turn() {
     let machine = Pretend::new([
         route("NVIDIA", Discrete, Cuda, "0000:01:00.0"),
         route("NVIDIA", Discrete, Vulkan, "0000:01:00.0"),
         route("AMD", Discrete, Vulkan, "0000:02:00.0"),
+        route("Intel HD", Integrated, Vulkan, "0000:00:02.0"),
         route("llvmpipe", Software, Vulkan, ""),
     ]);
-    let taken = |selector: &str| {
-        let own = |turn| in_turn(&&machine, selector.parse().unwrap(), turn);
-        [0, 1, 2].map(|turn| {
-            machine.chosen(&own(turn).map_or(selector.into(), |own| own.to_string())).name
-        })
-    };
-    assert_eq!(taken("auto"), ["NVIDIA", "AMD", "NVIDIA"]);
-    assert_eq!(taken("vulkan"), ["AMD", "NVIDIA", "AMD"]);
-    assert_eq!(taken("cuda"), ["NVIDIA"; 3]);
-    assert_eq!(taken("gpu:1"), ["AMD"; 3]);
+    let taken = |selector: &str| dealt(&machine, selector).map(|info| info.name);
+    assert_eq!(taken("auto"), ["NVIDIA", "AMD", "NVIDIA", "AMD"]);
+    assert_eq!(taken("vulkan"), ["AMD", "NVIDIA", "AMD", "NVIDIA"]);
+    assert_eq!(taken("cuda"), ["NVIDIA"; 4]);
+    assert_eq!(taken("gpu:1"), ["AMD"; 4]);
+}
+
+#[test]
+fn ranks_share_a_discrete_gpu_and_leave_the_integrated_one() {
+    let laptop = Pretend::new([
+        route("Intel HD", Integrated, Vulkan, ""),
+        route("NVIDIA GT", Discrete, Vulkan, ""),
+    ]);
+    assert_eq!(dealt(&laptop, "auto").map(|info| info.name), ["NVIDIA GT"; 4]);
+}
+
+#[test]
+fn routes_that_cannot_tell_identical_cards_apart_are_not_more_cards() {
+    let at = |bus| route("RTX 3090", Discrete, Vulkan, &format!("0000:0{bus}:00.0"));
+    let vague = |api| route("RTX 3090", if api == Gl { Other } else { Discrete }, api, "");
+    let pair = || Pretend::new([at(1), at(2), vague(Dx12), vague(Dx12), vague(Gl), vague(OpenCl)]);
+    assert_eq!(pair().listing(), [[Vulkan], [Vulkan], [Cpu]]);
+    let addresses = dealt(&pair(), "auto").map(|info| info.pci_address.unwrap());
+    assert_eq!(addresses[..], ["0000:01:00.0", "0000:02:00.0"].repeat(2));
+    // They still serve when the others do not open.
+    assert_eq!(Pretend { broken: vec![Vulkan], ..pair() }.chosen("auto").api, Dx12);
+
+    let one_known = Pretend::new([at(1), vague(Dx12), vague(Dx12)]);
+    assert_eq!(one_known.listing(), [[Vulkan], [Dx12], [Cpu]]);
 }

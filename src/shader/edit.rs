@@ -1,7 +1,8 @@
 //! Changes to naga IR that more than one pass makes.
 
 use naga::{
-    Arena, AtomicFunction, Block, Expression, Function, Handle, Module, Range, Span, Statement,
+    Arena, AtomicFunction, Block, BuiltIn, Expression, Function, Handle, Module, Range, Span,
+    Statement,
 };
 
 /// In the order of [`ir::functions`](crate::shader::ir::functions).
@@ -34,11 +35,11 @@ pub(super) fn statements(block: &mut Block, replace: &mut dyn FnMut(Statement) -
 }
 
 /// Lets `amend` change each expression, and put new ones ahead of it, where operands must be. It is
-/// given the old handle, and the expression with its operands renumbered.
+/// given the old handle, and the expression with its operands renumbered. Returns the new handles.
 pub(super) fn expressions(
     function: &mut Function,
     mut amend: impl FnMut(Handle<Expression>, &mut Expression, &mut Arena<Expression>),
-) {
+) -> Vec<Handle<Expression>> {
     let (mut arena, mut moved, mut runs) = (Arena::new(), Vec::new(), Vec::new());
     // What takes the place of an argument is computed as the function starts.
     let mut opening = Vec::new();
@@ -73,6 +74,7 @@ pub(super) fn expressions(
     let names = function.named_expressions.drain(..);
     function.named_expressions = names.map(|(old, name)| (moved[old.index()], name)).collect();
     function.expressions = arena;
+    moved
 }
 
 fn operands(expression: &mut Expression) -> Vec<&mut Handle<Expression>> {
@@ -129,7 +131,7 @@ type Add<'a> = &'a mut dyn FnMut(Expression) -> Handle<Expression>;
 /// Replaces each built-in input of the entry point, given which it is and its value.
 pub(super) fn inputs(
     module: &mut Module,
-    replace: impl Fn(naga::BuiltIn, Handle<Expression>, Add<'_>) -> Handle<Expression>,
+    replace: impl Fn(BuiltIn, Handle<Expression>, Add<'_>) -> Handle<Expression>,
 ) {
     let arguments = module.entry_points[0].function.arguments.clone();
     let inputs: Vec<_> =

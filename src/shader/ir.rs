@@ -147,6 +147,40 @@ pub(crate) fn constant(
     }
 }
 
+/// Whether an access into `len` elements is in range, whatever the values are. A runtime-sized array
+/// has at least one element.
+pub(crate) fn stays_in_range(
+    module: &Module,
+    function: &naga::Function,
+    access: Handle<Expression>,
+    len: Option<u32>,
+) -> bool {
+    use naga::{BinaryOperator as Op, MathFunction};
+    let arena = &function.expressions;
+    let known = |value| match arena[value] {
+        Expression::Literal(_) | Expression::Constant(_) => {
+            match constant(module, arena, value)[..] {
+                [Constant { kind: Kind::U32, bits }] => Some(bits as u32),
+                _ => None,
+            }
+        }
+        _ => None,
+    };
+    let greatest = match arena[access] {
+        Expression::AccessIndex { index, .. } => Some(index),
+        Expression::Access { index, .. } => match arena[index] {
+            Expression::Binary { op: Op::Modulo, right, .. } => {
+                known(right).map(|count| count.saturating_sub(1))
+            }
+            Expression::Binary { op: Op::And, right: bound, .. }
+            | Expression::Math { fun: MathFunction::Min, arg1: Some(bound), .. } => known(bound),
+            _ => known(index),
+        },
+        _ => None,
+    };
+    greatest.is_some_and(|greatest| greatest < len.unwrap_or(1))
+}
+
 /// What a compute expression is computed from.
 pub(crate) fn operands(expression: &Expression) -> Operands {
     use Expression as E;

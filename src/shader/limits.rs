@@ -9,6 +9,14 @@ use crate::{DeviceInfo, Result};
 const MAX_WORKGROUPS: u128 = 1 << 48;
 
 impl Shader {
+    pub fn workgroup_bytes(&self) -> u64 {
+        let globals = self.module.global_variables.iter().map(|(_, global)| global);
+        let shared = globals.filter(|global| global.space == AddressSpace::WorkGroup);
+        shared
+            .map(|global| u64::from(ir::size_of(&self.module, global.ty)).next_multiple_of(16))
+            .sum()
+    }
+
     /// Refuses a launch that is past a device's limits.
     pub fn check_limits(&self, workgroups: [u32; 3], device: &DeviceInfo) -> Result<()> {
         let (limits, size) = (&device.limits, self.workgroup_size());
@@ -21,14 +29,7 @@ impl Shader {
             .iter()
             .filter(|slot| matches!(slot.kind, SlotKind::Read | SlotKind::Write))
             .count();
-        let shared = self
-            .module
-            .global_variables
-            .iter()
-            .filter(|(_, global)| global.space == AddressSpace::WorkGroup);
-        let shared_bytes: u64 = shared
-            .map(|(_, global)| u64::from(ir::size_of(&self.module, global.ty)).next_multiple_of(16))
-            .sum();
+        let shared_bytes = self.workgroup_bytes();
         let has_ids =
             (0..3).all(|axis| u64::from(workgroups[axis]) * u64::from(size[axis]) <= 1 << 32);
         let total = workgroups.iter().map(|&count| u128::from(count)).product::<u128>();

@@ -1,5 +1,6 @@
 //! From WGSL to what a device runs: templates, checks, and the C writer.
 
+mod aliases;
 pub(crate) mod builtin;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 pub(crate) mod c;
@@ -18,8 +19,11 @@ mod pointers;
 pub(crate) mod scalar;
 pub(crate) mod software;
 mod source;
+mod tokens;
+mod types;
 mod uniformity;
 mod user;
+mod zero_vectors;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -37,6 +41,7 @@ pub(crate) use self::{
 use crate::Result;
 
 /// One compute entry point and all that it uses, validated, with no overrides left.
+#[cfg_attr(test, derive(Clone))]
 pub(crate) struct Shader {
     /// Unique in this process.
     pub id: u64,
@@ -54,7 +59,7 @@ pub(crate) struct Shader {
     pub needs_cleared_memory: bool,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum Origin {
     /// Ours: it stays in bounds and writes workgroup memory before reading it, so needs no checks.
     Builtin,
@@ -62,6 +67,7 @@ pub(crate) enum Origin {
 }
 
 /// A buffer that a shader is given.
+#[derive(Clone)]
 pub(crate) struct Slot {
     pub name: String,
     pub global: Handle<GlobalVariable>,
@@ -135,6 +141,15 @@ impl Shader {
             origin,
             has_bf16_matrices: false,
         })
+    }
+
+    /// The same kernel after a change to its module.
+    fn edited(&self, edit: impl FnOnce(&mut Module)) -> Result<Self> {
+        let mut module = self.module.clone();
+        edit(&mut module);
+        let edited =
+            Self::new(self.name.clone(), self.source.clone(), module, self.origin.clone())?;
+        Ok(Self { needs_cleared_memory: self.needs_cleared_memory, ..edited })
     }
 
     pub fn entry_point(&self) -> &naga::EntryPoint {

@@ -5,7 +5,7 @@ use naga::{
     Scalar, Span, StructMember, Type, TypeInner, VectorSize,
 };
 
-use super::{Origin, Shader, SlotKind, edit};
+use super::{Shader, SlotKind, edit};
 use crate::Result;
 
 /// The uniform that such a kernel has after its own slots. Each vector is padded.
@@ -18,15 +18,18 @@ pub(crate) struct Piece {
 }
 
 pub(crate) fn shader_for_pieces(shader: &Shader) -> Result<Shader> {
-    let mut module = shader.module.clone();
+    shader.edited(|module| offset_ids(shader, module))
+}
+
+fn offset_ids(shader: &Shader, module: &mut Module) {
     let own = shader.slots.iter().filter(|slot| slot.kind != SlotKind::Signal).count() as u32;
     for slot in shader.slots.iter().filter(|slot| slot.kind == SlotKind::Signal) {
         module.global_variables[slot.global].binding =
             Some(ResourceBinding { group: 0, binding: own + 1 });
     }
-    let piece = declare(&mut module, own);
+    let piece = declare(module, own);
 
-    edit::inputs(&mut module, |input, left, add| {
+    edit::inputs(module, |input, left, add| {
         let members = [BuiltIn::WorkGroupId, BuiltIn::GlobalInvocationId, BuiltIn::NumWorkGroups];
         let Some(member) = members.iter().position(|&own| own == input) else { return left };
         let base = add(Expression::GlobalVariable(piece));
@@ -37,13 +40,6 @@ pub(crate) fn shader_for_pieces(shader: &Shader) -> Result<Shader> {
         }
         add(Expression::Binary { op: BinaryOperator::Add, left, right })
     });
-    let origin = if let Origin::User(settings) = &shader.origin {
-        Origin::User(settings.clone())
-    } else {
-        Origin::Builtin
-    };
-    let whole = Shader::new(shader.name.clone(), shader.source.clone(), module, origin)?;
-    Ok(Shader { needs_cleared_memory: shader.needs_cleared_memory, ..whole })
 }
 
 fn declare(module: &mut Module, binding: u32) -> naga::Handle<GlobalVariable> {

@@ -7,6 +7,10 @@ use naga::{
     valid::{Capabilities, ModuleInfo, ValidationFlags, Validator},
 };
 
+use super::{
+    aliases,
+    tokens::{Token, tokens},
+};
 use crate::{Error, Result};
 
 pub(super) const MAX_BYTES: usize = 1 << 20;
@@ -26,9 +30,11 @@ pub(crate) struct Source {
 
 impl Source {
     pub(super) fn parse(&self) -> Result<Module> {
-        naga::front::wgsl::parse_str(&self.text).map_err(|error| {
+        let mut module = naga::front::wgsl::parse_str(&self.text).map_err(|error| {
             Error::kernel(error.emit_to_string_with_path(&self.text, &self.label).trim_end())
-        })
+        })?;
+        aliases::merge(&mut module);
+        Ok(module)
     }
 
     pub(super) fn validate(&self, module: &Module) -> Result<ModuleInfo> {
@@ -56,22 +62,16 @@ impl Source {
 
     /// The directives, which must come first, and the rest.
     pub(super) fn split_directives(&self) -> (&str, &str) {
-        let mut rest = self.text.trim_start();
+        let mut end = 0;
         let mut is_within = false;
-        while let Some(first) = rest.chars().next() {
-            let word =
-                rest.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
-            let len = if rest.starts_with("//") || rest.starts_with("/*") {
-                comment_len(rest.as_bytes())
-            } else if is_within || ["enable", "requires", "diagnostic"].contains(&word) {
-                is_within = first != ';';
-                first.len_utf8()
-            } else {
+        for Token { gap, text } in tokens(&self.text) {
+            if !is_within && !["enable", "requires", "diagnostic"].contains(&text) {
                 break;
-            };
-            rest = rest[len..].trim_start();
+            }
+            is_within = text != ";";
+            end += gap.len() + text.len();
         }
-        self.text.split_at(self.text.len() - rest.len())
+        self.text.split_at(end)
     }
 
     /// Refuses text that would send the parser too deep, before it sees any.
@@ -126,7 +126,7 @@ impl Source {
 }
 
 /// The length of the comment that `text` starts with. Block comments nest.
-fn comment_len(text: &[u8]) -> usize {
+pub(super) fn comment_len(text: &[u8]) -> usize {
     if text.starts_with(b"//") {
         let breaks = ["\n", "\x0b", "\x0c", "\r", "\u{85}", "\u{2028}", "\u{2029}"];
         return (0..text.len())

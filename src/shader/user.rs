@@ -8,8 +8,8 @@ use naga::{
 };
 
 use super::{
-    Needs, Origin, Shader, Source, constructs, extensions, extent, pointers, scalar::Kind,
-    uniformity,
+    Needs, Origin, Shader, Source, aliases, constructs, extensions, extent, pointers, scalar::Kind,
+    types, uniformity, zero_vectors,
 };
 use crate::{Error, Result};
 
@@ -34,8 +34,14 @@ pub(crate) struct Settings {
 impl UserModule {
     pub fn parse(source: Source) -> Result<Self> {
         source.check_size()?;
-        let source = extensions::spelled_for_naga(source);
-        let mut module = source.parse()?;
+        let source = zero_vectors::expand(extensions::spelled_for_naga(source))?;
+        // As written if possible, so that positions in errors are the user's own.
+        let (source, mut module) = match source.parse() {
+            Ok(module) => (source, module),
+            Err(error) => aliases::spelled_out(&source)
+                .and_then(|plain| plain.parse().ok().map(|module| (plain, module)))
+                .ok_or(error)?,
+        };
         pointers::resolve(&mut module, &source)?;
         let user = Self::validated(source, module)?;
         if user.entry_points().is_empty() {
@@ -120,12 +126,10 @@ impl UserModule {
             }
             error => self.error(format!("the overrides cannot be applied: {error}")),
         })?;
-        let shader = Shader::new(
-            name.into(),
-            self.source.clone(),
-            module.into_owned(),
-            Origin::User(settings.clone()),
-        )?;
+        let mut module = module.into_owned();
+        types::resolve_lengths(&mut module);
+        let shader =
+            Shader::new(name.into(), self.source.clone(), module, Origin::User(settings.clone()))?;
         Needs::of(&shader).check_values(&self.source)?;
         Ok(shader)
     }

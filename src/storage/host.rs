@@ -79,11 +79,7 @@ impl HostBuffer {
             }),
             released => released,
         };
-        let values = values.ok_or_else(|| Error::OutOfMemory {
-            device: "the host".into(),
-            requested: bytes as u64,
-            limit,
-        })?;
+        let values = values.ok_or_else(|| Error::out_of_memory("the host", bytes as u64, limit))?;
         Ok(Self { dtype, values, recycle })
     }
 

@@ -50,6 +50,16 @@ fn a_chain_takes_no_memory_beyond_its_output() {
 }
 
 #[test]
+fn a_steady_loop_allocates_no_tensors() {
+    // No other test releases buffers of this length.
+    let len = 100_003;
+    let x = Tensor::from_vec(vec![1f32; len], &[len], &Device::cpu()).unwrap();
+    let step = || allocated_by(|| drop(((&x + 1.0).eval().unwrap() * 2.0).eval().unwrap()));
+    let [first, second] = [step(), step()];
+    assert!(first >= 8 * len && second < len, "{first} bytes, and then {second}");
+}
+
+#[test]
 fn an_owned_array_enters_and_leaves_without_a_copy() {
     let array = Array::from_shape_fn((3, 4), |(i, j)| (4 * i + j) as f32);
     let address = array.as_ptr();

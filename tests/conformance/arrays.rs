@@ -10,9 +10,9 @@ use fastrand::Rng;
 use crate::reference::{Pair, assert_exact, dtypes};
 
 crate::cases! {
-    Split: each_on_a_view;
-    Plain: each_on_empty_tensors;
-    Large: random_programs;
+    Kernel, Split: each_on_a_view;
+    Host: each_on_empty_tensors;
+    Host, Large: random_programs;
 }
 
 /// What a step works on: a tensor of at least two axes, and one of those.

@@ -9,13 +9,15 @@ use fastrand::Rng;
 
 use crate::{
     isolated,
-    reference::{Pair, assert_refused, assert_scaled, has_f64, vector},
+    reference::{Pair, assert_refused, assert_scaled, assert_within, has_f64, vector},
 };
 
 crate::cases! {
-    Split: many_and_few_queries;
-    Plain: masks, widths_and_dtypes, random_shapes, a_blind_query_gives_zeros, a_longer_cache_costs_the_same, empty_and_refused;
-    Large: memory_is_linear;
+    Driver, Split: many_and_few_queries;
+    Driver: gradients;
+    Kernel: gradients_with_masks_and_dtypes, masks, widths_and_dtypes, random_shapes, a_blind_query_gives_zeros;
+    Host: a_longer_cache_costs_the_same, empty_and_refused;
+    Host, Large: memory_is_linear;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -40,32 +42,70 @@ const PLAIN: Case = Case {
     dtype: DType::F32,
 };
 
-fn check(case: Case, device: &Device) -> Result<()> {
-    let Case {
-        heads: [batch, heads, group],
-        tokens: [queries, keys],
-        features: [features, width],
-        dtype,
-        ..
-    } = case;
-    let mut rng = Rng::with_seed(keys as u64);
-    let q = Pair::random(&mut rng, &[batch, queries, heads * group, features], dtype, device)
-        .permute(&[0, 2, 1, 3]);
-    let k = Pair::random(&mut rng, &[batch, heads, keys + 3, features], dtype, device)
-        .slice(2, 0..keys);
-    let v = if width % 4 == 0 { Pair::random } else { Pair::strided }(
-        &mut rng,
-        &[batch, heads, keys, width],
-        dtype,
-        device,
-    );
-    let mask = case
-        .mask
-        .map(|dtype| Pair::random(&mut rng, &[heads * group, queries, keys], dtype, device));
+struct Inputs {
+    case: Case,
+    q: Pair,
+    k: Pair,
+    v: Pair,
+    mask: Option<Pair>,
+}
 
-    let [mut expected, mut scale] =
-        [0; 2].map(|_| ArrayD::zeros(vec![batch, heads * group, queries, width]));
-    for (b, head, query) in indices((batch, heads * group, queries)) {
+/// Values, and for each the sum of its terms' magnitudes.
+struct Sums {
+    values: ArrayD<f64>,
+    scale: ArrayD<f64>,
+}
+
+impl Sums {
+    fn zeros(shape: &[usize]) -> Self {
+        Self { values: ArrayD::zeros(shape), scale: ArrayD::zeros(shape) }
+    }
+
+    fn add(&mut self, at: [usize; 4], term: f64, magnitude: f64) {
+        self.values[at] += term;
+        self.scale[at] += magnitude;
+    }
+}
+
+impl Inputs {
+    fn random(case: Case, device: &Device) -> Self {
+        let Case { heads: [batch, heads, group], tokens: [queries, keys], dtype, .. } = case;
+        let [features, width] = case.features;
+        let mut rng = Rng::with_seed(keys as u64);
+        let q = Pair::random(&mut rng, &[batch, queries, heads * group, features], dtype, device)
+            .permute(&[0, 2, 1, 3]);
+        let k = Pair::random(&mut rng, &[batch, heads, keys + 3, features], dtype, device)
+            .slice(2, 0..keys);
+        let make = if width % 4 == 0 { Pair::random } else { Pair::strided };
+        let v = make(&mut rng, &[batch, heads, keys, width], dtype, device);
+        let mask = case
+            .mask
+            .map(|dtype| Pair::random(&mut rng, &[heads * group, queries, keys], dtype, device));
+        Self { case, q, k, v, mask }
+    }
+
+    fn options(&self) -> AttentionOptions {
+        let plain = AttentionOptions::default();
+        let options = self.mask.iter().fold(plain, |options, mask| options.mask(&mask.tensor));
+        if self.case.is_causal { options.causal() } else { options }
+    }
+
+    fn output_shape(&self) -> [usize; 4] {
+        let [batch, heads, group] = self.case.heads;
+        [batch, heads * group, self.case.tokens[0], self.case.features[1]]
+    }
+
+    /// Each batch, query head and query.
+    fn queries(&self) -> impl Iterator<Item = (usize, usize, usize)> {
+        let [batch, heads, queries, _] = self.output_shape();
+        indices((batch, heads, queries)).into_iter()
+    }
+
+    /// What one query gives each key.
+    fn weights(&self, (b, head, query): (usize, usize, usize)) -> Vec<f64> {
+        let Self { case, q, k, mask, .. } = self;
+        let Case { heads: [.., group], tokens: [queries, keys], features: [features, _], .. } =
+            *case;
         let weight = |key: usize| {
             let score: f64 = (0..features)
                 .map(|at| q.values[[b, head, query, at]] * k.values[[b, head / group, key, at]])
@@ -80,21 +120,88 @@ fn check(case: Case, device: &Device) -> Result<()> {
         };
         let weights: Vec<_> = (0..keys).map(weight).collect();
         let total = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-        for (key, at) in indices((keys, width)) {
-            let term = weights[key] / total * v.values[[b, head / group, key, at]];
-            expected[[b, head, query, at]] += term;
-            scale[[b, head, query, at]] += term.abs();
-        }
+        weights.into_iter().map(|weight| weight / total).collect()
     }
-    let options =
-        mask.iter().fold(AttentionOptions::default(), |options, mask| options.mask(&mask.tensor));
-    let found = q.tensor.attention(
-        &k.tensor,
-        &v.tensor,
-        &if case.is_causal { options.causal() } else { options },
-    )?;
-    assert_scaled(&format!("{case:?}"), &found, &expected, &scale);
+
+    fn output(&self) -> Sums {
+        let mut output = Sums::zeros(&self.output_shape());
+        for (b, head, query) in self.queries() {
+            let weights = self.weights((b, head, query));
+            for (key, at) in indices((weights.len(), self.case.features[1])) {
+                let term = weights[key] * self.v.values[[b, head / self.case.heads[2], key, at]];
+                output.add([b, head, query, at], term, term.abs());
+            }
+        }
+        output
+    }
+
+    /// Of the queries, the keys and the values, given that of the output.
+    fn gradients(&self, outer: &ArrayD<f64>) -> [Sums; 3] {
+        let [q, k, v] = [&self.q, &self.k, &self.v].map(|pair| &pair.values);
+        let [mut of_q, mut of_k, mut of_v] = [q, k, v].map(|values| Sums::zeros(values.shape()));
+        let [features, width] = self.case.features;
+        for (b, head, query) in self.queries() {
+            let (weights, shared) = (self.weights((b, head, query)), head / self.case.heads[2]);
+            let of_weight = |key: usize, measure: fn(f64) -> f64| -> f64 {
+                (0..width)
+                    .map(|at| measure(outer[[b, head, query, at]] * v[[b, shared, key, at]]))
+                    .sum()
+            };
+            let mean = |measure| -> f64 {
+                (0..weights.len()).map(|key| weights[key] * of_weight(key, measure)).sum()
+            };
+            let (centre, centre_size) = (mean(|x| x), mean(f64::abs));
+            for (key, weight) in weights.iter().enumerate() {
+                for at in 0..width {
+                    let term = weight * outer[[b, head, query, at]];
+                    of_v.add([b, shared, key, at], term, term.abs());
+                }
+                let factor = weight / (features as f64).sqrt();
+                let of_score = factor * (of_weight(key, |x| x) - centre);
+                let size = factor * (of_weight(key, f64::abs) + centre_size);
+                for at in 0..features {
+                    let (in_q, in_k) = ([b, head, query, at], [b, shared, key, at]);
+                    of_q.add(in_q, of_score * k[in_k], size * k[in_k].abs());
+                    of_k.add(in_k, of_score * q[in_q], size * q[in_q].abs());
+                }
+            }
+        }
+        [of_q, of_k, of_v]
+    }
+}
+
+fn check(case: Case, device: &Device) -> Result<()> {
+    let inputs = Inputs::random(case, device);
+    let found = inputs.q.tensor.attention(&inputs.k.tensor, &inputs.v.tensor, &inputs.options())?;
+    let Sums { values, scale } = inputs.output();
+    assert_scaled(&format!("{case:?}"), &found, &values, &scale);
     Ok(())
+}
+
+fn check_gradients(case: Case, device: &Device) -> Result<()> {
+    let inputs = Inputs::random(case, device);
+    let outer = Pair::random(&mut Rng::with_seed(5), &inputs.output_shape(), case.dtype, device);
+    let tensors = [&inputs.q, &inputs.k, &inputs.v].map(|pair| pair.tensor.clone());
+    let (_, found) = value_and_grad(&tensors, |[q, k, v]| {
+        (q.attention(k, v, &inputs.options())? * &outer.tensor).sum_all()
+    })?;
+    let expected = inputs.gradients(&outer.values);
+    for ((name, found), Sums { values, scale }) in
+        ["queries", "keys", "values"].iter().zip(found).zip(expected)
+    {
+        assert_scaled(&format!("the {name}' gradient in {case:?}"), &found, &values, &scale);
+    }
+    Ok(())
+}
+
+fn gradients(device: &Device) -> Result<()> {
+    check_gradients(PLAIN, device)
+}
+
+fn gradients_with_masks_and_dtypes(device: &Device) -> Result<()> {
+    check_gradients(Case { mask: Some(DType::Bool), tokens: [50, 40], ..PLAIN }, device)?;
+    let half = Case { dtype: DType::F16, mask: Some(DType::F16), is_causal: false, ..PLAIN };
+    check_gradients(Case { features: [16, 12], ..half }, device)
 }
 
 fn many_and_few_queries(device: &Device) -> Result<()> {
@@ -182,17 +289,13 @@ fn memory_is_linear(device: &Device) -> Result<()> {
         v.zeros_like().attention(&v.zeros_like(), v, &AttentionOptions::default().causal())
     };
     device.set_memory_limit(Some(1 << 20))?;
-    assert!(attend(&v)?.allclose(&v / 2, 1e-5, 0.0)?);
+    assert_within(&attend(&v)?, &Vec::from_iter((0..len).map(|at| at as f64 / 2.0)), [1e-5, 0.0]);
     if is_fast {
         // The scores would take 1 GiB.
         device.set_memory_limit(Some(100 << 20))?;
         let harmonic: f64 = (1..=len).map(|count| 1.0 / count as f64).sum();
-        assert!(
-            value_and_grad(&v, |v| attend(v)?.sum_all())?
-                .1
-                .at(&[0, 0, 0])?
-                .allclose(harmonic, 1e-5, 0.0)?
-        );
+        let (_, gradient) = value_and_grad(&v, |v| attend(v)?.sum_all())?;
+        assert_within(&gradient.at(&[0, 0, 0])?, &[harmonic], [1e-5, 0.0]);
     }
     Ok(())
 }

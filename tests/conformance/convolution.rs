@@ -14,9 +14,11 @@ use crate::{
 };
 
 crate::cases! {
-    Split: plain_and_depthwise, pools;
-    Plain: random_geometries, other_dtypes, every_staging, nothing_is_unfolded, empty_and_refused;
-    Large: long_sums;
+    Driver, Split: plain_and_depthwise;
+    Kernel: random_geometries, other_dtypes, every_staging;
+    Kernel, Large: long_sums;
+    Host, Split: pools;
+    Host: nothing_is_unfolded, empty_and_refused;
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -6,8 +6,12 @@ use fastrand::Rng;
 use crate::reference::{ALL_DTYPES, Pair, assert_exact, assert_refused, dtypes, has_f64};
 
 crate::cases! {
-    Split: odd_lengths_and_offsets, packed_arithmetic, generated_tensors;
-    Plain: copies_keep_every_bit, casts, casts_saturate_and_wrap, every_half_converts, integers_wrap, long_integers, printing, random_numbers;
+    Driver, Split: odd_lengths_and_offsets, packed_arithmetic;
+    Driver: copies_keep_every_bit, casts_saturate_and_wrap, every_half_converts, integers_wrap,
+        long_integers, random_numbers;
+    Kernel, Split: generated_tensors;
+    Kernel: casts;
+    Host: printing;
 }
 
 fn odd_lengths_and_offsets(device: &Device) -> Result<()> {

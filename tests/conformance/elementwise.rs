@@ -6,8 +6,11 @@ use fastrand::Rng;
 use crate::reference::{Pair, assert_close, assert_exact, assert_refused, has_f64};
 
 crate::cases! {
-    Split: broadcasting, many_axes;
-    Plain: unary_functions, binary_functions, near_zeros_and_poles, angles_and_remainders, powers, comparisons, reported_values, scalars, empty_tensors, doubles, sixteen_bit_floats;
+    Driver, Split: broadcasting;
+    Driver: unary_functions, binary_functions, near_zeros_and_poles, angles_and_remainders, powers,
+        comparisons, reported_values, doubles, sixteen_bit_floats;
+    Kernel, Split: many_axes;
+    Host: scalars, empty_tensors;
 }
 
 const SPECIAL: [f64; 19] = [

@@ -4,8 +4,9 @@ use anygpu::{Device, Result, Tensor};
 use rayon::prelude::*;
 
 crate::cases! {
-    Plain: uploads_do_not_overtake_queued_work;
-    Large: many_threads, inside_a_rayon_pool;
+    Driver: uploads_do_not_overtake_queued_work;
+    Driver, Large: many_threads;
+    Host, Large: inside_a_rayon_pool;
 }
 
 /// Each upload gets the buffer that the previous, still queued, sum has yet to read.

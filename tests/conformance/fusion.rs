@@ -9,9 +9,13 @@ use crate::{
 };
 
 crate::cases! {
-    Split: many_inputs, views_of_pending_work;
-    Plain: random_expressions, sums_of_products, scalars_of_both_widths, results_are_kept, new_values_compile_nothing, work_is_not_repeated, reductions_take_in_chains;
-    Large: long_loops_stay_bounded, launches_are_batched;
+    Driver, Split: many_inputs;
+    Driver: sums_of_products, scalars_of_both_widths;
+    Kernel: random_expressions;
+    Host, Split: views_of_pending_work;
+    Host: results_are_kept, new_values_compile_nothing, work_is_not_repeated,
+        reductions_take_in_chains;
+    Host, Large: long_loops_stay_bounded, launches_are_batched;
 }
 
 fn launches<T>(device: &Device, work: impl FnOnce() -> Result<T>) -> u64 {

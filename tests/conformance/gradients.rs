@@ -10,8 +10,9 @@ use crate::{
 };
 
 crate::cases! {
-    Plain: awkward_points, through_windows, kernels_need_a_gradient, none_goes_missing, saved_values_are_released, threads_are_independent;
-    Large: a_long_tape;
+    Host: awkward_points, through_windows, kernels_need_a_gradient, none_goes_missing,
+        saved_values_are_released, threads_are_independent;
+    Host, Large: a_long_tape;
 }
 
 /// Of the sum of the result.

@@ -9,9 +9,9 @@ use crate::{
 };
 
 crate::cases! {
-    Split: every_id_is_right;
-    Plain: counts_from_a_tensor, counts_past_the_limits;
-    Large: five_million_elements;
+    Driver, Split: every_id_is_right;
+    Driver: counts_from_a_tensor, counts_past_the_limits;
+    Driver, Large: five_million_elements;
 }
 
 fn every_id_is_right(device: &Device) -> Result<()> {

@@ -12,8 +12,9 @@ use crate::{
 };
 
 crate::cases! {
-    Split: transposes, joining, taking;
-    Plain: index_dtypes_and_shapes, indices_out_of_range, random_views;
+    Driver, Split: transposes, taking;
+    Kernel, Split: joining;
+    Host: index_dtypes_and_shapes, indices_out_of_range, random_views;
 }
 
 /// One of each size.

@@ -6,7 +6,8 @@ use fastrand::Rng;
 use crate::reference::vector;
 
 crate::cases! {
-    Plain: every_integer_dtype, bools;
+    Driver: every_integer_dtype;
+    Kernel: bools;
 }
 
 fn floor_divide(a: i128, b: i128) -> i128 {

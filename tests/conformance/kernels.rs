@@ -8,7 +8,9 @@ use crate::reference::{Pair, assert_exact, assert_scaled};
 mod functions;
 
 crate::cases! {
-    Plain: transpose, prefix_sum, histogram, nbody, mandelbrot, constructs, memory_layout, pointers, atomics, half_storage, wide_types, whole_doubles, integer_functions, float_functions;
+    Driver: transpose, prefix_sum, histogram, nbody, mandelbrot, constructs, memory_layout,
+        pointers, atomics, half_storage, wide_types, whole_doubles, integer_functions,
+        float_functions;
 }
 use functions::{float_functions, integer_functions};
 

@@ -2,14 +2,19 @@
 
 use anygpu::{DType, Device, Kernel, Result, Tensor};
 
-use crate::{isolated, reference::assert_refused};
+use crate::{
+    isolated,
+    reference::{assert_refused, vector},
+};
 
 #[path = "../../examples/heat/plate.rs"]
 mod plate;
 
 crate::cases! {
-    Plain: writes_leave_others_alone, views_and_bytes, out_of_range_indices, workgroup_memory_starts_at_zero, uniform_barriers_are_legal, entry_points_and_overrides, past_the_limits, heat_compiles_once_and_copies_nothing;
-    Large: long_loops_are_right_or_refused;
+    Driver: views_and_bytes, out_of_range_indices, workgroup_memory_starts_at_zero,
+        uniform_barriers_are_legal, entry_points_and_overrides, past_the_limits;
+    Driver, Large: long_loops_are_right_or_refused;
+    Host: writes_leave_others_alone, heat_compiles_once_and_copies_nothing;
 }
 
 /// A kernel over `data: array<u32>`, where `i` is the invocation's number.
@@ -58,26 +63,28 @@ fn views_and_bytes(device: &Device) -> Result<()> {
     Ok(())
 }
 
-/// WGSL lets such an access go anywhere within its own variable, and nowhere else.
+/// A read gives zero, and a write does nothing.
 fn out_of_range_indices(device: &Device) -> Result<()> {
-    let kernel = over_data(
-        "@group(0) @binding(1) var<storage, read> source: array<u32>; var<workgroup> near: array<u32, 2>;",
-        "1",
-        "var own = array(1u, 1u); var lanes = vec2(1u); var most = 0u;
-        for (var far = 5u; far != 0u; far = select(far * 3u, 0u, far > 1400000000u)) {
-            data[far] = 1u; own[far] = 1u; near[-i32(far)] = 1u; lanes[far] = 1u;
-            most = max(max(most, source[far]), max(own[far] & lanes[far], source[-i32(far)]));
-        }
-        data[0] = most * 100u + arrayLength(&data) * 10u + arrayLength(&source);",
-    )?;
-    let whole = Tensor::from_vec([vec![1u32; 3], vec![9; 61]].concat(), &[64], device)?;
-    let [before, mut data, after] =
-        [0; 3].map(|_| Tensor::from_vec(vec![7u32; 5], &[5], device).unwrap());
-    kernel.launch().write("data", &mut data).read("source", &whole.slice(0, ..3)?).elements(1)?;
-    assert_eq!(
-        (data.to_vec::<u32>()?[0], before.to_vec::<u32>()?, after.to_vec::<u32>()?),
-        (153, vec![7; 5], vec![7; 5])
-    );
+    let mut data = vector(&[2u32, 7, 7, 7, 7, 7, 7], device);
+    let mut bodies = vector(&[1u32; 16], device);
+    let mut counts = vector(&[1u32; 2], device);
+    Kernel::new(include_str!("../kernels/out_of_range.wgsl"))?
+        .launch()
+        .write("data", &mut data)
+        .write("bodies", &mut bodies)
+        .write("counts", &mut counts)
+        .uniform("table", &[5u32; 8])
+        .elements(1)?;
+    assert_eq!(data.to_vec::<u32>()?, [0, 0, 0, 0, 7, 0, 7]);
+    assert_eq!((bodies.to_vec::<u32>()?, counts.to_vec::<u32>()?), (vec![1; 16], vec![1; 2]));
+
+    // Spare invocations with no guard, on a view that has values after it.
+    let source = vector(&[1u32, 2, 3, 9, 9, 9, 9, 9], device).slice(0, ..3)?;
+    let mut data = vector(&[10u32; 5], device);
+    let declaration = "@group(0) @binding(1) var<storage, read> source: array<u32>;";
+    let kernel = over_data(declaration, "64", "data[i] += source[i] + i;")?;
+    kernel.launch().write("data", &mut data).read("source", &source).elements(5)?;
+    assert_eq!(data.to_vec::<u32>()?, [11, 13, 15, 13, 14]);
     Ok(())
 }
 

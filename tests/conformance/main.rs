@@ -1,4 +1,4 @@
-//! One table of cases, run on every route, against references that share no code with the library.
+//! One table of cases, each run wherever it can differ, against references that share no code with the library.
 //!
 //! A trial is named `ROUTE::TOPIC::CASE`. `ROUTE-tight` is the same route with tiny limits, so that
 //! every operation has to be split.
@@ -20,6 +20,7 @@ mod matmul;
 mod memory;
 mod order;
 mod programs;
+mod reach;
 mod reductions;
 mod reference;
 #[path = "../support/routes.rs"]
@@ -36,27 +37,36 @@ mod writing;
 use anygpu::{Api, Device};
 use libtest_mimic::{Arguments, Trial};
 
+use self::reach::Reach;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tag {
     /// Also runs with tiny limits. These are small, and between them use every built-in kernel.
     Split,
-    Plain,
     /// Too much work for a checker that interprets kernels.
     Large,
+    /// It counts what the CPU does not have.
+    GpuOnly,
 }
 
 pub struct Case {
     name: String,
-    tag: Tag,
+    reach: Reach,
+    tag: Option<Tag>,
     run: fn(&Device) -> anygpu::Result<()>,
 }
 
-/// Lists a module's cases.
+/// Lists a module's cases, after their [`Reach`] and any [`Tag`].
 macro_rules! cases {
-    ($($tag:ident: $($case:ident),+;)+) => {
+    ($($reach:ident $(, $tag:ident)?: $($case:ident),+;)+) => {
         pub fn cases() -> Vec<crate::Case> {
             let topic = module_path!().rsplit("::").next().unwrap();
-            vec![$($(crate::Case { name: format!("{topic}::{}", stringify!($case)), tag: crate::Tag::$tag, run: $case }),+),+]
+            let mut all = Vec::new();
+            $(
+                let (reach, tag) = (crate::Reach::$reach, [$(crate::Tag::$tag)?].first().copied());
+                $(all.push(crate::Case { name: format!("{topic}::{}", stringify!($case)), reach, tag, run: $case });)+
+            )+
+            all
         }
     };
 }
@@ -65,13 +75,6 @@ use cases;
 /// A device whose counts no other trial changes.
 pub fn isolated(device: &Device) -> Device {
     device.with_limits(device.info().limits).unwrap()
-}
-
-fn tight(device: &Device) -> Device {
-    let mut limits = device.info().limits;
-    (limits.max_binding_bytes, limits.max_bindings, limits.max_workgroups) = (2048, 4, [3, 2, 2]);
-    (limits.max_workgroup_invocations, limits.max_workgroup_bytes) = (64, 16 << 10);
-    device.with_limits(limits).unwrap()
 }
 
 fn family(api: Api) -> String {
@@ -109,37 +112,31 @@ fn main() {
         faults::cases,
     ];
     let cases: Vec<_> = topics.iter().flat_map(|cases| cases()).collect();
+    let routes = reach::open_routes();
     // By case, so that threads are on different routes. Some drivers serve one thread at a time.
-    let (mut trials, mut apis) = (Vec::from_iter(cases.iter().map(|_| Vec::new())), Vec::new());
-    for route in anygpu::internals::routes() {
-        let device = route.unwrap_or_else(|error| panic!("a listed route does not open: {error}"));
-        let api = device.info().api;
-        let earlier = apis.iter().filter(|&&other| other == api).count();
-        apis.push(api);
-        let route = if family(api) == "wgpu" { format!("wgpu-{api}") } else { api.to_string() };
-        let route = if earlier == 0 { route } else { format!("{route}-{earlier}") };
-        eprintln!("{route} is {}", device.info());
-        let tight = tight(&device);
-        for (number, &Case { ref name, tag, run }) in cases.iter().enumerate() {
-            let trial = |route: &str, device: Device| {
-                Trial::test(
-                    format!("{route}::{name}{}", if tag == Tag::Large { "::large" } else { "" }),
-                    move || Ok(run(&device)?),
-                )
-            };
-            trials[number].push(trial(&route, device.clone()));
-            trials[number].extend(
-                (tag == Tag::Split && api != Api::Cpu)
-                    .then(|| trial(&format!("{route}-tight"), tight.clone())),
-            );
+    let mut trials = Vec::new();
+    for &Case { ref name, reach, tag, run } in &cases {
+        let size = if tag == Some(Tag::Large) { "::large" } else { "" };
+        let trial = |route: &str, device: &Device| {
+            let device = device.clone();
+            Trial::test(format!("{route}::{name}{size}"), move || Ok(run(&device)?))
+        };
+        for route in &routes {
+            let is_moot = tag == Some(Tag::GpuOnly) && route.device.info().api == Api::Cpu;
+            if reach >= route.least_reach && !is_moot {
+                trials.push(trial(&route.name, &route.device));
+            }
+            if let Some(tight) = route.tight.as_ref().filter(|_| tag == Some(Tag::Split)) {
+                trials.push(trial(&format!("{}-tight", route.name), tight));
+            }
         }
     }
     for missing in ["wgpu", "opencl", "cuda"]
         .into_iter()
-        .filter(|&wanted| apis.iter().all(|&api| family(api) != wanted))
+        .filter(|&wanted| routes.iter().all(|route| family(route.device.info().api) != wanted))
     {
         let absent = |case: &Case| routes::absent(missing, &format!("{missing}::{}", case.name));
-        trials.push(cases.iter().map(absent).collect());
+        trials.extend(cases.iter().map(absent));
     }
-    libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

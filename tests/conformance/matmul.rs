@@ -13,9 +13,14 @@ use crate::{
 };
 
 crate::cases! {
-    Split: odd_sizes, vectors, batches, sixteen_bit_operands, thin_products, linear_layers, long_sixteen_bit_products;
-    Plain: layouts, thin_layouts_and_dtypes, thin_products_take_one_launch, sixteen_bit_tiles, transposes_are_not_copied, every_dtype, empty_products, infinities_stay_in_their_rows;
-    Large: blocked_sizes, awkward_row_distances, long_thin_products, long_inner_axis, every_configuration, many_small_batches;
+    Driver, Split: odd_sizes, thin_products;
+    Driver: sixteen_bit_tiles, infinities_stay_in_their_rows;
+    Driver, Large: long_inner_axis;
+    Kernel, Split: vectors, batches, sixteen_bit_operands, linear_layers, long_sixteen_bit_products;
+    Kernel: layouts, thin_layouts_and_dtypes, every_dtype;
+    Kernel, Large: blocked_sizes, awkward_row_distances, long_thin_products, every_configuration,
+        many_small_batches;
+    Host: thin_products_take_one_launch, transposes_are_not_copied, empty_products;
 }
 
 /// NumPy's rules, as plain loops.

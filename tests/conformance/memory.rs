@@ -5,22 +5,25 @@ use anygpu::{Api, DType, Device, Error, Result, Tensor};
 use crate::{isolated, reference::assert_refused};
 
 crate::cases! {
-    Plain: a_steady_loop_allocates_nothing, memory_is_given_back, a_limit_holds, nothing_waits_but_the_read,
+    Driver: nothing_waits_but_the_read;
+    Driver, Large: large_transfers;
+    Host, GpuOnly: a_steady_loop_allocates_nothing;
+    Host: memory_is_given_back, a_limit_holds,
         indices_stay_on_the_device;
-    Large: large_transfers;
 }
 
 fn on_gpu(device: &Device, count: u64) -> u64 {
     if device.info().api == Api::Cpu { 0 } else { count }
 }
 
+/// From a GPU's driver. `tests/api` watches the heap for the CPU.
 fn a_steady_loop_allocates_nothing(device: &Device) -> Result<()> {
     let device = &isolated(device);
     let step = || {
         let tensors = (0..2000).map(|len| Tensor::from_vec(vec![1u8; 1 + len], &[1 + len], device));
         tensors.collect::<Result<Vec<_>>>().map(|_| device.stats().allocations)
     };
-    assert_eq!([step()?, step()?, step()?], [on_gpu(device, 2000); 3]);
+    assert_eq!([step()?, step()?, step()?], [2000; 3]);
     Ok(())
 }
 

@@ -6,9 +6,10 @@ use fastrand::Rng;
 use crate::reference::{Pair, assert_exact, assert_scaled, vector};
 
 crate::cases! {
-    Split: sorts_of_any_length, scans_of_any_length;
-    Plain: reported_top_k, special_values, no_workgroup_memory, masks;
-    Large: long_rows, running_sums_stay_exact;
+    Driver, Split: sorts_of_any_length, scans_of_any_length;
+    Kernel: special_values, no_workgroup_memory;
+    Kernel, Large: long_rows, running_sums_stay_exact;
+    Host: reported_top_k, masks;
 }
 
 /// Against the standard library's stable sort, of values with many ties.

@@ -7,7 +7,7 @@ use anygpu::{DType, Device, Kernel, Result, Tensor};
 use fastrand::Rng;
 
 crate::cases! {
-    Plain: random_programs;
+    Driver: random_programs;
 }
 
 const VARIABLES: usize = 4;

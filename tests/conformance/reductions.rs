@@ -12,9 +12,13 @@ use crate::{
 };
 
 crate::cases! {
-    Split: any_axes, long_axes;
-    Plain: few_results, sixteen_bit_means, positions_in_every_dtype, finishing_costs_no_launch, strided_inputs, every_dtype, positions, nan_and_infinity, empty_axes, normalisations;
-    Large: sums_are_trees;
+    Driver, Split: long_axes;
+    Driver: positions, nan_and_infinity;
+    Kernel, Split: any_axes;
+    Kernel: few_results, sixteen_bit_means, positions_in_every_dtype, strided_inputs, every_dtype,
+        normalisations;
+    Kernel, Large: sums_are_trees;
+    Host: finishing_costs_no_launch, empty_axes;
 }
 
 /// Applies `reduce` to the terms of each result, in row-major order.

@@ -177,6 +177,13 @@ pub fn assert_scaled(what: &str, tensor: &Tensor, expected: &ArrayD<f64>, scale:
     compare(what, tensor, expected, scale, tolerance(tensor.dtype()));
 }
 
+/// Of the values in row-major order, within `relative * |expected| + absolute`.
+#[track_caller]
+pub fn assert_within(tensor: &Tensor, expected: &[f64], tolerance: [f64; 2]) {
+    let expected = ArrayD::from_shape_vec(tensor.shape(), expected.to_vec()).unwrap();
+    compare("values", tensor, &expected, &expected, tolerance);
+}
+
 #[track_caller]
 pub fn assert_exact(what: &str, tensor: &Tensor, expected: &ArrayD<f64>) {
     compare(what, tensor, expected, expected, [0.0; 2]);

@@ -13,9 +13,10 @@ use crate::{
 };
 
 crate::cases! {
-    Split: short_rows, gain_and_bias;
-    Plain: rows_in_registers, long_rows, other_axes, masked_chunks, huge_and_tiny_values, constant_rows,
-        no_workgroup_memory, doubles;
+    Driver, Split: short_rows;
+    Driver: huge_and_tiny_values, constant_rows;
+    Kernel, Split: gain_and_bias;
+    Kernel: rows_in_registers, long_rows, other_axes, masked_chunks, no_workgroup_memory, doubles;
 }
 
 fn along(values: &ArrayD<f64>, axis: usize, reduce: impl Fn(&[f64]) -> f64) -> ArrayD<f64> {

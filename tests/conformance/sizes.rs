@@ -2,11 +2,26 @@
 
 use anygpu::{DType, Device, Error, Result, Tensor};
 
-use crate::reference::assert_refused;
+use crate::{launches::over_data, reference::assert_refused};
 
 crate::cases! {
-    Plain: impossible_requests;
-    Large: past_the_binding_limit, past_the_workgroup_limit, six_hundred_megabytes;
+    Driver: windows_and_pieces;
+    Driver, Large: past_the_binding_limit, past_the_workgroup_limit;
+    Kernel, Large: six_hundred_megabytes;
+    Host: impossible_requests;
+}
+
+/// The planner is the same on every route, but each driver binds its windows and starts its pieces.
+fn windows_and_pieces(device: &Device) -> Result<()> {
+    let device = &crate::reach::tight(device);
+    let values: Vec<u32> = (0..5003).collect();
+    let x = Tensor::from_slice(&values, &[values.len()], device)?.slice(0, 8..)?;
+    assert_eq!((x + 1).to_vec::<u32>()?, Vec::from_iter(9..5004));
+
+    let mut ids = Tensor::from_slice(&[0u32; 20], &[20], device)?;
+    over_data("", "2", "data[i] = group.x;")?.launch().write("data", &mut ids).elements(20)?;
+    assert_eq!(ids.to_vec::<u32>()?, Vec::from_iter((0..20).map(|i| i / 2)));
+    Ok(())
 }
 
 fn past_the_binding_limit(device: &Device) -> Result<()> {

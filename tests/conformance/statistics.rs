@@ -14,8 +14,8 @@ use crate::{
 };
 
 crate::cases! {
-    Split: spreads;
-    Plain: special_values, einsum, einsum_takes_the_small_products_first, random_integers, draws;
+    Host, Split: spreads;
+    Host: special_values, einsum, einsum_takes_the_small_products_first, random_integers, draws;
 }
 
 fn spreads(device: &Device) -> Result<()> {

@@ -8,7 +8,8 @@ use fastrand::Rng;
 use crate::reference::{assert_refused, vector};
 
 crate::cases! {
-    Plain: every_function, partial_subgroups, within_branches, reduction_and_prefix_sum;
+    Driver: every_function, partial_subgroups, within_branches, reduction_and_prefix_sum,
+        after_exits;
 }
 
 /// Each active lane's value.
@@ -141,6 +142,31 @@ fn partial_subgroups(device: &Device) -> Result<()> {
 
 fn within_branches(device: &Device) -> Result<()> {
     check(COLLECTIVES, 70, Some(3), device)
+}
+
+/// Those that have left a loop, a switch or a function take no part in its later calls.
+fn after_exits(device: &Device) -> Result<()> {
+    let keys = [0u32, 1, 2, 3].repeat(8);
+    let launched = Kernel::new(include_str!("../kernels/subgroup_exits.wgsl"))?
+        .launch()
+        .read("keys", &vector(&keys, device))
+        .output("counts", &[32, 7], DType::U32)
+        .workgroups([1; 3]);
+    if !has_subgroups(device) || device.info().api == Api::OpenCl {
+        assert_refused(launched, &["kernel:", "run on `cpu`"]);
+        return Ok(());
+    }
+    // In quarters of a subgroup, for each key.
+    let quarters =
+        [[1, 0, 2, 0, 4, 3], [1, 3, 2, 3, 7, 3], [1, 3, 0, 3, 9, 3], [1, 5, 1, 3, 10, 0]];
+    for (counts, key) in launched?.to_vec::<u32>()?.chunks(7).zip(keys) {
+        assert_eq!(
+            counts[..6],
+            quarters[key as usize].map(|count| count * counts[6] / 4),
+            "key {key}"
+        );
+    }
+    Ok(())
 }
 
 fn reduction_and_prefix_sum(device: &Device) -> Result<()> {

@@ -9,20 +9,18 @@ use anygpu::{
 
 use crate::{
     isolated,
-    reference::{assert_refused, vector},
+    reference::{assert_refused, assert_within, download, vector},
 };
 
 crate::cases! {
-    Split: adam_is_one_launch;
-    Plain: optimisers_match_pytorch, batch_norm_matches_pytorch, a_loop_settles_and_resumes, a_loop_by_hand_settles, loading_names_every_misfit;
+    Kernel, Split: adam_is_one_launch;
+    Host: optimisers_match_pytorch, batch_norm_matches_pytorch, a_loop_settles_and_resumes,
+        a_loop_by_hand_settles, loading_names_every_misfit;
 }
 
 #[track_caller]
-fn assert_near(found: &Tensor, expected: &[f32]) {
-    assert!(
-        found.flatten().unwrap().allclose(vector(expected, found.device()), 1e-5, 1e-6).unwrap(),
-        "{found}, not {expected:?}"
-    );
+fn assert_near(found: &Tensor, expected: &[f64]) {
+    assert_within(found, expected, [1e-5, 1e-6]);
 }
 
 /// Five clipped steps on `sum(x^4)`, of which the last two have half the learning rate.
@@ -93,7 +91,7 @@ fn adam_is_one_launch(device: &Device) -> Result<()> {
     let launches = device.stats().launches - before;
     assert!(launches == 2 || device.info().limits.max_bindings == 4, "{launches}");
     // With a steady gradient, each step is the learning rate.
-    assert!(model[0].allclose(start - 1, 1e-5, 1e-5)?);
+    assert_within(&model[0], &Vec::from_iter((0..600).map(f64::from)), [1e-5, 1e-5]);
     assert_near(&model[1].slice(0, 1..4)?.cast(DType::F32), &[1., 2., 3.]);
     Ok(())
 }
@@ -195,7 +193,7 @@ fn a_loop_by_hand_settles(device: &Device) -> Result<()> {
         x -= &first * 0.05 / (second.sqrt() + 1e-8);
     }
     assert!(device.stats().compiles <= 12, "{:?}", device.stats());
-    assert!(x.allclose(target, 0.0, 1e-2)?);
+    assert_within(&x, &[1., -2., 3.], [0.0, 1e-2]);
     Ok(())
 }
 
@@ -217,6 +215,6 @@ fn loading_names_every_misfit(device: &Device) -> Result<()> {
     );
     let mut same = saved.map_tensors(|_, x| Ok(x.zeros_like()))?;
     same.load_parameters(&path)?;
-    assert!(same[1].weight.allclose(&saved[1].weight, 1e-3, 0.0)?);
+    assert_within(&same[1].weight, &Vec::from_iter(download(&saved[1].weight)?), [1e-3, 0.0]);
     Ok(())
 }

@@ -5,9 +5,10 @@ use anygpu::{Device, Kernel, Result, Tensor};
 use crate::{launches::over_data, reference::assert_refused};
 
 crate::cases! {
-    Plain: unsigned_abs, a_member_named_as_its_type, pointers_to_parts, a_return_before_barriers, indices_far_outside_variables,
-        large_workgroup_memory_starts_at_zero, a_loop_with_every_binding;
-    Large: many_branches, large_private_arrays;
+    Driver: unsigned_abs, a_member_named_as_its_type, pointers_to_parts, a_return_before_barriers,
+        indices_far_outside_variables, large_workgroup_memory_starts_at_zero,
+        a_loop_with_every_binding, aliases, zero_vectors, a_short_loop, computed_components;
+    Driver, Large: many_branches, large_private_arrays;
 }
 
 fn run(
@@ -19,6 +20,34 @@ fn run(
     let mut data = Tensor::from_vec(data.clone(), &[data.len()], device)?;
     kernel?.launch().write("data", &mut data).workgroups([workgroups, 1, 1])?;
     data.to_vec()
+}
+
+fn aliases(device: &Device) -> Result<()> {
+    let source = include_str!("../kernels/aliases.wgsl");
+    assert_eq!(run(Kernel::new(source), vec![3, 5], 1, device)?, [13, 8]);
+    // naga's parser refuses to mix these.
+    let of_aliases = source
+        .replace("alias Pair = array<f32, 2>;", "alias Real = f32; alias Pair = array<Real, 2>;");
+    assert_eq!(run(Kernel::new(&of_aliases), vec![3, 5], 1, device)?, [13, 8]);
+    Ok(())
+}
+
+fn zero_vectors(device: &Device) -> Result<()> {
+    let kernel = Kernel::new(include_str!("../kernels/zero_vectors.wgsl"));
+    assert_eq!(run(kernel, vec![3; 11], 1, device)?, [1, 0, 2, 4, 5, 6, 7, 8, 9, 10, 11]);
+    Ok(())
+}
+
+fn a_short_loop(device: &Device) -> Result<()> {
+    let kernel = Kernel::new(include_str!("../kernels/short_loop.wgsl"));
+    assert_eq!(run(kernel, vec![1, 2], 2, device)?, [105, 126]);
+    Ok(())
+}
+
+fn computed_components(device: &Device) -> Result<()> {
+    let kernel = Kernel::new(include_str!("../kernels/computed_components.wgsl"));
+    assert_eq!(run(kernel, vec![5, 6, 7, 8], 1, device)?, [10_402, 8802, 6474, 4803]);
+    Ok(())
 }
 
 fn unsigned_abs(device: &Device) -> Result<()> {
@@ -75,7 +104,7 @@ fn indices_far_outside_variables(device: &Device) -> Result<()> {
         words[far] = 1u; words[back] = 1u; own[far] = 1u; own[back] = 1u;
         atomicOr(&cells[far].total, 1u); cells[back].rows[far][back][far] = 1.0;
         workgroupBarrier();
-        data[1u + i] = 8u + (words[far] | own[back] | atomicLoad(&cells[far].total) | u32(cells[far].rows[far][far][far])) / 2u;",
+        data[1u + i] = 8u + (words[far] | own[back] | atomicLoad(&cells[far].total) | u32(cells[far].rows[far][far][far]));",
     );
     assert_eq!(run(kernel, vec![0x3000_0000; 5], 1, device)?, [0x3000_0000, 8, 8, 8, 8]);
     Ok(())

@@ -9,8 +9,9 @@ use crate::{
 };
 
 crate::cases! {
-    Split: reads_of_any_size;
-    Plain: a_read_keeps_its_moment, a_read_reports_errors, profiles_count_launches_and_bytes;
+    Driver, Split: reads_of_any_size;
+    Driver: a_read_keeps_its_moment, profiles_count_launches_and_bytes;
+    Host: a_read_reports_errors;
 }
 
 fn reads_of_any_size(device: &Device) -> Result<()> {
@@ -27,6 +28,8 @@ fn reads_of_any_size(device: &Device) -> Result<()> {
 fn a_read_keeps_its_moment(device: &Device) -> Result<()> {
     let (device, kernel) = (&isolated(device), over_data("", "4", "data[i] += 1u;")?);
     let (mut data, mut readings) = (Tensor::zeros(&[4], DType::U32, device)?, Vec::new());
+    // A driver's first kernel may wait for a check of the driver.
+    kernel.launch().write("data", &mut data.clone()).elements(4)?;
     let before = device.stats().waits;
     for _ in 0..5 {
         kernel.launch().write("data", &mut data).elements(4)?;

@@ -9,9 +9,10 @@ use crate::{
 };
 
 crate::cases! {
-    Split: long_runs_of_one_index;
-    Plain: a_cache_grows_by_a_row, bad_indices_write_nowhere, counts, bits_are_reinterpreted;
-    Large: a_million_updates;
+    Driver, Split: long_runs_of_one_index;
+    Kernel: bad_indices_write_nowhere;
+    Kernel, Large: a_million_updates;
+    Host: a_cache_grows_by_a_row, counts, bits_are_reinterpreted;
 }
 
 fn a_cache_grows_by_a_row(device: &Device) -> Result<()> {

@@ -65,7 +65,12 @@ cublasStatus_t cublasGemmStridedBatchedEx(
 
     const Matrix a{A, Atype, ta ? k : m, ta ? m : k, lda, strideA}, b{B, Btype, tb ? n : k, tb ? k : n, ldb, strideB};
     for (const Matrix& matrix : {a, b, Matrix{C, Ctype, m, n, ldc, strideC}}) matrix.check(handle->stream, batches);
-    if (setting("STAND_IN_DRY", 0)) return CUBLAS_STATUS_SUCCESS;
+    static long calls;
+    if (calls++ == setting("STAND_IN_CUBLAS_CALLS", -1)) return CUBLAS_STATUS_NOT_SUPPORTED;
+    stand_in_queue();
+    // anygpu's check at first use is smaller than this.
+    if (setting("STAND_IN_DRY", 0) && double(m) * n * k * batches > 1e5) return CUBLAS_STATUS_SUCCESS;
+    k -= is_broken("cublas");
     for (long batch = 0; batch < batches; batch++) {
         for (long column = 0; column < n; column++) {
             std::vector<double> sums(m);

@@ -1,4 +1,5 @@
 // A strict stand-in for libcuda. It is no GPU: it compiles each kernel for the host, and runs it at once.
+// But the host sees work end only when it waits or asks, so each call that would block can be counted.
 
 #include "stand_in.h"
 #include "threads.h"
@@ -11,6 +12,7 @@
 #include <map>
 #include <mutex>
 #include <regex>
+#include <set>
 #include <string>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -22,10 +24,12 @@ struct Copy { long number; char* host; std::string bytes; bool is_upload; };
 
 struct CUctx_st {
     std::deque<Copy> copies;
-    long queued = 0;
+    // Copies and launches, in the order of the stream.
+    long queued = 0, ended = 0;
     std::map<char*, size_t> pinned;
     std::map<CUdeviceptr, size_t> allocations;
-    size_t used = 0;
+    // `used` includes the room for local memory, of which each thread has `stack` bytes.
+    size_t used = 0, stack = 1024;
     int modules = 0;
     // A kernel's fault is reported by every later call.
     CUresult fault = CUDA_SUCCESS;
@@ -35,6 +39,7 @@ struct CUevent_st { CUcontext context; long after; bool was_asked, is_timed; std
 struct CUfunc_st {
     CUcontext context;
     unsigned max_threads;
+    size_t local_bytes;
     bool has_barriers, runs;
     void (*check)(Launch*);
     void (*block)();
@@ -46,7 +51,12 @@ namespace {
 
 const size_t PAGE = 4096;
 auto& lock = *new std::recursive_mutex;
+const int MULTIPROCESSORS = 132, THREADS_EACH = 2048;
 bool initialised;
+Counts counts;
+auto& all_contexts = *new std::set<CUcontext>;
+// By the start of each allocation, in the launch that is running.
+auto& loaded = *new std::map<CUdeviceptr, size_t>;
 // Plain data, since the product may call in while a thread's destructors run.
 thread_local CUcontext contexts[8];
 thread_local int depth;
@@ -89,11 +99,46 @@ void queue_copy(const void* host, const void* source, size_t bytes) {
     current()->copies.push_back({++current()->queued, (char*)host, std::string((const char*)source, bytes), host == source});
 }
 
-void end_copies(long last) {
-    for (auto& copies = current()->copies; !copies.empty() && copies.front().number <= last; copies.pop_front()) {
+void end_work(CUcontext context, long last) {
+    for (auto& copies = context->copies; !copies.empty() && copies.front().number <= last; copies.pop_front()) {
         const Copy& copy = copies.front();
         require(!copy.is_upload || !memcmp(copy.host, copy.bytes.data(), copy.bytes.size()), "an upload's source changed before it ended");
         if (!copy.is_upload) memcpy(copy.host, copy.bytes.data(), copy.bytes.size());
+    }
+    context->ended = std::max(context->ended, last);
+}
+
+void wait_for(long last) {
+    counts.blocked += current()->ended < last;
+    end_work(current(), last);
+}
+
+void wait_for_all() {
+    if (!current()->fault) wait_for(current()->queued);
+}
+
+// The driver makes room for every thread that the card can run, once the stream is empty.
+CUresult resize_stack(size_t bytes) {
+    wait_for_all();
+    const size_t used = current()->used + (bytes - current()->stack) * MULTIPROCESSORS * THREADS_EACH;
+    if (used > size_t(setting("STAND_IN_MEMORY", 4L << 30))) return CUDA_ERROR_OUT_OF_MEMORY;
+    current()->used = used, current()->stack = bytes;
+    return CUDA_SUCCESS;
+}
+
+void count_access(const void* at, unsigned long bytes, bool is_store) {
+    auto allocation = current()->allocations.upper_bound(CUdeviceptr(at));
+    if (allocation == current()->allocations.begin()) return;
+    --allocation;
+    if (CUdeviceptr(at) >= allocation->first + allocation->second) return;
+    if (is_store) counts.bytes_stored += bytes;
+    else loaded[allocation->first] += bytes;
+}
+
+void count_loads() {
+    for (auto [start, bytes] : std::exchange(loaded, {})) {
+        const size_t size = current()->allocations[start];
+        counts.bytes_loaded += size <= 1 << 20 ? std::min(bytes, size) : bytes;
     }
 }
 
@@ -109,17 +154,20 @@ std::string without_assembly(std::string source) {
     return source;
 }
 
-// Compiles with checks for misaligned access and undefined arithmetic, and keeps the result.
+// Compiles with checks for misaligned access and undefined arithmetic, or with counts of accesses, and keeps the result.
 void* compile(const std::string& source) {
+    const std::string checks = setting("STAND_IN_TRAFFIC", 0)
+        ? "-fsanitize=thread --param tsan-instrument-func-entry-exit=0"
+        : "-fsanitize=alignment,signed-integer-overflow,shift,integer-divide-by-zero -fsanitize-undefined-trap-on-error";
     std::ifstream file(FOLDER "/kernel_prelude.h");
     std::string text(std::istreambuf_iterator<char>(file), {});
     text += without_assembly(source) + "\nSTAND_IN_ENTRY(anygpu_main)\n";
-    std::string library = FOLDER "/kernels/" + std::to_string(std::hash<std::string>()(text)) + ".so";
+    std::string library = FOLDER "/kernels/" + std::to_string(std::hash<std::string>()(checks + text)) + ".so";
     if (access(library.c_str(), R_OK)) {
         std::string own = library + "." + std::to_string(gettid());
         std::ofstream(own + ".cpp") << text;
-        std::string command = (source.find("__activemask") == std::string::npos ? "g++ -O1" : "g++ -O0") + std::string(" -std=c++17") + " -w -shared -fPIC -nostdlib -fno-strict-aliasing -fsanitize=alignment,signed-integer-overflow,shift,integer-divide-by-zero "
-            "-fsanitize-undefined-trap-on-error -o " + own + " " + own + ".cpp -lm -lc -lgcc && mv " + own + " " + library + " && rm " + own + ".cpp";
+        std::string command = "g++ -O1 -std=c++17 -w -shared -fPIC -nostdlib -fno-strict-aliasing " + checks + " -o " + own + " " + own +
+            ".cpp -lm -lc -lgcc && mv " + own + " " + library + " && rm " + own + ".cpp";
         require(system(command.c_str()) == 0, "a kernel does not compile");
     }
     return dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -137,6 +185,21 @@ void stand_in_require_range(CUstream stream, const void* start, size_t bytes) {
     std::lock_guard<std::recursive_mutex> guard(lock);
     require_stream(stream);
     require_range(start, bytes);
+}
+
+void stand_in_queue() {
+    std::lock_guard<std::recursive_mutex> guard(lock);
+    current()->queued++;
+}
+
+Counts stand_in_counts() {
+    std::lock_guard<std::recursive_mutex> guard(lock);
+    return counts;
+}
+
+void stand_in_finish() {
+    std::lock_guard<std::recursive_mutex> guard(lock);
+    for (CUcontext context : all_contexts) end_work(context, context->queued);
 }
 
 CUresult cuInit(unsigned flags) { CALL require(flags == 0, "cuInit takes 0"); initialised = true; return CUDA_SUCCESS; }
@@ -162,6 +225,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
         case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
         case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z: *value = 65535; break;
         case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: *value = 49152; break;
+        case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = MULTIPROCESSORS; break;
+        case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: *value = THREADS_EACH; break;
         case CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT: *value = setting("STAND_IN_WATCHDOG", 0); break;
         case CU_DEVICE_ATTRIBUTE_INTEGRATED: *value = 0; break;
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = setting("STAND_IN_CARD", 86) / 10; break;
@@ -171,38 +236,41 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxCreate(CUcontext* context, unsigned, CUdevice dev) { DEVICE_CALL return cuCtxPushCurrent(*context = new CUctx_st); }
+CUresult cuCtxCreate(CUcontext* context, unsigned, CUdevice dev) { DEVICE_CALL all_contexts.insert(*context = new CUctx_st); return cuCtxPushCurrent(*context); }
+CUresult cuCtxSetLimit(CUlimit limit, size_t bytes) { CONTEXT_CALL require(limit == CU_LIMIT_STACK_SIZE, "an unexpected limit"); return resize_stack(bytes); }
 CUresult cuCtxPushCurrent(CUcontext context) { require(context && depth < 8, "a bad push"); contexts[depth++] = context; return CUDA_SUCCESS; }
 CUresult cuCtxPopCurrent(CUcontext* context) { *context = current(); depth--; return CUDA_SUCCESS; }
 
 CUresult cuCtxDestroy(CUcontext context) {
     CALL
     require(context->allocations.empty() && context->pinned.empty() && context->modules == 0, "a context is destroyed while in use");
+    all_contexts.erase(context);
     delete context;
     return CUDA_SUCCESS;
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned) { CONTEXT_CALL *stream = new CUstream_st{current()}; return CUDA_SUCCESS; }
-CUresult cuStreamSynchronize(CUstream stream) { CONTEXT_CALL require(!stream || stream->context == current(), "another context's stream"); end_copies(current()->queued); return CUDA_SUCCESS; }
-CUresult cuStreamQuery(CUstream stream) { CONTEXT_CALL require_stream(stream); return CUDA_ERROR_NOT_READY; }
+CUresult cuStreamSynchronize(CUstream stream) { CONTEXT_CALL require(!stream || stream->context == current(), "another context's stream"); wait_for_all(); return CUDA_SUCCESS; }
+CUresult cuStreamQuery(CUstream stream) { CONTEXT_CALL require_stream(stream); return current()->ended < current()->queued ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS; }
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) { CONTEXT_CALL *event = new CUevent_st{current(), 0, true, flags != CU_EVENT_DISABLE_TIMING, {}}; return CUDA_SUCCESS; }
 CUresult cuEventDestroy(CUevent event) { CALL require(event->context == current(), "another context's event"); delete event; return current()->fault; }
 CUresult cuEventRecord(CUevent event, CUstream stream) { CONTEXT_CALL require_stream(stream); *event = {current(), current()->queued, false, event->is_timed, std::chrono::steady_clock::now()}; return CUDA_SUCCESS; }
-CUresult cuEventSynchronize(CUevent event) { CONTEXT_CALL end_copies(event->after); return CUDA_SUCCESS; }
+CUresult cuEventSynchronize(CUevent event) { CONTEXT_CALL wait_for(event->after); return CUDA_SUCCESS; }
 
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
     CONTEXT_CALL
     require(start->is_timed && end->is_timed && start->time.time_since_epoch().count() && start->time <= end->time, "events are not timed, or not recorded in this order");
+    if (current()->ended < end->after) return CUDA_ERROR_NOT_READY;
     *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count();
     return CUDA_SUCCESS;
 }
-// Copies are still running when first asked about.
+// Work is still running when first asked about.
 CUresult cuEventQuery(CUevent event) {
     CONTEXT_CALL
-    const bool is_running = !current()->copies.empty() && current()->copies.front().number <= event->after;
+    const bool is_running = current()->ended < event->after;
     if (is_running && (!std::exchange(event->was_asked, true) || setting("STAND_IN_BUSY", 0))) return CUDA_ERROR_NOT_READY;
-    end_copies(event->after);
+    end_work(current(), event->after);
     return CUDA_SUCCESS;
 }
 
@@ -215,7 +283,7 @@ CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned flags) {
 
 CUresult cuMemFreeHost(void* pointer) {
     CALL
-    if (!current()->fault) end_copies(current()->queued);
+    wait_for_all();
     require(current()->pinned.erase(static_cast<char*>(pointer)), "freeing what is not pinned");
     free(pointer);
     return current()->fault;
@@ -245,6 +313,7 @@ CUresult cuMemAlloc(CUdeviceptr* pointer, size_t bytes) {
 
 CUresult cuMemFree(CUdeviceptr pointer) {
     CALL
+    wait_for_all();
     auto allocation = current()->allocations.extract(pointer);
     require(!allocation.empty(), "freeing what is not allocated");
     munmap(reinterpret_cast<void*>(pointer / PAGE * PAGE), rounded(allocation.mapped(), PAGE) + PAGE);
@@ -269,16 +338,19 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     CONTEXT_CALL
-    int nvrtc, target, card = setting("STAND_IN_CARD", 86);
+    const int card = setting("STAND_IN_CARD", 86), driver = setting("STAND_IN_DRIVER", 12040);
+    int nvrtc, target, is_ptx;
     std::string source = static_cast<const char*>(image);
-    if (sscanf(source.c_str(), IMAGE_HEADER, &nvrtc, &target) != 2 || nvrtc > setting("STAND_IN_DRIVER", 12040) / 1000) return CUDA_ERROR_INVALID_IMAGE;
-    bool is_orin = target == 87 || card == 87;
-    if (target / 10 != card / 10 || target > card || (is_orin && target != card)) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+    if (sscanf(source.c_str(), IMAGE_HEADER, &nvrtc, &target, &is_ptx) != 3 || nvrtc / 1000 > driver / 1000) return CUDA_ERROR_INVALID_IMAGE;
+    if (is_ptx && nvrtc > driver) return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+    const bool is_orin = target == 87 || card == 87;
+    if (target > card || (!is_ptx && (target / 10 != card / 10 || (is_orin && target != card)))) return CUDA_ERROR_NO_BINARY_FOR_GPU;
     source.erase(0, source.find('\n') + 1);
     current()->modules++;
     guard.unlock();
     const bool runs = !setting("STAND_IN_DRY", 0) || source.find("WGSL kernel `probe_") != std::string::npos;
-    CUfunc_st function{current(), unsigned(atoi(&source[source.find("__launch_bounds__(") + 18])), source.find("sync") != std::string::npos, runs, nullptr, nullptr, nullptr};
+    const size_t local_bytes = source.find("WGSL kernel `hungry`") == std::string::npos ? 0 : setting("STAND_IN_LOCAL", 0);
+    CUfunc_st function{current(), unsigned(atoi(&source[source.find("__launch_bounds__(") + 18])), local_bytes, source.find("sync") != std::string::npos, runs, nullptr, nullptr, nullptr};
     if (runs) {
         void* library = compile(source);
         require(library, "a kernel does not load");
@@ -297,8 +369,16 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
     return module->source.find(std::string("void ") + name + "(") == std::string::npos ? CUDA_ERROR_NOT_FOUND : CUDA_SUCCESS;
 }
 
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+    CONTEXT_CALL
+    require(attribute == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, "an unexpected attribute");
+    *value = function->local_bytes;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuModuleUnload(CUmodule module) {
     CALL
+    wait_for_all();
     require(module->function.context == current(), "another context's module");
     current()->modules--;
     delete module;
@@ -311,11 +391,15 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
     require(function->context == current() && shared == 0 && !extra, "a bad launch");
     require(gx && gy && gz && gx <= 2147483647 && gy <= 65535 && gz <= 65535, "the grid is empty or too large");
     require(bx && by && bz && bz <= 64 && bx * by * bz <= 1024 && bx * by * bz <= function->max_threads, "the block is empty or too large");
+    if (CUresult code = function->local_bytes > current()->stack ? resize_stack(function->local_bytes) : CUDA_SUCCESS) return code;
+    current()->queued++;
     if (!function->runs) return CUDA_SUCCESS;
-    Launch launch{{gx, gy, gz}, {bx, by, bz}, {}, {}, parameters, barrier, warp_instruction, warp_exchange, active_mask, require_range, is_broken("cvt"), nullptr, nullptr};
+    Launch launch{{gx, gy, gz}, {bx, by, bz}, {}, {}, parameters, barrier, warp_instruction, warp_exchange, require_range, count_access,
+        {is_broken("narrow"), is_broken("subnormal"), is_broken("widen"), is_broken("ballot")}, nullptr, nullptr};
     function->check(&launch);
     for (Dim& at = launch.block_index; at.z < gz; at.z++)
         for (at.y = 0; at.y < gy; at.y++)
             for (at.x = 0; at.x < gx; at.x++) function->block(), run_block(launch, function->thread, function->has_barriers);
+    count_loads();
     return CUDA_SUCCESS;
 }

@@ -46,7 +46,7 @@ ATOMIC(atomicAnd, old & x) ATOMIC(atomicOr, old | x) ATOMIC(atomicXor, old ^ x)
 ATOMIC(atomicMin, min(old, x)) ATOMIC(atomicMax, max(old, x)) ATOMIC(atomicExch, x)
 template <class T> inline T atomicCAS(T* at, T expected, T x) { T old = *at; if (old == expected) *at = x; return old; }
 
-#define __activemask() launch->active_mask(__builtin_frame_address(0))
+// There is no __activemask(): it says which lanes happen to be together, which WGSL has no use for.
 inline void __syncwarp(unsigned mask) { launch->warp_exchange("__syncwarp", mask, 0); }
 template <class T> inline T __shfl_sync(unsigned mask, T x, unsigned source) {
     unsigned long long word = 0;
@@ -57,7 +57,7 @@ inline unsigned __ballot_sync(unsigned mask, bool holds) {
     const unsigned long long* all = launch->warp_exchange("__ballot_sync", mask, holds);
     unsigned ballot = 0;
     for (unsigned lane = 0; lane < 32; lane++) ballot |= unsigned(all[lane] == 1) << lane;
-    return ballot;
+    return launch->broken.ballot ? ~0u : ballot;
 }
 
 extern "C" __attribute__((weak)) char __start_shared_memory[], __stop_shared_memory[];
@@ -67,13 +67,26 @@ inline unsigned long __cvta_generic_to_shared(const void* at) { return (const ch
 template <class... T> __attribute__((always_inline)) inline void ptx(const char* text, T&... operands) {
     void* const at[] = {(void*)&operands...};
     if (!__builtin_strcmp(text, "cvt.f32.f16 %0, %1;")) {
-        *(float*)at[0] = *(_Float16*)at[1];
+        const bool is_dropped = launch->broken.widen || (launch->broken.subnormal && !(*(unsigned short*)at[1] & 0x7c00));
+        *(float*)at[0] = is_dropped ? 0 : *(_Float16*)at[1];
     } else if (!__builtin_strcmp(text, "cvt.rn.f16.f32 %0, %1;")) {
-        *(_Float16*)at[0] = bits<float>(*(unsigned*)at[1] & (launch->truncates_f16 ? ~0x1fffu : ~0u));
+        *(_Float16*)at[0] = bits<float>(*(unsigned*)at[1] & (launch->broken.narrow ? ~0x1fffu : ~0u));
     } else {
         launch->warp_instruction(text, at);
     }
 }
+
+// The thread sanitizer has the compiler call these before each access to memory. Its library is not linked.
+#ifdef __SANITIZE_THREAD__
+#define HOOK extern "C" __attribute__((no_sanitize("thread"), used, visibility("hidden"))) void
+#define ACCESSES(bytes) \
+    HOOK __tsan_read##bytes(void* at) { launch->count_access(at, bytes, false); } \
+    HOOK __tsan_write##bytes(void* at) { launch->count_access(at, bytes, true); }
+ACCESSES(1) ACCESSES(2) ACCESSES(4) ACCESSES(8) ACCESSES(16)
+HOOK __tsan_read_range(void* at, long bytes) { launch->count_access(at, bytes, false); }
+HOOK __tsan_write_range(void* at, long bytes) { launch->count_access(at, bytes, true); }
+HOOK __tsan_init() {}
+#endif
 
 // Each parameter is read as the kernel declares it. A pointer is followed by its size.
 template <class T> inline void check(void**, T*) {}
@@ -88,6 +101,6 @@ template <class... T> inline void call(void (*kernel)(T...), bool only_check) { 
 
 // Shared memory is dirty at the start of each block.
 #define STAND_IN_ENTRY(kernel) \
-    extern "C" void stand_in_check(Launch* state) { launch = state; launch->shared_start = __start_shared_memory; launch->shared_end = __stop_shared_memory; call(kernel, true); } \
+    extern "C" __attribute__((no_sanitize("thread"))) void stand_in_check(Launch* state) { launch = state; launch->shared_start = __start_shared_memory; launch->shared_end = __stop_shared_memory; call(kernel, true); } \
     extern "C" void stand_in_thread() { call(kernel, false); } \
     extern "C" void stand_in_block() { for (char* at = __start_shared_memory; at != __stop_shared_memory; at++) *at = char(0xcd); }

@@ -9,9 +9,10 @@ struct Launch {
     void (*warp_instruction)(const char* text, void* const* operands);
     // Waits for the lanes of a mask to come to the same intrinsic, and gives the value of each.
     const unsigned long long* (*warp_exchange)(const char* intrinsic, unsigned mask, unsigned long long value);
-    unsigned (*active_mask)(void* frame);
     void (*require_range)(const void* start, unsigned long bytes);
-    bool truncates_f16;
+    void (*count_access)(const void* at, unsigned long bytes, bool is_store);
+    // See STAND_IN_BROKEN.
+    struct { bool narrow, subnormal, widen, ballot; } broken;
     // The kernel fills these in.
     char *shared_start, *shared_end;
 };

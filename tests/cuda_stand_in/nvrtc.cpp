@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-struct _nvrtcProgram { std::string source, log, image; };
+struct _nvrtcProgram { std::string source, log, cubin, ptx; };
 
 namespace {
 
@@ -21,20 +21,20 @@ std::vector<int> architectures() {
     return {50, 52, 60, 61, 70, 75, 80, 86, 87};
 }
 
-// Hands the same source and options to a real NVRTC, and requires a cubin of it.
-nvrtcResult compile_for_real(const char* path, nvrtcProgram program, int count, const char* const* options) {
+// Hands the same source and options to a real NVRTC, and requires code of it.
+nvrtcResult compile_for_real(const char* path, nvrtcProgram program, int count, const char* const* options, bool is_ptx) {
     static void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
     require(library, "the real NVRTC does not load");
 #define REAL(name) reinterpret_cast<decltype(&name)>(dlsym(library, #name))
     nvrtcProgram real;
-    size_t cubin_size = 0, log_size = 0;
+    size_t code_size = 0, log_size = 0;
     REAL(nvrtcCreateProgram)(&real, program->source.c_str(), "kernel.cu", 0, nullptr, nullptr);
     nvrtcResult result = REAL(nvrtcCompileProgram)(real, count, options);
     REAL(nvrtcGetProgramLogSize)(real, &log_size);
     program->log.resize(log_size);
     REAL(nvrtcGetProgramLog)(real, program->log.data());
-    REAL(nvrtcGetCUBINSize)(real, &cubin_size);
-    require(result || cubin_size > 0, "the real NVRTC made no cubin");
+    (is_ptx ? REAL(nvrtcGetPTXSize) : REAL(nvrtcGetCUBINSize))(real, &code_size);
+    require(result || code_size > 1, "the real NVRTC made no code");
     REAL(nvrtcDestroyProgram)(&real);
     return result;
 }
@@ -51,24 +51,28 @@ nvrtcResult nvrtcGetSupportedArchs(int* out) { for (int target : architectures()
 
 nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int headers, const char* const*, const char* const*) {
     require(headers == 0 && !strstr(source, "#include"), "a kernel needs a header");
-    *program = new _nvrtcProgram{source, "", ""};
+    *program = new _nvrtcProgram{source, "", "", ""};
     return NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* const* options) {
     int target = 0;
-    require(count == 1 && sscanf(options[0], "--gpu-architecture=sm_%d", &target) == 1, "unexpected options");
+    require(count == 1, "unexpected options");
+    const bool is_ptx = sscanf(options[0], "--gpu-architecture=compute_%d", &target) == 1;
+    require(is_ptx || sscanf(options[0], "--gpu-architecture=sm_%d", &target) == 1, "unexpected options");
     auto known = architectures();
     if (!std::count(known.begin(), known.end(), target) || getenv("STAND_IN_NO_COMPILE")) return NVRTC_ERROR_INVALID_OPTION;
-    char header[64];
-    snprintf(header, sizeof header, IMAGE_HEADER, version() / 1000, target);
-    program->image = header + program->source;
+    char header[96];
+    snprintf(header, sizeof header, IMAGE_HEADER, version(), target, is_ptx);
+    (is_ptx ? program->ptx : program->cubin) = header + program->source;
     const char* real = getenv("STAND_IN_REAL");
-    return real ? compile_for_real(real, program, count, options) : NVRTC_SUCCESS;
+    return real ? compile_for_real(real, program, count, options, is_ptx) : NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram program, size_t* size) { return size_of(program->log, size); }
 nvrtcResult nvrtcGetProgramLog(nvrtcProgram program, char* log) { return copy(program->log, log); }
-nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) { return size_of(program->image, size); }
-nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* cubin) { return copy(program->image, cubin); }
+nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) { return size_of(program->cubin, size); }
+nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* cubin) { return copy(program->cubin, cubin); }
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram program, size_t* size) { return size_of(program->ptx, size); }
+nvrtcResult nvrtcGetPTX(nvrtcProgram program, char* ptx) { return copy(program->ptx, ptx); }
 nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) { delete *program; *program = nullptr; return NVRTC_SUCCESS; }

@@ -8,20 +8,19 @@
 #include <cstring>
 #include <setjmp.h>
 #include <ucontext.h>
-#include <vector>
 
 namespace {
 
-enum class Stop { Barrier, WarpInstruction, Exchange, ActiveMask, End };
-struct Fiber { jmp_buf place; bool exists; Stop stop; void* root; char stack[256 << 10]; };
+enum class Stop { Barrier, WarpInstruction, Exchange, End };
+struct Fiber { jmp_buf place; bool exists; Stop stop; char stack[256 << 10]; };
 
 jmp_buf scheduler;
 Fiber* fiber;
 void (*kernel)();
 Lane lanes[32], *lane;
 
-// What a lane waits at. Its place is the return addresses, from the kernel inwards.
-struct Meeting { const char* intrinsic; unsigned mask; unsigned long long value, values[32]; std::vector<void*> place; };
+// What a lane waits at.
+struct Meeting { const char* intrinsic; unsigned mask; unsigned long long value, values[32]; };
 auto* const meetings = new Meeting[32];
 
 void stop_at(Stop stop) {
@@ -31,7 +30,6 @@ void stop_at(Stop stop) {
 
 // A fiber serves one thread of every block.
 void fiber_main() {
-    fiber->root = __builtin_frame_address(0);
     for (;; stop_at(Stop::End)) kernel();
 }
 
@@ -60,8 +58,7 @@ template <class Holds> unsigned lanes_where(unsigned count, Holds holds) {
     return mask;
 }
 
-// Ends an exchange whose lanes are all there, or else answers those that ask for the active mask earliest
-// in the program, so that lanes come together again as they do in a warp. Returns the lanes that go on.
+// Ends an exchange whose lanes are all there. Returns the lanes that go on.
 unsigned release(const Stop* stops, unsigned count) {
     for (unsigned own = 0; own < count; own++) {
         const Meeting& meeting = meetings[own];
@@ -73,13 +70,7 @@ unsigned release(const Stop* stops, unsigned count) {
                 meetings[to].values[from] = meeting.mask >> from & 1 ? meetings[from].value : 0xcdcdcdcdcdcdcdcd;
         return meeting.mask;
     }
-    const Meeting* earliest = nullptr;
-    for (unsigned own = 0; own < count; own++)
-        if (stops[own] == Stop::ActiveMask && (!earliest || meetings[own].place < earliest->place)) earliest = &meetings[own];
-    const unsigned mask = lanes_where(count, [&](unsigned lane) { return stops[lane] == Stop::ActiveMask && meetings[lane].place == earliest->place; });
-    for (unsigned own = 0; own < count; own++)
-        if (mask >> own & 1) meetings[own].mask = mask;
-    return mask;
+    return 0;
 }
 
 // Runs a warp up to the next barrier or its end, and returns how many of its lanes ended.
@@ -116,15 +107,6 @@ const unsigned long long* warp_exchange(const char* intrinsic, unsigned mask, un
     own.intrinsic = intrinsic, own.mask = mask, own.value = value;
     stop_at(Stop::Exchange);
     return own.values;
-}
-
-// The kernel is not optimised, so it has frame pointers, and its code lies in the order of its source.
-unsigned active_mask(void* frame) {
-    Meeting& own = meetings[lane - lanes];
-    own.place = {__builtin_return_address(0)};
-    for (; frame != fiber->root; frame = static_cast<void**>(frame)[0]) own.place.insert(own.place.begin(), static_cast<void**>(frame)[1]);
-    stop_at(Stop::ActiveMask);
-    return getenv("STAND_IN_FULL_MASK") ? ~0u : own.mask;
 }
 
 void run_block(Launch& launch, void (*thread)(), bool has_barriers) {

@@ -11,7 +11,6 @@ void barrier();
 void warp_instruction(const char* text, void* const* operands);
 
 const unsigned long long* warp_exchange(const char* intrinsic, unsigned mask, unsigned long long value);
-unsigned active_mask(void* frame);
 
 // In ptx.cpp.
 void emulate(const Launch& launch, const Lane* lanes);

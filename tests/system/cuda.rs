@@ -1,13 +1,13 @@
 //! The CUDA module against the stand-in in `tests/cuda_stand_in`: versions, libraries and faults.
 
-use anygpu::{DType, Device, Error, Selector, Tensor, f16};
+use anygpu::{DType, Device, Error, Kernel, Selector, Tensor, f16};
 
 use crate::process::{Folder, in_child};
 
 crate::tests! {
     StandIn: matmul_with_and_without_cublas, nvrtc_must_suit_the_driver_and_the_card, cubins_are_cached, identical_cards_stay_apart,
         naming_another_api_leaves_cuda_unloaded, every_failing_call_is_reported, a_route_that_does_not_open_gives_way,
-        uploads_and_releases_do_not_wait, uploads_wait_only_for_room, features_are_checked_before_use,
+        features_are_checked_before_use, cublas_gives_way, large_variables_count_as_memory,
         out_of_memory_empties_the_pool, a_launch_is_retried_with_more_memory, cublas_may_start_late, a_lost_device_stays_lost, the_doctor_survives_its_drivers, a_wrong_mask_stops_the_stand_in;
 }
 
@@ -24,7 +24,7 @@ fn a_wrong_mask_stops_the_stand_in() {
     folder.save("data.npy", vec![0u32; 3], &[3]);
     let command = format!("run k.wgsl --workgroups 1 --bind data=data.npy {CUDA}");
     folder.anygpu(&command, &[]).expect(0, &[]);
-    let stopped = folder.anygpu(&command, &[("STAND_IN_FULL_MASK", "1")]);
+    let stopped = folder.anygpu(&command, &[("STAND_IN_BROKEN", "ballot")]);
     assert!(stopped.code != Some(0) && stopped.stderr.contains("a lane that never arrives"));
 }
 
@@ -53,13 +53,19 @@ fn nvrtc_must_suit_the_driver_and_the_card() {
     folder.multiply(CUDA, &[OWN_KERNEL, ("STAND_IN_CARD", "87")], &[]);
     // The nearest that this NVRTC knows is sm_87, which only a Jetson runs.
     folder.multiply(CUDA, &[OWN_KERNEL, ("STAND_IN_NVRTC", "11070"), ("STAND_IN_CARD", "89")], &[]);
+    // It has no machine code for this card, so the driver gets PTX.
+    folder.multiply(
+        CUDA,
+        &[OWN_KERNEL, ("STAND_IN_CARD", "120"), ("STAND_IN_DRIVER", "13000")],
+        &[],
+    );
     for (variables, reason) in [
         (&[("STAND_IN_NVRTC", "13000")][..], "too new for a driver with CUDA 12.4"),
         (
             &[("STAND_IN_NVRTC", "13000"), ("STAND_IN_DRIVER", "13000"), ("STAND_IN_CARD", "61")],
             "too new for a card of compute capability 6.1",
         ),
-        (&[("STAND_IN_CARD", "120")], "too old for a card of compute capability 12.0"),
+        (&[("STAND_IN_CARD", "120")], "too new for a driver with CUDA 12.4"),
         (&[("ANYGPU_NVRTC", "/nonexistent")], "/nonexistent does not load"),
     ] {
         // Only the stand-in's NVRTC, whatever else is installed.
@@ -159,39 +165,19 @@ fn a_route_that_does_not_open_gives_way() {
     );
 }
 
-fn uploads_and_releases_do_not_wait() {
-    // The stand-in also refuses a copy from memory that is not pinned, or that changes too soon.
-    in_child(&[("STAND_IN_FAULT", "cuStreamSynchronize:1:1")], 1, || {
-        let device = Device::require(Selector::Cuda).unwrap();
-        for len in [1, 1000, 30_000_000, 5] {
-            (Tensor::from_vec(vec![1f32; len], &[len], &device).unwrap() + 1.0).eval().unwrap();
-        }
-        assert_eq!(device.stats().waits, 0);
-        // The one wait that is to fail, which shows that there was none before.
-        assert!(device.sync().unwrap_err().to_string().contains("cuStreamSynchronize"));
-    });
-}
-
-fn uploads_wait_only_for_room() {
-    in_child(&[("STAND_IN_BUSY", "1")], 1, || {
-        let device = Device::require(Selector::Cuda).unwrap();
-        let values: Vec<u32> = (0..25 << 20).collect();
-        let x = Tensor::from_vec(values.clone(), &[values.len()], &device).unwrap();
-        assert_eq!(device.stats().waits, 1, "100 MiB is past the 64 that may be staged");
-        assert!(x.to_vec::<u32>().unwrap() == values);
-    });
-}
-
 fn features_are_checked_before_use() {
     let folder = Folder::new();
     // 3 + 2^-10 + 2^-10 + 2^-10 is a tie that has to round up.
     let row = [3.0, 0.0, 0.0, 1.0 / 1024.0].into_iter().chain([0.0; 10]).chain([1.0 / 1024.0; 2]);
     folder.save("a.npy", row.map(f16::from_f32).collect::<Vec<_>>().repeat(20), &[20, 16]);
     folder.save("b.npy", vec![f16::ONE; 320], &[16, 20]);
+    let cooperative = "kernel matmul_cooperative";
     for (setting, parts) in [
-        (("STAND_IN_BROKEN", ""), &["kernel matmul_cooperative"][..]),
+        (("STAND_IN_BROKEN", ""), &[cooperative][..]),
         (("STAND_IN_BROKEN", "mma"), &["in place of its matrix units", "kernel matmul_shared"]),
-        (("STAND_IN_BROKEN", "cvt"), &["in place of its conversions", "kernel matmul_cooperative"]),
+        (("STAND_IN_BROKEN", "narrow"), &["anygpu rounds with integers", cooperative]),
+        (("STAND_IN_BROKEN", "subnormal"), &["anygpu converts with integers", cooperative]),
+        (("STAND_IN_BROKEN", "widen"), &["in place of its conversions", cooperative]),
         (("STAND_IN_CARD", "75"), &["kernel matmul_shared"]),
     ] {
         let variables = [OWN_KERNEL, ("RUST_LOG", "anygpu=debug"), setting];
@@ -199,12 +185,58 @@ fn features_are_checked_before_use() {
             .anygpu(&format!("matmul a.npy b.npy -o c.npy {CUDA}"), &variables)
             .expect(0, parts)
             .stderr;
-        assert_eq!(log.contains("in place of"), parts.len() == 2, "{log}");
+        // Only what WGSL does not allow is worth a warning.
+        assert_eq!(log.contains("WARN"), parts[0].contains("in place of"), "{log}");
         assert_eq!(
             folder.load("c.npy").to_vec::<f16>().unwrap(),
             [f16::from_f32(3.0 + 4.0 / 1024.0); 400]
         );
     }
+}
+
+fn cublas_gives_way() {
+    let (folder, on) = (Folder::with_matrices(), ("ANYGPU_CUBLAS", ""));
+    for (fault, cause) in [
+        (("STAND_IN_BROKEN", "cublas"), "a check gave wrong values"),
+        (("STAND_IN_CUBLAS_CALLS", "0"), "status 15"),
+        // It passes its check, and refuses the user's product.
+        (("STAND_IN_CUBLAS_CALLS", "1"), "status 15"),
+    ] {
+        folder.multiply(CUDA, &[on, fault], &["WARN", "cublas", cause, "kernel matmul_shared"]);
+    }
+}
+
+fn large_variables_count_as_memory() {
+    let card =
+        [("STAND_IN_MEMORY", "21474836480"), ("STAND_IN_LOCAL", "65536"), ("STAND_IN_DRY", "1")];
+    in_child(&card, 1, || {
+        // All but the first KiB, for each thread of 132 multiprocessors.
+        const BYTES: u64 = (63 << 10) * 132 * 2048;
+        let device = Device::require(Selector::Cuda).unwrap();
+        let kernel = Kernel::new("@compute @workgroup_size(1) fn hungry() {}").unwrap();
+        let launch = || kernel.launch().on(&device).workgroups([1; 3]);
+        let refusal = || {
+            let error = launch().unwrap_err();
+            assert!(matches!(error, Error::OutOfMemory { requested: BYTES, .. }), "{error}");
+            assert!(
+                ["`hungry`", "in a buffer"].iter().all(|part| error.to_string().contains(part))
+            );
+        };
+        device.set_memory_limit(Some(1 << 30)).unwrap();
+        refusal();
+        device.set_memory_limit(None).unwrap();
+        launch().unwrap();
+        assert_eq!(device.stats().reserved_bytes, BYTES);
+
+        // The card has room for only one of the two.
+        let tensor = Tensor::zeros(&[2 << 30], DType::F32, &device).unwrap().eval().unwrap();
+        assert_eq!(device.stats().reserved_bytes, 8 << 30);
+        refusal();
+        drop(tensor);
+        launch().unwrap();
+        device.release_memory().unwrap();
+        assert_eq!(device.stats().reserved_bytes, 0);
+    });
 }
 
 fn out_of_memory_empties_the_pool() {

@@ -13,7 +13,11 @@ mod process;
 #[path = "../support/routes.rs"]
 mod routes;
 mod scarcity;
+mod stand_in;
+mod traffic;
 mod training;
+mod validation;
+mod waits;
 
 use std::sync::LazyLock;
 
@@ -32,6 +36,8 @@ pub enum Need {
     Pocl,
     StandIn,
     MatrixUnits,
+    /// Khronos's layer, as `.ci/run` sets it up.
+    Validation,
 }
 
 pub struct Test {
@@ -69,6 +75,9 @@ fn lack(need: Need) -> Option<&'static str> {
             .then_some("llvmpipe"),
         Need::Pocl => (!is(Selector::OpenCl, "Portable Computing Language")).then_some("pocl"),
         Need::StandIn => (!is(Selector::Cuda, "stand-in")).then_some("stand-in"),
+        Need::Validation => {
+            std::env::var_os("VK_LAYER_SETTINGS_PATH").is_none().then_some("validation")
+        }
         Need::MatrixUnits => WGPU
             .as_ref()
             .is_none_or(|device| {
@@ -90,6 +99,12 @@ fn main() {
         opencl::tests,
         #[cfg(target_os = "linux")]
         scarcity::tests,
+        #[cfg(target_os = "linux")]
+        traffic::tests,
+        #[cfg(target_os = "linux")]
+        validation::tests,
+        #[cfg(target_os = "linux")]
+        waits::tests,
     ]
     .into_iter()
     .flat_map(|tests| tests());

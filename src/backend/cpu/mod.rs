@@ -87,7 +87,7 @@ impl Cpu {
     fn check_room(&self, bytes: usize) -> Result<()> {
         let (requested, limit) = (bytes as u64, self.memory_limit.load(Relaxed));
         if self.counters.live_bytes.get().saturating_add(requested) > limit {
-            return Err(Error::OutOfMemory { device: self.info.to_string(), requested, limit });
+            return Err(Error::out_of_memory(&self.info, requested, limit));
         }
         Ok(())
     }

@@ -53,6 +53,7 @@ functions! {
     fn cuCtxDestroy_v2(Opaque) -> Status;
     fn cuCtxPushCurrent_v2(Opaque) -> Status;
     fn cuCtxPopCurrent_v2(&mut Opaque) -> Status;
+    fn cuCtxSetLimit(c_int, usize) -> Status;
     fn cuStreamCreate(&mut Opaque, c_uint) -> Status;
     fn cuStreamSynchronize(Opaque) -> Status;
     fn cuStreamQuery(Opaque) -> Status;
@@ -72,6 +73,7 @@ functions! {
     fn cuModuleLoadData(&mut Opaque, *const u8) -> Status;
     fn cuModuleGetFunction(&mut Opaque, Opaque, *const c_char) -> Status;
     fn cuModuleUnload(Opaque) -> Status;
+    fn cuFuncGetAttribute(&mut c_int, c_int, Opaque) -> Status;
     fn cuLaunchKernel(Opaque, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Opaque, *const *const u8, *const *const u8) -> Status;
 }
 
@@ -86,11 +88,17 @@ pub(super) enum Attribute {
     MaxGridDimY = 6,
     MaxGridDimZ = 7,
     MaxSharedMemoryPerBlock = 8,
+    MultiprocessorCount = 16,
     KernelExecTimeout = 17,
     Integrated = 18,
+    MaxThreadsPerMultiprocessor = 39,
     ComputeCapabilityMajor = 75,
     ComputeCapabilityMinor = 76,
 }
+
+/// Of a function's attributes, and of a context's limits.
+pub(super) const LOCAL_SIZE_BYTES: c_int = 3;
+pub(super) const LIMIT_STACK_SIZE: c_int = 0;
 
 pub(super) const NOT_READY: Status = 600;
 const OUT_OF_MEMORY: Status = 2;

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{
     api::{Opaque, call},
-    context::Context,
+    context::{Context, Resource},
 };
 use crate::backend::gpu::driver::DriverResult;
 
@@ -15,7 +15,6 @@ pub(super) struct Clock {
     state: Mutex<State>,
 }
 
-#[derive(Default)]
 struct State {
     /// The first is the last of the batch before, which the others are measured from.
     events: Vec<Opaque>,
@@ -25,7 +24,9 @@ struct State {
 
 impl Clock {
     pub fn new(context: Arc<Context>) -> Self {
-        Self { context, state: Mutex::default() }
+        // A time of zero would mean that there is none.
+        let state = State { events: Vec::new(), recorded: 0, origin: Duration::from_secs(1) };
+        Self { context, state: Mutex::new(state) }
     }
 
     pub fn around(
@@ -80,8 +81,7 @@ impl Clock {
 impl Drop for Clock {
     fn drop(&mut self) {
         for &event in &self.state.get_mut().events {
-            // SAFETY: this is the event's one owner.
-            self.context.release(|cuda| unsafe { call!(cuda, cuEventDestroy_v2(event)) });
+            self.context.retire(Resource::Event(event));
         }
     }
 }

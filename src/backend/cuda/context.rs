@@ -2,7 +2,9 @@
 
 use std::{ffi::c_int, sync::Arc};
 
-use super::api::{Cuda, DevicePointer, Opaque, call};
+use parking_lot::Mutex;
+
+use super::api::{Cuda, DevicePointer, NOT_READY, Opaque, call};
 use crate::backend::gpu::driver::{DriverResult, Handle};
 
 const STREAM_NON_BLOCKING: u32 = 1;
@@ -13,6 +15,16 @@ pub(super) struct Context {
     cuda: &'static Cuda,
     handle: Opaque,
     pub stream: Opaque,
+    /// Freeing one waits for the whole stream, so they stay here until it is empty anyway.
+    retired: Mutex<Vec<Resource>>,
+}
+
+/// Something of a context's that queued work may be using.
+pub(super) enum Resource {
+    Memory(DevicePointer),
+    PinnedMemory(Opaque),
+    Module(Opaque),
+    Event(Opaque),
 }
 
 impl Context {
@@ -21,7 +33,8 @@ impl Context {
         // SAFETY: a new context is current, and is popped whether or not its stream could be made.
         unsafe {
             call!(cuda, cuCtxCreate_v2(&mut handle, 0, device))?;
-            let mut context = Self { cuda, handle, stream: Opaque::default() };
+            let mut context =
+                Self { cuda, handle, stream: Opaque::default(), retired: Mutex::default() };
             let created = call!(cuda, cuStreamCreate(&mut context.stream, STREAM_NON_BLOCKING));
             created.and(call!(cuda, cuCtxPopCurrent_v2(&mut handle))).map(|()| context)
         }
@@ -38,14 +51,47 @@ impl Context {
     }
 
     pub fn sync(&self) -> DriverResult<()> {
+        let retired = std::mem::take(&mut *self.retired.lock());
         // SAFETY: the stream lives as long as its context.
-        self.current(|cuda| unsafe { call!(cuda, cuStreamSynchronize(self.stream)) })
+        let synced = self.current(|cuda| unsafe { call!(cuda, cuStreamSynchronize(self.stream)) });
+        self.free(retired);
+        synced
     }
 
-    /// Releases something once the stream is done with it. Nobody is there to take an error.
-    pub fn release(&self, release: impl FnOnce(&Cuda) -> DriverResult<()>) {
-        if let Err(fault) = self.sync().and(self.current(release)) {
-            log::debug!(target: "anygpu::cuda", "while releasing: {fault}");
+    /// On Windows the driver holds launches back until something asks about them.
+    pub fn flush(&self) -> DriverResult<()> {
+        let mut retired = self.retired.lock();
+        // SAFETY: the stream lives as long as its context.
+        let is_idle = self.current(|cuda| match unsafe { (cuda.cuStreamQuery)(self.stream) } {
+            NOT_READY => Ok(false),
+            status => cuda.check("cuStreamQuery", status).map(|()| true),
+        })?;
+        if is_idle {
+            self.free(std::mem::take(&mut retired));
+        }
+        Ok(())
+    }
+
+    /// The caller was its one owner.
+    pub fn retire(&self, resource: Resource) {
+        self.retired.lock().push(resource);
+    }
+
+    /// Nobody is there to take an error.
+    fn free(&self, resources: Vec<Resource>) {
+        for resource in resources {
+            // SAFETY: its owner has given it up, and the stream is done with it, or is lost.
+            let freed = self.current(|cuda| unsafe {
+                match resource {
+                    Resource::Memory(address) => call!(cuda, cuMemFree_v2(address)),
+                    Resource::PinnedMemory(start) => call!(cuda, cuMemFreeHost(start)),
+                    Resource::Module(module) => call!(cuda, cuModuleUnload(module)),
+                    Resource::Event(event) => call!(cuda, cuEventDestroy_v2(event)),
+                }
+            });
+            if let Err(fault) = freed {
+                log::debug!(target: "anygpu::cuda", "while releasing: {fault}");
+            }
         }
     }
 }
@@ -68,8 +114,7 @@ pub(super) struct Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // SAFETY: the address is from `cuMemAlloc`, and this is its one owner.
-        self.context.release(|cuda| unsafe { call!(cuda, cuMemFree_v2(self.address)) });
+        self.context.retire(Resource::Memory(self.address));
     }
 }
 

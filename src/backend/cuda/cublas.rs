@@ -84,9 +84,7 @@ impl Cublas {
         match status {
             0 => Ok(()),
             ALLOC_FAILED => Err(Fault::OutOfMemory),
-            _ => Err(Fault::Failed(format!(
-                "{call} gave status {status} (ANYGPU_CUBLAS=off avoids cuBLAS)"
-            ))),
+            _ => Err(Fault::Failed(format!("{call} gave status {status}"))),
         }
     }
 

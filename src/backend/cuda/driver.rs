@@ -12,12 +12,12 @@ use smallvec::SmallVec;
 
 use super::{
     Card,
-    api::{Attribute, Cuda, DevicePointer, NOT_READY, Opaque, call},
+    api::{Attribute, Cuda, DevicePointer, LIMIT_STACK_SIZE, LOCAL_SIZE_BYTES, Opaque, call},
     clock::Clock,
-    context::{Buffer, Context, address},
+    context::{Buffer, Context, Resource, address},
     cublas::Cublas,
     locate::Loadable,
-    nvrtc::Nvrtc,
+    nvrtc::{Nvrtc, Target},
     pinned::{Stage, Transfers},
 };
 use crate::{
@@ -38,6 +38,9 @@ use crate::{
 /// The first architecture with `mma.m16n8k16`.
 const FIRST_WITH_MATRIX_UNITS: u32 = 80;
 
+/// What every context has for each thread from the start.
+const DEFAULT_STACK_BYTES: usize = 1024;
+
 struct Kernel {
     context: Arc<Context>,
     module: Opaque,
@@ -47,8 +50,7 @@ struct Kernel {
 
 impl Drop for Kernel {
     fn drop(&mut self) {
-        // SAFETY: this is the module's one owner.
-        self.context.release(|cuda| unsafe { call!(cuda, cuModuleUnload(self.module)) });
+        self.context.retire(Resource::Module(self.module));
     }
 }
 
@@ -61,8 +63,11 @@ struct Blas {
 impl Drop for Blas {
     fn drop(&mut self) {
         let handle = *self.handle.get_mut();
-        // SAFETY: this is the handle's one owner.
-        self.context.release(|_| unsafe { call!(self.library, cublasDestroy_v2(handle)) });
+        // SAFETY: this is the handle's one owner. The call waits for the stream by itself.
+        let destroy = |_: &Cuda| unsafe { call!(self.library, cublasDestroy_v2(handle)) };
+        if let Err(fault) = self.context.current(destroy) {
+            log::debug!(target: "anygpu::cuda", "while closing cuBLAS: {fault}");
+        }
     }
 }
 
@@ -70,7 +75,7 @@ pub(super) struct CudaDriver {
     context: Arc<Context>,
     card: Card,
     nvrtc: &'static Nvrtc,
-    target: u32,
+    target: Target,
     has_watchdog: bool,
     transfers: Transfers,
     clock: Clock,
@@ -82,7 +87,7 @@ pub(super) struct CudaDriver {
 }
 
 impl CudaDriver {
-    pub fn open(card: Card, nvrtc: &'static Nvrtc, target: u32) -> DriverResult<Self> {
+    pub fn open(card: Card, nvrtc: &'static Nvrtc, target: Target) -> DriverResult<Self> {
         let context = Arc::new(Context::create(card.cuda, card.device)?);
         Ok(Self {
             has_watchdog: card.attribute(Attribute::KernelExecTimeout)? != 0,
@@ -138,11 +143,11 @@ impl CudaDriver {
 
 impl Driver for CudaDriver {
     fn capabilities(&self) -> Capabilities {
-        let units = MatrixUnits { size: 16, subgroup: 32, takes_bf16: true };
+        let units = MatrixUnits { size: 16, subgroup: 32, takes_bf16: true, takes_vectors: true };
         Capabilities {
             alignment: 32,
             numbers: NumberTypes { f16: true, i64: true, f64: Doubles::Full },
-            matrix_units: (self.target >= FIRST_WITH_MATRIX_UNITS).then_some(units),
+            matrix_units: (self.target.architecture >= FIRST_WITH_MATRIX_UNITS).then_some(units),
             has_watchdog: self.has_watchdog,
             bounds_its_queue: true,
             reads_grids: false,
@@ -165,17 +170,18 @@ impl Driver for CudaDriver {
     }
 
     fn read(&self, downloads: &mut [Download<'_>]) -> DriverResult<()> {
+        self.transfers.trim();
         staging::read(&self.transfers, downloads)
     }
 
     fn compile(&self, shader: &Shader) -> DriverResult<Handle> {
-        let cubin = self.nvrtc.compile(&c::write(shader, c::Dialect::Cuda), self.target)?;
+        let image = self.nvrtc.compile(&c::write(shader, c::Dialect::Cuda), self.target)?;
         let name =
             CString::new(c::KERNEL_NAME).map_err(|error| Fault::Failed(error.to_string()))?;
         let mut module = Opaque::default();
         // SAFETY: the image is NVRTC's own output, or a cached copy that matches its checksum.
         self.context.current(|cuda| unsafe {
-            call!(cuda, cuModuleLoadData(&mut module, cubin.as_ptr()))
+            call!(cuda, cuModuleLoadData(&mut module, image.as_ptr()))
         })?;
         let mut kernel = Kernel {
             context: self.context.clone(),
@@ -252,17 +258,33 @@ impl Driver for CudaDriver {
         read.get_mut::<Started<Stage>>().poll(&self.transfers)
     }
 
-    /// On Windows the driver holds launches back until something asks about them.
     fn flush(&self) -> DriverResult<()> {
-        // SAFETY: the stream lives as long as its context.
-        self.context.current(|cuda| match unsafe { (cuda.cuStreamQuery)(self.context.stream) } {
-            NOT_READY => Ok(()),
-            status => cuda.check("cuStreamQuery", status),
-        })
+        self.context.flush()
     }
 
     fn sync(&self) -> DriverResult<()> {
+        self.transfers.trim();
         self.context.sync()
+    }
+
+    /// CUDA keeps a kernel's variables in memory for as many threads as the card can ever run at once,
+    /// however small the launch is.
+    fn scratch_bytes(&self, kernel: &Handle) -> DriverResult<u64> {
+        let (function, mut bytes) = (kernel.get::<Kernel>().function, 0);
+        // SAFETY: this only writes the number.
+        self.context.current(|cuda| unsafe {
+            call!(cuda, cuFuncGetAttribute(&mut bytes, LOCAL_SIZE_BYTES, function))
+        })?;
+        let threads = self.card.attribute(Attribute::MultiprocessorCount)?
+            * self.card.attribute(Attribute::MaxThreadsPerMultiprocessor)?;
+        Ok((bytes as u64).saturating_sub(DEFAULT_STACK_BYTES as u64) * u64::from(threads))
+    }
+
+    fn release_scratch(&self) -> DriverResult<()> {
+        // SAFETY: the driver waits for the stream, and makes the stack larger again for a kernel that needs it.
+        self.context.current(|cuda| unsafe {
+            call!(cuda, cuCtxSetLimit(LIMIT_STACK_SIZE, DEFAULT_STACK_BYTES))
+        })
     }
 
     fn vendor_library(&self, dtype: DType) -> Option<&'static str> {

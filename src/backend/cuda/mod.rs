@@ -177,7 +177,10 @@ impl Card {
     fn route(self) -> Result<Route, Problem> {
         let (info, uuid) = self.describe().map_err(|fault| Problem::other(fault.to_string()))?;
         let driver = self.cuda.version();
-        let (nvrtc, target) = NVRTC.find(|nvrtc| nvrtc.target(driver, self.capability)).map_err(|rejected| {
+        let for_cubins = NVRTC.find(|nvrtc| nvrtc.cubin_target(driver, self.capability));
+        let found =
+            for_cubins.or_else(|_| NVRTC.find(|nvrtc| nvrtc.ptx_target(driver, self.capability)));
+        let (nvrtc, target) = found.map_err(|rejected| {
             let why = if rejected.is_empty() { "none was found".into() } else { rejected.join("; ") };
             let message = format!("there is no usable NVRTC for {}: {why}", info.name);
             log::info!(target: "anygpu::cuda", "{message}; the card can only be reached through wgpu or OpenCL");

@@ -29,6 +29,8 @@ functions! {
     fn nvrtcGetProgramLog(Opaque, *mut u8) -> Status;
     fn nvrtcGetCUBINSize(Opaque, &mut usize) -> Status;
     fn nvrtcGetCUBIN(Opaque, *mut u8) -> Status;
+    fn nvrtcGetPTXSize(Opaque, &mut usize) -> Status;
+    fn nvrtcGetPTX(Opaque, *mut u8) -> Status;
     fn nvrtcDestroyProgram(&mut Opaque) -> Status;
 }
 
@@ -48,6 +50,15 @@ pub(super) struct Nvrtc {
     version: Version,
     /// As in `sm_86`.
     architectures: Vec<u32>,
+}
+
+/// What kernels are compiled to.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    /// As in `sm_86`.
+    pub architecture: u32,
+    /// PTX is for a card that NVRTC does not know. The driver compiles the rest of the way.
+    is_ptx: bool,
 }
 
 impl Loadable for Nvrtc {
@@ -82,32 +93,44 @@ impl Loadable for Nvrtc {
 }
 
 impl Nvrtc {
-    /// The architecture to compile for, or why this NVRTC will not do.
+    /// Machine code for a card, or why this NVRTC cannot make it.
     ///
     /// A cubin loads on any driver of at least its major version, which PTX would not, and runs on
     /// any card of its own major and at least its minor capability. Tegra chips share code with no other.
-    pub fn target(&self, driver: Version, capability: Version) -> Result<u32, String> {
+    pub fn cubin_target(&self, driver: Version, capability: Version) -> Result<Target, String> {
         const TEGRA: [u32; 6] = [53, 62, 72, 87, 101, 110];
-        let card = 10 * capability.major + capability.minor;
         if self.version.major > driver.major {
             return Err(format!("too new for a driver with CUDA {driver}"));
         }
-        let compatible = self
-            .architectures
-            .iter()
-            .copied()
-            .filter(|target| (10 * capability.major..=card).contains(target))
-            .filter(|target| *target == card || !(TEGRA.contains(target) || TEGRA.contains(&card)));
-        let age =
-            if self.architectures.iter().all(|&target| target > card) { "new" } else { "old" };
-        compatible
-            .max()
-            .ok_or_else(|| format!("too {age} for a card of compute capability {capability}"))
+        let card = 10 * capability.major + capability.minor;
+        let runs = |target: u32| {
+            target >= 10 * capability.major
+                && (target == card || !(TEGRA.contains(&target) || TEGRA.contains(&card)))
+        };
+        self.newest(capability, runs).map(|architecture| Target { architecture, is_ptx: false })
     }
 
-    /// The cubin, from the disk cache if it is there.
-    pub fn compile(&self, source: &str, target: u32) -> DriverResult<Vec<u8>> {
-        let option = format!("--gpu-architecture=sm_{target}\0");
+    /// PTX runs on any later card, but loads only on a driver that is as new as its compiler.
+    pub fn ptx_target(&self, driver: Version, capability: Version) -> Result<Target, String> {
+        if self.version > driver {
+            return Err(format!("too new for a driver with CUDA {driver}"));
+        }
+        self.newest(capability, |_| true).map(|architecture| Target { architecture, is_ptx: true })
+    }
+
+    /// The newest architecture that suits, and is no newer than the card.
+    fn newest(&self, capability: Version, suits: impl Fn(u32) -> bool) -> Result<u32, String> {
+        let card = 10 * capability.major + capability.minor;
+        let older = self.architectures.iter().copied().filter(|&target| target <= card);
+        let age = if older.clone().next().is_none() { "new" } else { "old" };
+        let newest = older.filter(|&target| suits(target)).max();
+        newest.ok_or_else(|| format!("too {age} for a card of compute capability {capability}"))
+    }
+
+    /// The cubin or the PTX, from the disk cache if it is there.
+    pub fn compile(&self, source: &str, target: Target) -> DriverResult<Vec<u8>> {
+        let kind = if target.is_ptx { "compute" } else { "sm" };
+        let option = format!("--gpu-architecture={kind}_{}\0", target.architecture);
         let entry = Entry::new(
             "cubin",
             &[
@@ -137,6 +160,9 @@ impl Nvrtc {
             )?;
             let compiled = call!(nvrtc, nvrtcCompileProgram(program, 1, &option.as_ptr().cast()));
             let output = match compiled {
+                Ok(()) if target.is_ptx => {
+                    self.output(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+                }
                 Ok(()) => self.output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
                 Err(fault) => self
                     .output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)

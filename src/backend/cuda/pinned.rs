@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{
     api::{DevicePointer, NOT_READY, Opaque, call},
-    context::{Context, address},
+    context::{Context, Resource, address},
 };
 use crate::backend::gpu::{
     driver::DriverResult,
@@ -62,20 +62,19 @@ impl Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        // SAFETY: this is the one owner of both.
-        self.context.release(|cuda| unsafe {
-            let destroyed =
-                self.event.map_or(Ok(()), |event| call!(cuda, cuEventDestroy_v2(event)));
-            destroyed.and(call!(cuda, cuMemFreeHost(self.start)))
-        });
+        self.context.retire(Resource::PinnedMemory(self.start));
+        if let Some(event) = self.event {
+            self.context.retire(Resource::Event(event));
+        }
     }
 }
 
 pub(super) struct Transfers {
     context: Arc<Context>,
     uploads: Mutex<Uploads>,
-    /// Buffers for reads, that no copy is using.
-    idle: Mutex<Vec<Pinned>>,
+    /// Buffers for reads. One may still be the target of a read that was dropped, which is harmless,
+    /// since its next copy is later in the stream.
+    idle: Arc<Mutex<Vec<Pinned>>>,
 }
 
 #[derive(Default)]
@@ -90,7 +89,12 @@ struct Uploads {
 
 impl Transfers {
     pub fn new(context: Arc<Context>) -> Self {
-        Self { context, uploads: Mutex::default(), idle: Mutex::default() }
+        Self { context, uploads: Mutex::default(), idle: Arc::default() }
+    }
+
+    /// Gives up the buffers that large reads have left, for the next wait to free.
+    pub fn trim(&self) {
+        self.idle.lock().truncate(2 * STAGES_AHEAD);
     }
 
     /// Returns the size of the full buffers that the device has yet to get to.
@@ -123,9 +127,23 @@ impl Transfers {
 }
 
 pub(super) struct Stage {
-    pinned: Pinned,
+    /// It goes back to `idle` when the stage is dropped.
+    pinned: Option<Pinned>,
+    idle: Arc<Mutex<Vec<Pinned>>>,
     bytes: usize,
     is_last: bool,
+}
+
+impl Stage {
+    fn pinned(&self) -> &Pinned {
+        self.pinned.as_ref().expect("only `drop` takes it")
+    }
+}
+
+impl Drop for Stage {
+    fn drop(&mut self) {
+        self.idle.lock().extend(self.pinned.take());
+    }
 }
 
 impl Stages for Transfers {
@@ -136,7 +154,7 @@ impl Stages for Transfers {
         let pinned = idle.map_or_else(|| Pinned::new(&self.context), Ok)?;
         for copy in copies {
             let (from, stream) = (address(copy.buffer) + copy.from.start, self.context.stream);
-            // SAFETY: both ranges are within their buffers, and a `Pinned` waits before it is freed.
+            // SAFETY: both ranges are within their buffers, and a `Pinned` is freed only after a wait.
             self.context.current(|cuda| unsafe {
                 call!(cuda, cuMemcpyDtoHAsync_v2(pinned.at(copy.to), from, copy.bytes(), stream))
             })?;
@@ -144,19 +162,16 @@ impl Stages for Transfers {
         if !is_last {
             pinned.record()?;
         }
-        Ok(Stage { pinned, bytes, is_last })
+        Ok(Stage { pinned: Some(pinned), idle: self.idle.clone(), bytes, is_last })
     }
 
     fn is_done(&self, stage: &Stage) -> DriverResult<bool> {
-        stage.pinned.is_done()
+        stage.pinned().is_done()
     }
 
-    fn finish(
-        &self,
-        Stage { pinned, bytes, is_last }: Stage,
-        take: impl FnOnce(&[u8]),
-    ) -> DriverResult<()> {
-        match pinned.event.filter(|_| !is_last) {
+    fn finish(&self, stage: Stage, take: impl FnOnce(&[u8])) -> DriverResult<()> {
+        let pinned = stage.pinned();
+        match pinned.event.filter(|_| !stage.is_last) {
             Some(event) => self.context.current(|cuda| {
                 // SAFETY: the event lives as long as `pinned`.
                 unsafe { call!(cuda, cuEventSynchronize(event)) }
@@ -164,11 +179,7 @@ impl Stages for Transfers {
             None => self.context.sync(),
         }?;
         // SAFETY: the copies that filled these bytes have ended.
-        take(unsafe { std::slice::from_raw_parts(pinned.at(0), bytes) });
-        let mut idle = self.idle.lock();
-        if idle.len() < 2 * STAGES_AHEAD {
-            idle.push(pinned);
-        }
+        take(unsafe { std::slice::from_raw_parts(pinned.at(0), stage.bytes) });
         Ok(())
     }
 }

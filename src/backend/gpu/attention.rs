@@ -182,7 +182,10 @@ impl Gpu {
                 _ => {}
             }
             buffers.extend(window.binding);
-            bytes += full.bytes_for(full.layout.distinct());
+            // Each block of queries reads the keys and the values.
+            let passes =
+                tokens.map_or(1, |_| (shape[2] * shape[3]).div_ceil(blocks.rows() as usize));
+            bytes += full.bytes_for(full.layout.distinct() * passes);
         }
         let params = Params {
             sizes: std::array::from_fn(|axis| shape[axis] as u32),

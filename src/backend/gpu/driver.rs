@@ -164,6 +164,17 @@ pub(crate) trait Driver: Send + Sync {
         Ok(None)
     }
 
+    /// The device memory that the driver takes for a kernel's variables at its first launch. All kernels
+    /// share it, and it stays until [`Self::release_scratch`].
+    fn scratch_bytes(&self, _kernel: &Handle) -> DriverResult<u64> {
+        Ok(0)
+    }
+
+    /// This waits for the queued work.
+    fn release_scratch(&self) -> DriverResult<()> {
+        Ok(())
+    }
+
     /// If it `is_timed`, its time joins those of [`Self::launch_times`].
     fn launch(
         &self,
@@ -174,7 +185,7 @@ pub(crate) trait Driver: Send + Sync {
     ) -> DriverResult<()>;
 
     /// Waits for the timed launches since the last call, of which there are at most
-    /// [`MAX_TIMED`], and gives their times on the device's clock.
+    /// [`MAX_TIMED`], and gives their times on the device's clock. One that is missing is zero.
     fn launch_times(&self) -> DriverResult<Vec<Range<Duration>>>;
 
     /// Queues a read of whole words, after the work so far, and starts it all. It does not wait.

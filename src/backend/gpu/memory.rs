@@ -20,6 +20,9 @@ pub(super) const PADDING: u64 = 32;
 /// The least budget of a device whose memory is the host's, or of unknown size.
 const MIN_BUDGET: u64 = 2 << 30;
 
+/// The user is warned of this much memory for kernels' variables.
+const LARGE_SCRATCH: u64 = 1 << 30;
+
 pub(super) struct Allocator {
     ledger: Mutex<Ledger>,
     stream: Arc<Stream>,
@@ -29,6 +32,8 @@ struct Ledger {
     /// By capacity.
     pool: Pool<u64, Block>,
     lent: u64,
+    /// What the driver holds for kernels' variables. It is part of `lent`.
+    scratch: u64,
     /// For lent and pooled bytes together. It grows to twice the most that was ever lent.
     budget: u64,
     /// The user's, likewise.
@@ -48,7 +53,7 @@ impl Allocator {
     pub fn new(stream: Arc<Stream>) -> Arc<Self> {
         let own = stream.info.memory_bytes.filter(|_| stream.info.kind == DeviceKind::Discrete);
         let budget = own.map_or(MIN_BUDGET, |total| total / 2);
-        let ledger = Ledger { pool: Pool::new(), lent: 0, budget, limit: u64::MAX };
+        let ledger = Ledger { pool: Pool::new(), lent: 0, scratch: 0, budget, limit: u64::MAX };
         Arc::new(Self { ledger: Mutex::new(ledger), stream })
     }
 
@@ -61,8 +66,12 @@ impl Allocator {
         let rounded = needed.next_multiple_of((needed.next_power_of_two() / 16).max(256));
         let capacity = if rounded <= most { rounded } else { needed };
         if ledger.lent.saturating_add(capacity) > ledger.limit {
-            let (device, limit) = (self.stream.info.to_string(), ledger.limit);
-            return Err(Error::OutOfMemory { device, requested: bytes, limit });
+            let (limit, has_scratch) = (ledger.limit, ledger.scratch > 0);
+            drop(ledger);
+            return match has_scratch {
+                true => self.release().and_then(|()| self.allocate(bytes)),
+                false => Err(Error::out_of_memory(&self.stream.info, bytes, limit)),
+            };
         }
         ledger.lent += capacity;
         if let Some(block) = ledger.pool.take(&capacity) {
@@ -84,10 +93,58 @@ impl Allocator {
         Ok(Lease::new(Box::new(Buffer { handle, capacity }), self.clone()))
     }
 
-    /// If memory runs out, empties the pool and tries once more.
+    /// Accounts for the memory that the driver is about to take for a kernel's variables.
+    pub fn reserve_scratch(&self, kernel: &str, bytes: u64) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        let mut ledger = self.ledger.lock();
+        let more = bytes.saturating_sub(ledger.scratch);
+        if more == 0 {
+            return Ok(());
+        }
+        let free = self.stream.call(0, |driver| driver.free_bytes())?.unwrap_or(u64::MAX);
+        let allowed = ledger.limit.saturating_sub(ledger.lent + ledger.pool.bytes());
+        let device = self.stream.info.to_string();
+        if more > free.min(allowed) {
+            let limit = free.min(allowed) + ledger.scratch;
+            return Err(Error::OutOfMemory {
+                device,
+                requested: bytes,
+                limit,
+                kernel: Some(kernel.into()),
+            });
+        }
+        ledger.lent += more;
+        ledger.scratch = bytes;
+        drop(ledger);
+        self.stream.counters.reserved_bytes.add(more);
+        let level = if bytes >= LARGE_SCRATCH { log::Level::Warn } else { log::Level::Debug };
+        log::log!(
+            level,
+            "{device} sets {bytes} bytes aside for the variables of `{kernel}`, until tensors need them; keep large arrays in a buffer"
+        );
+        // The driver would wait as it makes the room.
+        self.stream.sync()
+    }
+
+    /// Gives back all the memory that no tensor holds.
+    pub fn release(&self) -> Result<()> {
+        self.shrink_pool(0)?;
+        let mut ledger = self.ledger.lock();
+        if ledger.scratch > 0 {
+            self.stream.call(0, |driver| driver.release_scratch())?;
+            let scratch = std::mem::take(&mut ledger.scratch);
+            ledger.lent -= scratch;
+            self.stream.counters.reserved_bytes.subtract(scratch);
+        }
+        Ok(())
+    }
+
+    /// If memory runs out, releases what it can and tries once more.
     pub fn retrying<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         match attempt() {
-            Err(Error::OutOfMemory { .. }) => self.shrink_pool(0).and_then(|()| attempt()),
+            Err(Error::OutOfMemory { .. }) => self.release().and_then(|()| attempt()),
             other => other,
         }
     }
@@ -96,12 +153,16 @@ impl Allocator {
         let mut ledger = self.ledger.lock();
         ledger.limit = limit;
         let (room, pooled) = (limit.saturating_sub(ledger.lent), ledger.pool.bytes());
+        let has_too_much_scratch = ledger.scratch > 0 && ledger.lent > limit;
         drop(ledger);
+        if has_too_much_scratch {
+            return self.release();
+        }
         if pooled > room { self.shrink_pool(room) } else { Ok(()) }
     }
 
     /// Frees the oldest buffers, and waits until the driver has their memory back.
-    pub fn shrink_pool(&self, bytes: u64) -> Result<()> {
+    fn shrink_pool(&self, bytes: u64) -> Result<()> {
         let mut ledger = self.ledger.lock();
         let (before, evicted) = (ledger.pool.bytes(), ledger.pool.shrink_to(bytes));
         self.stream.counters.reserved_bytes.subtract(before - ledger.pool.bytes());

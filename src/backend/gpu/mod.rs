@@ -2,11 +2,15 @@
 
 mod arrival;
 mod attention;
+#[cfg(all(test, feature = "opencl"))]
+mod catalog;
 pub(crate) mod driver;
 pub(crate) mod exit;
 mod guarded;
 mod matmul;
 mod memory;
+#[cfg(test)]
+mod mock;
 mod planner;
 mod probes;
 mod sort;
@@ -42,7 +46,7 @@ use crate::{
     op::{Op, Repeats},
     shader::{
         Doubles, Origin, Shader, ShaderCache, SlotKind,
-        builtin::{Builtin, Halves},
+        builtin::{Builtin, F16Mode},
     },
     storage::{Check, HostBuffer, Memory, Storage},
 };
@@ -55,8 +59,9 @@ struct Gpu {
     user_kernels: ShaderCache<user::Variant, Kernel>,
     tuning: Tuning,
     /// What the checks at first use have found.
-    halves: OnceLock<Halves>,
+    f16_mode: OnceLock<F16Mode>,
     matrix_verdicts: ShaderCache<MatrixUse, bool>,
+    vendor_verdicts: ShaderCache<DType, bool>,
     cuts_loops: OnceLock<bool>,
     /// Goes before the names of its built-in kernels.
     prefix: &'static str,
@@ -66,6 +71,8 @@ struct Kernel {
     name: String,
     handle: Handle,
     slots: Vec<SlotKind>,
+    /// As [`Driver::scratch_bytes`].
+    scratch_bytes: u64,
 }
 
 type Bindings<'a> = SmallVec<[Binding<'a>; 8]>;
@@ -110,8 +117,9 @@ impl Gpu {
             builtins: ShaderCache::default(),
             user_kernels: ShaderCache::default(),
             tuning: Tuning::load(info, capabilities.matrix_units),
-            halves: OnceLock::new(),
+            f16_mode: OnceLock::new(),
             matrix_verdicts: ShaderCache::default(),
+            vendor_verdicts: ShaderCache::default(),
             cuts_loops: OnceLock::new(),
             prefix: "",
             stream,
@@ -119,8 +127,8 @@ impl Gpu {
     }
 
     /// The same device with counts and kernels of its own, to check a feature on.
-    fn probe(&self, halves: Halves) -> Self {
-        Self { halves: halves.into(), prefix: "probe_", ..Self::new(self.stream.sibling()) }
+    fn probe(&self, f16_mode: F16Mode) -> Self {
+        Self { f16_mode: f16_mode.into(), prefix: "probe_", ..Self::new(self.stream.sibling()) }
     }
 
     fn compile(&self, shader: &Shader) -> Result<Kernel> {
@@ -148,6 +156,7 @@ impl Gpu {
         }
         Ok(Kernel {
             name: name.clone(),
+            scratch_bytes: self.stream.call(0, |driver| driver.scratch_bytes(&handle))?,
             handle,
             slots: shader.slots.iter().map(|slot| slot.kind).collect(),
         })
@@ -155,9 +164,9 @@ impl Gpu {
 
     fn launch_builtin(&self, builtin: Builtin, launch: Launch<'_>) -> Result<()> {
         let kernel = self.builtins.get_or_compile(&builtin, || {
-            let halves =
-                if builtin.computes(DType::F16) { self.halves()? } else { Halves::Integer };
-            self.compile(&builtin.shader([self.prefix, builtin.name()].concat(), halves)?)
+            let f16_mode =
+                if builtin.computes(DType::F16) { self.f16_mode()? } else { F16Mode::Integer };
+            self.compile(&builtin.shader([self.prefix, builtin.name()].concat(), f16_mode)?)
         })?;
         let Launch { params, buffers: mut bindings, workgroups, work } = launch;
         bindings.insert(0, Binding::Inline(params));
@@ -185,6 +194,7 @@ impl Gpu {
             bindings[*slot] = Binding::Buffer(handle(buffer), 0..*bytes);
         }
         self.allocator.retrying(|| {
+            self.allocator.reserve_scratch(&kernel.name, kernel.scratch_bytes)?;
             self.stream.launch(&kernel.name, work, |driver, is_timed| {
                 driver.launch(&kernel.handle, &bindings, grid, is_timed)
             })
@@ -305,7 +315,7 @@ impl Backend for Gpu {
     }
 
     fn release_memory(&self) -> Result<()> {
-        self.allocator.shrink_pool(0)
+        self.allocator.release()
     }
 
     fn flush(&self) -> Result<()> {

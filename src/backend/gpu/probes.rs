@@ -7,11 +7,11 @@ use half::{bf16, f16};
 use super::Gpu;
 use crate::{
     DType, Error, Result,
-    backend::{Backend, Part},
+    backend::{Backend, KernelName, Part},
     layout::Layout,
-    op::{Chain, Elementwise, Matmul, Op, View},
-    shader::builtin::{Halves, Tiles},
-    storage::HostBuffer,
+    op::{Chain, Elementwise, Matmul, MatmulSize, Op, View},
+    shader::builtin::{F16Mode, Tiles},
+    storage::{HostBuffer, Storage},
 };
 
 /// A kernel on the matrix units, as far as a check tells them apart.
@@ -24,13 +24,46 @@ pub(super) struct MatrixUse {
 }
 
 impl Gpu {
-    pub(super) fn halves(&self) -> Result<Halves> {
-        if let Some(&known) = self.halves.get() {
+    pub(super) fn f16_mode(&self) -> Result<F16Mode> {
+        if let Some(&known) = self.f16_mode.get() {
             return Ok(known);
         }
-        let is_right = self.probe(Halves::Native).rounds_halves_rightly();
-        let is_right = self.verdict("conversions of f16", "integer arithmetic", is_right)?;
-        Ok(*self.halves.get_or_init(|| if is_right { Halves::Native } else { Halves::Integer }))
+        let mode = self.find_f16_mode()?;
+        Ok(*self.f16_mode.get_or_init(|| mode))
+    }
+
+    /// WGSL lets a device round either way and drop subnormals, so neither is worth a warning.
+    fn find_f16_mode(&self) -> Result<F16Mode> {
+        let device = &self.stream.info;
+        if unless_refused(self.probe(F16Mode::Native).f16_errors())?
+            .is_ok_and(|errors| errors.is_empty())
+        {
+            return Ok(F16Mode::Native);
+        }
+        let errors = self.probe(F16Mode::NativeDecode).f16_errors();
+        if errors.as_ref().is_ok_and(Vec::is_empty) {
+            log::debug!("{device} does not round f16 to nearest, so anygpu rounds with integers");
+            return Ok(F16Mode::NativeDecode);
+        }
+        let is_subnormal = |x: &f32| x.abs() < f16::MIN_POSITIVE.to_f32();
+        let is_allowed = errors.map(|errors| errors.iter().all(is_subnormal));
+        if self.verdict("conversions of f16", "integer arithmetic", is_allowed)? {
+            log::debug!("{device} drops subnormal f16, so anygpu converts with integers");
+        }
+        Ok(F16Mode::Integer)
+    }
+
+    pub(super) fn trusts_vendor(&self, library: &'static str, dtype: DType) -> Result<bool> {
+        let verdict = self.vendor_verdicts.get_or_compile(&dtype, || {
+            let probe = self.probe(F16Mode::Integer);
+            let size = MatmulSize { batches: 1, m: 24, k: 72, n: 40 };
+            let is_right =
+                multiplies_rightly(&probe, size, dtype, [false, true], |product, output| {
+                    probe.multiply_by_vendor(library, product, output)
+                });
+            self.verdict(&format!("{library} library for {dtype}"), "anygpu's own kernel", is_right)
+        });
+        verdict.map(|is_right| *is_right)
     }
 
     pub(super) fn trusts_matrix_units(
@@ -41,22 +74,28 @@ impl Gpu {
     ) -> Result<bool> {
         let key = MatrixUse { tiles, dtype, is_transposed };
         let verdict = self.matrix_verdicts.get_or_compile(&key, || {
-            let halves = if key.dtype == DType::F16 { self.halves()? } else { Halves::Integer };
-            self.verdict(
-                "matrix units",
-                "its other cores",
-                self.probe(halves).multiplies_rightly(key),
-            )
+            let f16_mode =
+                if key.dtype == DType::F16 { self.f16_mode()? } else { F16Mode::Integer };
+            let probe = self.probe(f16_mode);
+            probe.tuning.force(tiles);
+            // A little more than one tile.
+            let [m, n] = tiles.extent().map(|extent| extent + 8);
+            let size = MatmulSize { batches: 1, m, k: 72, n };
+            let is_right =
+                multiplies_rightly(&probe, size, dtype, is_transposed, |product, output| {
+                    probe.run(Op::Matmul(product), output)
+                });
+            self.verdict("matrix units", "its other cores", is_right)
         });
         verdict.map(|is_right| *is_right)
     }
 
-    /// A kernel that the driver refuses fails its check. Any other error says nothing of the feature.
+    /// Whether a feature has passed its check. If not, the user hears what takes its place.
     fn verdict(&self, feature: &str, fallback: &str, outcome: Result<bool>) -> Result<bool> {
-        let cause = match outcome {
+        let cause = match unless_refused(outcome)? {
+            Ok(true) => return Ok(true),
             Ok(false) => "a check gave wrong values".into(),
-            Err(Error::Driver { reason, .. }) => reason,
-            other => return other,
+            Err(reason) => reason,
         };
         let level =
             if self.stream.info.kind.is_gpu() { log::Level::Warn } else { log::Level::Info };
@@ -68,14 +107,9 @@ impl Gpu {
         Ok(View { storage: Arc::new(self.upload(values)?), layout })
     }
 
-    fn compute(&self, op: Op<'_>) -> Result<HostBuffer> {
-        let mut output = self.allocate(op.dtype(), op.len())?;
-        self.run(op, &mut output)?;
-        Ok(self.download(&[Part::whole(&output)])?.remove(0))
-    }
-
-    /// Goes to f16 and back in one kernel, which also shows if the compiler skips the pair.
-    fn rounds_halves_rightly(&self) -> Result<bool> {
+    /// The samples that come out wrong when one kernel takes them to f16 and back. That also shows if the
+    /// compiler skips the pair.
+    fn f16_errors(&self) -> Result<Vec<f32>> {
         // Of every exponent: an f16, the tie after it, and the neighbours of that tie.
         let samples = (0..0x7bff).step_by(251).chain([1, 2, 0x3ff, 0x400, 0x7bfe]);
         let around = samples.flat_map(|bits| {
@@ -90,45 +124,72 @@ impl Gpu {
         let chain =
             Chain::copy(self.upload_view(HostBuffer::from_vec(values.clone()), layout.clone())?);
         let there_and_back = Elementwise::new(chain.cast(DType::F16).cast(DType::F32), layout);
-        let found = self.compute(Op::Elementwise(&there_and_back))?.into_vec::<f32>();
-        Ok(values.iter().zip(found).all(|(&x, found)| {
+        let mut output = self.allocate(DType::F32, values.len())?;
+        self.run(Op::Elementwise(&there_and_back), &mut output)?;
+        let found = self.download(&[Part::whole(&output)])?.remove(0).into_vec::<f32>();
+        let is_right = |x: f32, found: f32| {
             found.to_bits() == f16::from_f32(x).to_f32().to_bits() || (x.is_nan() && found.is_nan())
-        }))
+        };
+        let pairs = values.into_iter().zip(found);
+        Ok(pairs.filter(|&(x, found)| !is_right(x, found)).map(|(x, _)| x).collect())
     }
+}
 
-    /// A product of a little more than one tile, whose sums even bf16 holds exactly.
-    fn multiplies_rightly(
-        &self,
-        MatrixUse { tiles, dtype, is_transposed }: MatrixUse,
-    ) -> Result<bool> {
-        let ([m, n], k) = (tiles.extent().map(|extent| extent + 8), 72);
-        let value = |row: usize, column: usize| {
-            ((row * 37 + column) * (row + column * 11) % 101 % 3) as f32 - 1.0
+/// Work that the driver refuses fails its check, with this reason. Any other error says nothing of
+/// the feature.
+fn unless_refused<T>(outcome: Result<T>) -> Result<Result<T, String>> {
+    match outcome {
+        Err(Error::Driver { reason, .. }) => Ok(Err(reason)),
+        other => other.map(Ok),
+    }
+}
+
+/// Tries a product whose sums even bf16 holds exactly.
+fn multiplies_rightly(
+    probe: &Gpu,
+    MatmulSize { m, k, n, .. }: MatmulSize,
+    dtype: DType,
+    is_transposed: [bool; 2],
+    multiply: impl FnOnce(&Matmul, &mut Storage) -> Result<KernelName>,
+) -> Result<bool> {
+    let value = |row: usize, column: usize| {
+        ((row * 37 + column) * (row + column * 11) % 101 % 3) as f32 - 1.0
+    };
+    let operand = |rows: usize, columns: usize, is_transposed: bool| {
+        let layout = match is_transposed {
+            true => Layout::contiguous(&[columns, rows]).select_axes([1, 0]),
+            false => Layout::contiguous(&[rows, columns]),
         };
-        let narrow = |x: f32| match dtype {
-            DType::F16 => f16::from_f32(x).to_bits(),
-            _ => bf16::from_f32(x).to_bits(),
-        };
-        let operand = |rows: usize, columns: usize, is_transposed: bool| {
-            let layout = match is_transposed {
-                true => Layout::contiguous(&[columns, rows]).select_axes([1, 0]),
-                false => Layout::contiguous(&[rows, columns]),
-            };
-            let mut bits = vec![0; layout.len()];
-            (0..bits.len())
-                .for_each(|at| bits[layout.locate(at)] = narrow(value(at / columns, at % columns)));
-            self.upload_view(HostBuffer::from_bytes(dtype, bytemuck::cast_slice(&bits))?, layout)
-        };
-        self.tuning.force(tiles);
-        let product =
-            Matmul::new(operand(m, k, is_transposed[0])?, operand(k, n, is_transposed[1])?, None);
-        let found = self.compute(Op::Matmul(&product))?;
-        let expected =
-            |at: usize| (0..k).fold(0.0, |sum, i| sum + value(at / n, i) * value(i, at % n));
-        // The sign of a zero is no concern here.
-        let is_right = |(at, &bits): (usize, &u16)| {
-            bits == narrow(expected(at)) || (bits | narrow(expected(at))) << 1 == 0
-        };
-        Ok(bytemuck::cast_slice(found.bytes()).iter().enumerate().all(is_right))
+        let mut values = vec![0.0; layout.len()];
+        for at in 0..values.len() {
+            values[layout.locate(at)] = value(at / columns, at % columns);
+        }
+        probe.upload_view(encoded(values, dtype), layout)
+    };
+    let lhs = operand(m, k, is_transposed[0])?;
+    let rhs = operand(k, n, is_transposed[1])?;
+    let mut output = probe.allocate(dtype, m * n)?;
+    multiply(&Matmul::new(lhs, rhs, None), &mut output)?;
+    let found = probe.download(&[Part::whole(&output)])?.remove(0);
+    let expected = |at: usize| (0..k).map(|i| value(at / n, i) * value(i, at % n)).sum::<f32>();
+    Ok(decoded(found).into_iter().eq((0..m * n).map(|at| f64::from(expected(at)))))
+}
+
+fn encoded(values: Vec<f32>, dtype: DType) -> HostBuffer {
+    let values = values.into_iter();
+    match dtype {
+        DType::F16 => HostBuffer::from_vec(values.map(f16::from_f32).collect()),
+        DType::BF16 => HostBuffer::from_vec(values.map(bf16::from_f32).collect()),
+        DType::F64 => HostBuffer::from_vec(values.map(f64::from).collect()),
+        _ => HostBuffer::from_vec(values.collect()),
+    }
+}
+
+fn decoded(values: HostBuffer) -> Vec<f64> {
+    match values.dtype() {
+        DType::F16 => values.into_vec::<f16>().into_iter().map(f64::from).collect(),
+        DType::BF16 => values.into_vec::<bf16>().into_iter().map(f64::from).collect(),
+        DType::F64 => values.into_vec(),
+        _ => values.into_vec::<f32>().into_iter().map(f64::from).collect(),
     }
 }

@@ -123,7 +123,14 @@ impl Gpu {
                 padding: 0,
             };
             let kept = columns.min(columns.div_ceil(stage.run) * op.keep);
-            let read = if stage.pass == SortPass::Tiles { columns } else { columns.min(2 * kept) };
+            let read = match stage.pass {
+                SortPass::Tiles => columns,
+                // Two heads for each item, and two items at each step of an invocation's search.
+                SortPass::Merge { each } => {
+                    let steps = stage.run.min(op.keep).div_ceil(8).ilog2() as usize;
+                    2 * kept + 2 * steps * kept.div_ceil(each as usize)
+                }
+            };
             let launch = Launch {
                 params: bytes_of(&params),
                 buffers: output.binding.into_iter().chain(source.binding).collect(),

@@ -48,6 +48,8 @@ pub(super) struct Stream {
     /// The most cost in one submission. A watchdog resets a GPU that is busy for seconds.
     pub budget: u64,
     pub counters: Arc<Counters>,
+    /// Where its waits are counted. A sibling's hold up the same host, so they are the original's.
+    waiter: Arc<Counters>,
     lost: Arc<OnceLock<String>>,
     pub timing: Arc<Timing>,
     /// How many of the counted launches are known to have ended.
@@ -60,20 +62,22 @@ pub(super) struct Stream {
 impl Stream {
     pub fn new(driver: Box<dyn Driver>, info: DeviceInfo) -> Arc<Self> {
         let timing = Arc::new(Timing::new(&info, driver.capabilities().has_clock));
-        Self::over(Arc::new(Guarded::new(driver, takes_turns(&info))), info, Arc::default(), timing)
+        let driver = Arc::new(Guarded::new(driver, takes_turns(&info)));
+        Self::over(driver, info, timing, None)
     }
 
-    /// Another way into the same queue, with counts of its own.
+    /// Another way into the same queue, with counts of its own for all but its waits.
     pub fn sibling(&self) -> Arc<Self> {
-        Self::over(self.driver.clone(), self.info.clone(), self.lost.clone(), self.timing.clone())
+        Self::over(self.driver.clone(), self.info.clone(), self.timing.clone(), Some(self))
     }
 
     fn over(
         driver: Arc<Guarded<Box<dyn Driver>>>,
         info: DeviceInfo,
-        lost: Arc<OnceLock<String>>,
         timing: Arc<Timing>,
+        original: Option<&Self>,
     ) -> Arc<Self> {
+        let counters = Arc::<Counters>::default();
         let capabilities = driver.capabilities();
         let budget = match info.kind {
             DeviceKind::Software => u64::MAX,
@@ -86,8 +90,9 @@ impl Stream {
             info,
             capabilities,
             budget,
-            counters: Arc::default(),
-            lost,
+            waiter: original.map_or(&counters, |original| &original.waiter).clone(),
+            counters,
+            lost: original.map(|original| original.lost.clone()).unwrap_or_default(),
             timing,
             ended: AtomicU64::new(0),
             batch_launches: AtomicU64::new(0),
@@ -120,11 +125,9 @@ impl Stream {
         }
         self.health()?;
         result.map_err(|fault| match fault {
-            Fault::OutOfMemory => Error::OutOfMemory {
-                device: self.info.to_string(),
-                requested,
-                limit: self.info.limits.max_buffer_bytes,
-            },
+            Fault::OutOfMemory => {
+                Error::out_of_memory(&self.info, requested, self.info.limits.max_buffer_bytes)
+            }
             fault => Error::Driver { device: self.info.to_string(), reason: fault.to_string() },
         })
     }
@@ -180,12 +183,16 @@ impl Stream {
         self.counters.submissions.add(u64::from(self.batch_launches.swap(0, Relaxed) > 0));
     }
 
+    pub fn count_wait(&self) {
+        self.waiter.waits.add(1);
+    }
+
     /// Forgets the backlog. An exit meanwhile must wait for it all the same, hence the guard.
     fn begin_wait(&self) -> exit::Running {
         let running = exit::enter();
         self.end_batch();
         self.note_ended(self.counters.launches.get());
-        self.counters.waits.add(1);
+        self.count_wait();
         running
     }
 

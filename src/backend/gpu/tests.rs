@@ -1,73 +1,75 @@
 //! Faults that no driver here can be made to show.
 
-use std::{ops::Range, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use super::{driver::*, *};
+use parking_lot::Mutex;
+
+use super::mock::Mock;
 use crate::{
-    Api, Device, Kernel,
-    shader::{NumberTypes, Subgroups},
+    Api, DType, Device, DeviceInfo, Error, Kernel, Tensor,
+    backend::{Argument, Workgroups},
+    shader::{Shader, ir},
+    storage::HostBuffer,
 };
 
-struct CrashingCompiler;
-
-impl Driver for CrashingCompiler {
-    fn capabilities(&self) -> Capabilities {
-        let numbers = NumberTypes { f16: true, i64: true, f64: Doubles::Full };
-        Capabilities {
-            alignment: 32,
-            numbers,
-            matrix_units: None,
-            has_watchdog: false,
-            bounds_its_queue: true,
-            reads_grids: false,
-            has_clock: false,
-            subgroups: Subgroups::Nowhere,
-        }
-    }
-    fn compile(&self, _: &Shader) -> DriverResult<Handle> {
-        panic!("a compiler's bug")
-    }
-    fn sync(&self) -> DriverResult<()> {
-        Ok(())
-    }
-    fn allocate(&self, _: u64) -> DriverResult<Handle> {
-        unreachable!()
-    }
-    fn write(&self, _: &Handle, _: u64, _: &[u8]) -> DriverResult<u64> {
-        unreachable!()
-    }
-    fn read(&self, _: &mut [Download<'_>]) -> DriverResult<()> {
-        unreachable!()
-    }
-    fn launch(&self, _: &Handle, _: &[Binding<'_>], _: Grid<'_>, _: bool) -> DriverResult<()> {
-        unreachable!()
-    }
-    fn launch_times(&self) -> DriverResult<Vec<Range<Duration>>> {
-        unreachable!()
-    }
-    fn start_read(&self, _: &[Span<'_>]) -> DriverResult<Handle> {
-        unreachable!()
-    }
-    fn poll_read(&self, _: &mut Handle) -> DriverResult<Option<Vec<u8>>> {
-        unreachable!()
-    }
-    fn flush(&self) -> DriverResult<()> {
-        unreachable!()
-    }
+fn info(api: Api) -> DeviceInfo {
+    DeviceInfo { api, ..Device::cpu().info().clone() }
 }
 
 #[test]
 fn a_device_outlives_its_compilers_panic() {
-    let info = DeviceInfo { api: Api::Cuda, ..Device::cpu().info().clone() };
-    let gpu = Gpu::new(Stream::new(Box::new(CrashingCompiler), info));
+    let mock = Mock { compiler: Arc::new(|_| panic!("a compiler's bug")), ..Mock::default() };
+    let device = mock.device(info(Api::Cuda));
     let kernel = Kernel::new("@compute @workgroup_size(1) fn idle() {}").unwrap();
-    let outcome = gpu.dispatch(
-        &kernel.shader(&Default::default()).unwrap(),
-        &mut [],
-        Workgroups::Given([1; 3]),
-    );
+    let outcome = kernel.launch().on(&device).workgroups([1; 3]);
     assert!(
         matches!(outcome, Err(Error::Kernel { message }) if message.contains("crashed on `idle`"))
     );
-    gpu.sync().unwrap();
+    device.sync().unwrap();
+}
+
+/// No test runs on Direct3D, so the kernel that it would get runs on the CPU.
+#[test]
+fn assignments_rewritten_for_fxc_mean_the_same() {
+    let kernel =
+        Kernel::new(include_str!("../../../tests/kernels/computed_components.wgsl")).unwrap();
+    let compiled = Arc::new(Mutex::new(None));
+    let recorded = compiled.clone();
+    let compiler = Arc::new(move |shader: &Shader| *recorded.lock() = Some(shader.clone()));
+    let gpu = Mock { compiler, ..Mock::default() }.gpu(info(Api::Dx12));
+    gpu.compile_user_kernel(&kernel.shader(&Default::default()).unwrap(), false).unwrap();
+    let shader = Arc::new(compiled.lock().take().unwrap());
+
+    let statements = ir::statements(&shader.entry_point().function.body);
+    let switches = statements
+        .iter()
+        .filter(|nested| matches!(nested.statement, naga::Statement::Switch { .. }));
+    // One for each of five assignments, and one within each of a matrix's three columns.
+    assert_eq!(switches.count(), 8);
+    let cpu = Device::cpu();
+    let mut data = cpu.engine().upload(HostBuffer::from_vec(vec![5u32, 6, 7, 8])).unwrap();
+    cpu.engine()
+        .dispatch(&shader, &mut [Argument::Write(&mut data)], Workgroups::Given([1; 3]))
+        .unwrap();
+    assert_eq!(bytemuck::cast_slice::<u8, u32>(data.host_bytes()), [10_402, 8802, 6474, 4803]);
+}
+
+#[test]
+fn bad_timestamps_are_reported_and_not_taken_as_zero() {
+    let mock = Mock::default();
+    let (clock, device) = (mock.times.clone(), mock.device(info(Api::Metal)));
+    let profile = |times: &[[u64; 2]]| {
+        let millis = Duration::from_millis;
+        *clock.lock() = times.iter().map(|&[start, end]| millis(start)..millis(end)).collect();
+        let launch = |_| Tensor::ones(&[4], DType::F32, &device)?.eval().map(drop);
+        device.profile(|| times.iter().try_for_each(launch)).unwrap().1
+    };
+    assert_eq!(profile(&[[10, 12], [20, 23]]).kernels["elementwise"].untimed, 0);
+
+    // Never written, half written, left over from the batch before, and right.
+    let profile = profile(&[[0, 0], [30, 0], [20, 23], [40, 47]]);
+    let totals = profile.kernels["elementwise"];
+    assert_eq!((totals.launches, totals.untimed, totals.time), (4, 3, Duration::from_millis(7)));
+    assert_eq!(profile.launches.len(), 1);
+    assert!(profile.to_string().contains("no time for 3"), "{profile}");
 }

@@ -1,5 +1,7 @@
 //! Pairs the launches that a driver has timed with their names.
 
+use std::{ops::Range, time::Duration};
+
 use parking_lot::Mutex;
 
 use super::{
@@ -13,13 +15,21 @@ use crate::{
 
 pub(super) struct Timing {
     pub profiler: Profiler,
-    /// Launches whose times the driver still has. The lock keeps the two in one order.
-    untimed: Mutex<Vec<TimedLaunch>>,
+    /// The lock keeps these and the driver's in one order.
+    queued: Mutex<Queued>,
+}
+
+#[derive(Default)]
+struct Queued {
+    /// Those whose times the driver still has.
+    launches: Vec<TimedLaunch>,
+    /// Of those that it has given.
+    latest_start: Duration,
 }
 
 impl Timing {
     pub fn new(info: &DeviceInfo, has_clock: bool) -> Self {
-        Self { profiler: Profiler::new(info, !has_clock), untimed: Mutex::default() }
+        Self { profiler: Profiler::new(info, !has_clock), queued: Mutex::default() }
     }
 
     pub fn launch(
@@ -35,16 +45,17 @@ impl Timing {
             time: Default::default(),
             bytes,
         };
-        let mut untimed = self.untimed.lock();
+        let mut queued = self.queued.lock();
         if stream.capabilities.has_clock {
             stream.call(0, |driver| launch(driver, true))?;
-            untimed.push(own);
-            return if untimed.len() == MAX_TIMED {
-                self.fill_in(stream, &mut untimed)
-            } else {
-                Ok(())
-            };
+            queued.launches.push(own);
+            if queued.launches.len() == MAX_TIMED {
+                stream.count_wait();
+                self.fill_in(stream, &mut queued)?;
+            }
+            return Ok(());
         }
+        stream.count_wait();
         stream.call(0, |driver| {
             driver.sync()?;
             own.start = host_time();
@@ -55,22 +66,34 @@ impl Timing {
     }
 
     pub fn collect(&self, stream: &Stream) -> Result<()> {
-        if self.profiler.is_on() { self.fill_in(stream, &mut self.untimed.lock()) } else { Ok(()) }
+        if self.profiler.is_on() { self.fill_in(stream, &mut self.queued.lock()) } else { Ok(()) }
     }
 
-    fn fill_in(&self, stream: &Stream, untimed: &mut Vec<TimedLaunch>) -> Result<()> {
-        if !untimed.is_empty() {
-            for (launch, times) in std::mem::take(untimed)
-                .into_iter()
-                .zip(stream.call(0, |driver| driver.launch_times())?)
-            {
+    fn fill_in(&self, stream: &Stream, queued: &mut Queued) -> Result<()> {
+        if queued.launches.is_empty() {
+            return Ok(());
+        }
+        let launches = std::mem::take(&mut queued.launches);
+        let all_times = stream.call(0, |driver| driver.launch_times())?;
+        let earliest = queued.latest_start;
+        for (launch, times) in launches.into_iter().zip(all_times) {
+            if is_believable(&times, earliest) {
+                queued.latest_start = queued.latest_start.max(times.start);
                 self.profiler.record(&TimedLaunch {
                     start: times.start,
-                    time: times.end.saturating_sub(times.start),
+                    time: times.end - times.start,
                     ..launch
                 });
+            } else {
+                self.profiler.record_untimed(&launch);
             }
         }
         Ok(())
     }
+}
+
+/// A timestamp that was never written is zero, or left over from an earlier batch, whose last launch
+/// started at `earliest`.
+fn is_believable(times: &Range<Duration>, earliest: Duration) -> bool {
+    earliest < times.start && times.start <= times.end
 }

@@ -1,6 +1,6 @@
 //! The driver over an OpenCL device: one context, and one in-order queue.
 
-use std::{collections::VecDeque, ops::Range, ptr, time::Duration};
+use std::{collections::VecDeque, ops::Range, ptr, sync::Arc, time::Duration};
 
 use opencl3::{
     command_queue::{self, CommandQueue},
@@ -15,7 +15,10 @@ use opencl3::{
 };
 use parking_lot::{Mutex, RwLock};
 
-use super::{read::Read, shuffles::Shuffles};
+use super::{
+    read::{Abandoned, Read},
+    shuffles::Shuffles,
+};
 use crate::{
     DeviceKind,
     backend::gpu::driver::{
@@ -35,6 +38,7 @@ pub(super) struct OpenClDriver {
     kind: DeviceKind,
     is_pocl: bool,
     uploads: Mutex<Uploads>,
+    abandoned: Arc<Abandoned>,
 }
 
 /// Copies of the bytes that queued writes have yet to read, oldest first.
@@ -102,6 +106,7 @@ impl OpenClDriver {
             kind,
             is_pocl,
             uploads: Mutex::default(),
+            abandoned: Arc::default(),
         })
     }
 
@@ -348,7 +353,8 @@ impl Driver for OpenClDriver {
     }
 
     fn start_read(&self, spans: &[Span<'_>]) -> DriverResult<Handle> {
-        Read::start(&self.queue.read(), spans).map(Handle::new)
+        self.abandoned.free_ended();
+        Read::start(&self.queue.read(), spans, self.abandoned.clone()).map(Handle::new)
     }
 
     fn poll_read(&self, read: &mut Handle) -> DriverResult<Option<Vec<u8>>> {
@@ -360,6 +366,8 @@ impl Driver for OpenClDriver {
     }
 
     fn sync(&self) -> DriverResult<()> {
-        self.queue.read().finish().map_err(lost)
+        self.queue.read().finish().map_err(lost)?;
+        self.abandoned.free_ended();
+        Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! A read that nobody waits for.
 
+use std::sync::Arc;
+
 use opencl3::{
     command_queue::CommandQueue,
     error_codes::ClError,
@@ -7,25 +9,70 @@ use opencl3::{
     memory::Buffer,
     types::CL_NON_BLOCKING,
 };
+use parking_lot::Mutex;
 
 use crate::backend::gpu::driver::{DriverResult, Fault, Span};
 
-pub(super) struct Read {
+/// Reads that were dropped before they ended. The queue still writes to their bytes.
+#[derive(Default)]
+pub(super) struct Abandoned(Mutex<Vec<Transfer>>);
+
+impl Abandoned {
+    pub fn free_ended(&self) {
+        self.0.lock().retain_mut(|transfer| !matches!(transfer.has_ended(), Ok(true)));
+    }
+}
+
+impl Drop for Abandoned {
+    fn drop(&mut self) {
+        for Transfer { bytes, events } in self.0.get_mut().drain(..) {
+            if events.iter().try_for_each(Event::wait).is_err() {
+                std::mem::forget(bytes);
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Transfer {
     /// The queue writes to these until all the events have passed.
     bytes: Vec<u8>,
     events: Vec<Event>,
 }
 
+impl Transfer {
+    fn has_ended(&mut self) -> Result<bool, ClError> {
+        while let Some(event) = self.events.last() {
+            match event.command_execution_status()?.0 {
+                CL_COMPLETE => self.events.pop(),
+                error @ ..0 => return Err(ClError(error)),
+                _ => return Ok(false),
+            };
+        }
+        Ok(true)
+    }
+}
+
+pub(super) struct Read {
+    transfer: Transfer,
+    abandoned: Arc<Abandoned>,
+}
+
 impl Read {
-    pub fn start(queue: &CommandQueue, spans: &[Span<'_>]) -> DriverResult<Self> {
+    pub fn start(
+        queue: &CommandQueue,
+        spans: &[Span<'_>],
+        abandoned: Arc<Abandoned>,
+    ) -> DriverResult<Self> {
         let len = |span: &Span<'_>| (span.bytes.end - span.bytes.start) as usize;
         let bytes = bytemuck::allocation::try_zeroed_vec(spans.iter().map(len).sum())
             .map_err(|()| Fault::OutOfMemory)?;
-        let (mut read, mut done) = (Self { bytes, events: Vec::new() }, 0);
+        let mut read = Self { transfer: Transfer { bytes, events: Vec::new() }, abandoned };
+        let mut done = 0;
         for span in spans {
-            let out = &mut read.bytes[done..][..len(span)];
+            let out = &mut read.transfer.bytes[done..][..len(span)];
             // SAFETY: the bytes are neither read nor freed before the event has passed.
-            read.events.push(unsafe {
+            read.transfer.events.push(unsafe {
                 queue.enqueue_read_buffer(
                     span.buffer.get::<Buffer<u8>>(),
                     CL_NON_BLOCKING,
@@ -40,21 +87,14 @@ impl Read {
     }
 
     pub fn poll(&mut self) -> Result<Option<Vec<u8>>, ClError> {
-        while let Some(event) = self.events.last() {
-            match event.command_execution_status()?.0 {
-                CL_COMPLETE => self.events.pop(),
-                error @ ..0 => return Err(ClError(error)),
-                _ => return Ok(None),
-            };
-        }
-        Ok(Some(std::mem::take(&mut self.bytes)))
+        Ok(self.transfer.has_ended()?.then(|| std::mem::take(&mut self.transfer.bytes)))
     }
 }
 
 impl Drop for Read {
     fn drop(&mut self) {
-        if self.events.iter().try_for_each(Event::wait).is_err() {
-            std::mem::forget(std::mem::take(&mut self.bytes));
+        if !self.transfer.events.is_empty() {
+            self.abandoned.0.lock().push(std::mem::take(&mut self.transfer));
         }
     }
 }

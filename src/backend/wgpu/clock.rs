@@ -50,7 +50,11 @@ impl Clock {
 
 /// `period` is a tick's nanoseconds.
 pub(super) fn times(results: &[u8], period: f32) -> Vec<Range<Duration>> {
-    let time = |ticks: u64| Duration::from_nanos((ticks as f64 * f64::from(period)) as u64);
+    // Metal marks a sample that it could not take with all ones.
+    let time = |ticks: u64| match ticks {
+        u64::MAX => Duration::ZERO,
+        _ => Duration::from_nanos((ticks as f64 * f64::from(period)) as u64),
+    };
     bytemuck::pod_collect_to_vec(results)
         .into_iter()
         .map(|[start, end]: [u64; 2]| time(start)..time(end))

@@ -266,6 +266,8 @@ impl Driver for WgpuDriver {
     }
 
     fn launch_times(&self) -> DriverResult<Vec<Range<Duration>>> {
+        // Metal resolves timestamps that it has yet to write, unless the work has ended (wgpu#9414).
+        self.sync()?;
         let Some((Slice { buffer, range }, period)) = self.batch.lock().resolve_times() else {
             return Ok(Vec::new());
         };

@@ -115,12 +115,14 @@ fn matrix_units(adapter: &wgpu::Adapter) -> Option<MatrixUnits> {
             && [offer.n_size, offer.k_size] == [offer.m_size; 2]
     });
     let size = square.map(|offer| offer.m_size).filter(|size| [8, 16].contains(size)).max()?;
-    Some(MatrixUnits { size, subgroup: subgroup_size(&adapter.get_info()), takes_bf16: false })
+    Some(matrix_units_of(&adapter.get_info(), size))
 }
 
-/// For Metal wgpu gives the range of all Macs. Those with matrix units have 32.
-fn subgroup_size(adapter: &wgpu::AdapterInfo) -> u32 {
-    if adapter.backend == wgpu::Backend::Metal { 32 } else { adapter.subgroup_max_size }
+pub(super) fn matrix_units_of(adapter: &wgpu::AdapterInfo, size: u32) -> MatrixUnits {
+    let is_metal = adapter.backend == wgpu::Backend::Metal;
+    // For Metal wgpu gives the range of all Macs. Those with matrix units have 32.
+    let subgroup = if is_metal { 32 } else { adapter.subgroup_max_size };
+    MatrixUnits { size, subgroup, takes_bf16: false, takes_vectors: !is_metal }
 }
 
 fn open(adapter: &wgpu::Adapter) -> Result<WgpuDriver, Fault> {

@@ -30,8 +30,11 @@ fn metal_subgroups_are_32_wide() {
         ..wgpu::AdapterInfo::new(wgpu::DeviceType::IntegratedGpu, backend)
     };
     assert_eq!(
-        [wgpu::Backend::Metal, wgpu::Backend::Vulkan]
-            .map(|backend| subgroup_size(&adapter(backend))),
+        [wgpu::Backend::Metal, wgpu::Backend::Vulkan].map(|backend| matrix_units_of(
+            &adapter(backend),
+            8
+        )
+        .subgroup),
         [32, 64]
     );
 }

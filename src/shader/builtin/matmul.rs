@@ -184,7 +184,7 @@ impl MatmulKernel {
                 prelude.constant("FETCHES", ((rows + columns) * depth / 16).div_ceil(count));
                 vec![template!("matmul_blocks"), template!("matmul_shared")]
             }
-            Staging::Cooperative { size, subgroup, depth } => {
+            Staging::Cooperative { size, subgroup, depth, has_vectors } => {
                 for (name, role) in [("Lhs", "f16, A"), ("Rhs", "f16, B"), ("Sum", "f32, C")] {
                     prelude.line(format_args!("alias {name} = coop_mat{size}x{size}<{role}>;"));
                 }
@@ -195,7 +195,11 @@ impl MatmulKernel {
                 prelude.constant("LHS_FETCHES", (rows * depth / 8).div_ceil(count * subgroup));
                 prelude.constant("RHS_FETCHES", (columns * depth / 8).div_ceil(count * subgroup));
                 prelude.constant("WRITES", (size * size / 4).div_ceil(subgroup));
-                vec![template!("matmul_cooperative")]
+                let slabs = match has_vectors {
+                    true => template!("matmul_vector_slabs"),
+                    false => template!("matmul_scalar_slabs"),
+                };
+                vec![template!("matmul_cooperative"), slabs]
             }
         }
     }

@@ -35,8 +35,10 @@ pub(crate) enum Builtin {
 
 /// How f16 is converted to and from f32.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Halves {
+pub(crate) enum F16Mode {
     Native,
+    /// For a device that rounds towards zero, as AMD's and Direct3D's do.
+    NativeDecode,
     Integer,
 }
 
@@ -67,8 +69,8 @@ impl Builtin {
         }
     }
 
-    pub fn shader(&self, name: String, halves: Halves) -> Result<Shader> {
-        let (prelude, templates) = self.parts(halves);
+    pub fn shader(&self, name: String, f16_mode: F16Mode) -> Result<Shader> {
+        let (prelude, templates) = self.parts(f16_mode);
         let source = Source {
             label: self.name().into(),
             text: prelude.complete(templates.into_iter()).into(),
@@ -78,7 +80,7 @@ impl Builtin {
         Ok(Shader { has_bf16_matrices: self.computes(DType::BF16), ..shader })
     }
 
-    fn parts(&self, halves: Halves) -> (Prelude, Vec<&'static str>) {
+    fn parts(&self, f16_mode: F16Mode) -> (Prelude, Vec<&'static str>) {
         let (mut prelude, has_doubles) = (Prelude::default(), self.computes(DType::F64));
         if has_doubles {
             prelude.line("enable wgpu_f64;");
@@ -95,9 +97,13 @@ impl Builtin {
             template!("ops/bits"),
             template!("ops/encoding"),
             template!("ops/random"),
-            match halves {
-                Halves::Native => template!("ops/f16_native"),
-                Halves::Integer => template!("ops/f16_integer"),
+            match f16_mode {
+                F16Mode::Integer => template!("ops/f16_decode_integer"),
+                _ => template!("ops/f16_decode_native"),
+            },
+            match f16_mode {
+                F16Mode::Native => template!("ops/f16_encode_native"),
+                _ => template!("ops/f16_encode_integer"),
             },
         ]);
         if has_doubles {
@@ -114,7 +120,9 @@ pub(crate) const MATMUL_VERSION: &str = concat!(
     template!("matmul_blocks"),
     template!("matmul_cooperative"),
     template!("matmul_direct"),
+    template!("matmul_scalar_slabs"),
     template!("matmul_shared"),
+    template!("matmul_vector_slabs"),
     template!("teams")
 );
 
@@ -156,7 +164,7 @@ mod tests {
         let tiled = [
             Staging::Direct,
             Staging::Shared { depth: 8, warp_n: 4 },
-            Staging::Cooperative { size: 8, subgroup: 8, depth: 16 },
+            Staging::Cooperative { size: 8, subgroup: 8, depth: 16, has_vectors: true },
         ]
         .map(|staging| MatmulForm::Tiled(Tiles { threads: [8, 8], quads: [1, 2], staging }));
         let thin = Thin { rows: 2, depth: 8, columns: 4, workgroup: 64, has_lanes: true };
@@ -183,9 +191,9 @@ mod tests {
         let sort = |pass| Builtin::Sort(SortKernel { pass, workgroup: 64 });
         let sorts = [SortPass::Tiles, SortPass::Merge { each: 8 }].map(sort);
         for builtin in walks().chain(products()).chain(sorts) {
-            let shader = builtin.shader(String::new(), Halves::Native).unwrap();
+            let shader = builtin.shader(String::new(), F16Mode::Native).unwrap();
             assert!(!shader.source.text.contains("// unroll"));
-            let (prelude, templates) = builtin.parts(Halves::Integer);
+            let (prelude, templates) = builtin.parts(F16Mode::Integer);
             let source = Source {
                 label: builtin.name().into(),
                 text: (prelude.complete([].into_iter()) + &templates.concat()).into(),

@@ -30,6 +30,8 @@ pub(crate) enum Staging {
         size: u32,
         subgroup: u32,
         depth: u32,
+        /// Whether workgroup memory is an array of vectors, and not of scalars.
+        has_vectors: bool,
     },
 }
 
@@ -72,7 +74,7 @@ impl Tiles {
         rows * columns <= limits.max_workgroup_invocations
             && match staging {
                 Staging::Direct => columns <= x && rows <= y,
-                Staging::Cooperative { size, subgroup, depth } => {
+                Staging::Cooperative { size, subgroup, depth, .. } => {
                     let [size, depth] = [size, depth].map(|size| size as usize);
                     // Two sets of padded slabs, and a block of sums for each subgroup.
                     let slab = |outer: usize| outer * depth + 8 * outer.max(depth);
@@ -104,8 +106,9 @@ impl fmt::Display for Tiles {
         write!(f, "{} {m}x{n}", self.staging.kernel_name())?;
         match self.staging {
             Staging::Direct => write!(f, " ({rows}x{columns} each)"),
-            Staging::Cooperative { size, depth, .. } => {
-                write!(f, "x{depth} ({}x{} each)", rows / 4 * size, columns / 4 * size)
+            Staging::Cooperative { size, depth, has_vectors, .. } => {
+                let slabs = if has_vectors { "" } else { ", scalar slabs" };
+                write!(f, "x{depth} ({}x{} each{slabs})", rows / 4 * size, columns / 4 * size)
             }
             Staging::Shared { depth, warp_n } => {
                 write!(f, "x{depth} ({rows}x{columns} each, warps {}x{warp_n})", 32 / warp_n)

@@ -39,6 +39,10 @@ impl Body<'_, '_> {
             );
             self.line(line);
         }
+        if self.unit.needs_mask(&self.function.body) {
+            let all = self.unit.all_lanes();
+            self.line(format_args!("const u32 {} = {all};", super::convergence::LANES));
+        }
         self.contents();
         let qualifiers = self.unit.dialect.kernel_qualifiers(shader.workgroup_size());
         format!(

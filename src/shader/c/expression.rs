@@ -61,8 +61,14 @@ impl<'a> Body<'a, '_> {
     /// Puts a value in a new constant, and returns its name.
     pub(super) fn keep(&mut self, name: &Option<String>, ty: &TypeInner, value: &str) -> String {
         let name = self.names.fresh(name);
-        let line = format!("const {} {name} = {};", self.unit.type_name(ty), bare(value));
-        self.line(line);
+        let (ty, value) = (self.unit.type_name(ty), bare(value));
+        match &mut self.hoisted {
+            Some(declarations) => {
+                *declarations += &format!("    {ty} {name};\n");
+                self.line(format_args!("{name} = {value};"));
+            }
+            None => self.line(format_args!("const {ty} {name} = {value};")),
+        }
         name
     }
 
@@ -103,14 +109,11 @@ impl<'a> Body<'a, '_> {
                 let signed = self.type_of(index).scalar_kind() == Some(naga::ScalarKind::Sint);
                 let index =
                     if self.unit.is_checked() { self.simple(index) } else { self.value(index) };
-                return self.access(
-                    base,
-                    if signed { format!("(u32){index}") } else { index },
-                    None,
-                );
+                let index = if signed { format!("(u32){index}") } else { index };
+                return self.access(handle, base, index, None);
             }
             Expression::AccessIndex { base, index } => {
-                return self.access(base, format!("{index}u"), Some(index as usize));
+                return self.access(handle, base, format!("{index}u"), Some(index as usize));
             }
             Expression::Load { pointer } => self.load(pointer),
             Expression::ArrayLength(pointer) => self.render(pointer).len,
@@ -175,9 +178,10 @@ impl<'a> Body<'a, '_> {
         })
     }
 
-    /// A part of a value or a place. An index that is not `fixed` is kept in bounds.
+    /// A part of a value or a place. In a user's kernel, an index that may be out of range is guarded.
     fn access(
         &mut self,
+        access: Handle<Expression>,
         base: Handle<Expression>,
         index: String,
         fixed: Option<usize>,
@@ -189,17 +193,15 @@ impl<'a> Body<'a, '_> {
             };
             return whole.followed_by(&format!(".{}", member_names(members)[member]));
         };
-        let index = match sequence.len {
-            Some(len) if self.unit.is_checked() && fixed.is_none() => {
-                format!("min({index}, {}u)", len - 1)
-            }
-            None if self.unit.is_checked() => {
-                whole.guard = Some(format!("{index} < {}", whole.len));
-                index
-            }
-            _ => bare(&index).into(),
-        };
-        match (&ty, fixed) {
+        if self.unit.is_checked()
+            && !ir::stays_in_range(self.unit.module, self.function, access, sequence.len)
+        {
+            let len = sequence.len.map_or(whole.len.clone(), |len| format!("{len}u"));
+            let outer = whole.guard.map(|outer| format!("{outer} && ")).unwrap_or_default();
+            whole.guard = Some(format!("{outer}{index} < {len}"));
+        }
+        let index = bare(&index);
+        let part = match (&ty, fixed) {
             (TypeInner::Vector { .. }, Some(lane)) => {
                 whole.followed_by(&format!(".{}", LANES[lane]))
             }
@@ -218,10 +220,14 @@ impl<'a> Body<'a, '_> {
                 let pick = self.unit.declare(format!("lane_{vector}"), |_, name| {
                     format!("FUNCTION {element} {name}({vector} a, u32 lane) {{\n    return (({element}*)&a)[lane];\n}}")
                 });
-                Rendered::plain(format!("{pick}({}, {index})", bare(&whole.text)))
+                Rendered { text: format!("{pick}({}, {index})", bare(&whole.text)), ..whole }
             }
-            _ => whole.followed_by(&self.unit.subscript(&sequence, &index)),
+            _ => whole.followed_by(&self.unit.subscript(&sequence, index)),
+        };
+        if self.type_of(access).pointer_space().is_some() {
+            return part;
         }
+        Rendered::plain(self.guarded(&part, part.text.clone(), &sequence.element))
     }
 
     pub(super) fn load(&mut self, pointer: Handle<Expression>) -> String {

@@ -3,6 +3,7 @@
 //! The kernel takes its slots in order. A buffer is a pointer, then in OpenCL a `u64` offset in
 //! bytes, and then a `u32` size in bytes. An inline uniform is passed by value.
 
+mod convergence;
 mod cooperative;
 mod dialect;
 mod entry;
@@ -23,7 +24,7 @@ use naga::{
 };
 
 pub(crate) use self::dialect::Dialect;
-use self::{expression::Rendered, names::Names};
+use self::{convergence::Masked, expression::Rendered, names::Names};
 use super::{Origin, Scope, Shader, SlotKind, ir, uniformity};
 
 pub(crate) const KERNEL_NAME: &str = "anygpu_main";
@@ -32,6 +33,8 @@ pub(crate) const KERNEL_NAME: &str = "anygpu_main";
 pub(crate) fn write(shader: &Shader, dialect: Dialect) -> String {
     let module = &shader.module;
     let mut names = Names::default();
+    let divergent = uniformity::divergent_subgroup_calls(module, Scope::Subgroup);
+    let needs_masks = dialect == Dialect::Cuda && !divergent.is_empty();
     let mut unit = Unit {
         shader,
         module,
@@ -59,10 +62,8 @@ pub(crate) fn write(shader: &Shader, dialect: Dialect) -> String {
         .map(|(_, ty)| (ty.inner.clone(), names.fresh(&ty.name) + "t"))
         .collect(),
         names,
-        divergent: uniformity::divergent_subgroup_calls(module, Scope::Subgroup)
-            .iter()
-            .map(|call| call.statement)
-            .collect(),
+        divergent: divergent.iter().map(|call| call.statement).collect(),
+        masked: needs_masks.then(|| Masked::of(module)),
         has_exchange: dialect == Dialect::OpenCl && ir::has_subgroup_calls(module),
         declared: Default::default(),
         declarations: String::new(),
@@ -96,7 +97,9 @@ struct Unit<'a> {
     structs: HashMap<TypeInner, String>,
     /// The subgroup calls that only some lanes may reach.
     divergent: Vec<&'a naga::Statement>,
-    /// Whether those go through workgroup memory.
+    /// Where CUDA has any such, the functions that keep track of their lanes.
+    masked: Option<Masked>,
+    /// Whether subgroup calls go through workgroup memory.
     has_exchange: bool,
     declared: std::collections::HashSet<String>,
     /// Types, constants and helpers, each added when first used.
@@ -189,6 +192,8 @@ struct Body<'a, 'u> {
     locals: Vec<String>,
     rendered: HashMap<Handle<Expression>, Rendered>,
     loops: Vec<statement::Loop<'a>>,
+    /// In a function that keeps track of its lanes, the declarations that go at its start.
+    hoisted: Option<String>,
     text: String,
     depth: usize,
 }
@@ -209,6 +214,7 @@ impl<'a, 'u> Body<'a, 'u> {
             locals,
             rendered: HashMap::new(),
             loops: Vec::new(),
+            hoisted: None,
             text: String::new(),
             depth: 1,
         }
@@ -228,6 +234,9 @@ impl<'a, 'u> Body<'a, 'u> {
             });
         }
         parameters.extend(self.unit.context(self.info));
+        if self.unit.needs_mask(&self.function.body) {
+            parameters.push(Parameter { ty: "u32".into(), name: convergence::LANES.into() });
+        }
         let parameters: Vec<_> =
             parameters.iter().map(|Parameter { ty, name }| format!("{ty} {name}")).collect();
         let result =
@@ -264,6 +273,9 @@ impl<'a, 'u> Body<'a, 'u> {
             );
             self.line(line);
         }
-        self.block(&self.function.body);
+        match self.unit.needs_mask(&self.function.body) {
+            true => self.masked_body(),
+            false => self.block(&self.function.body),
+        }
     }
 }

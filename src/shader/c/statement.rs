@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use naga::{AtomicFunction, Block, Expression, Handle, Statement, SwitchValue, TypeInner};
 
 use super::{
-    Body,
+    Body, Unit,
     expression::Rendered,
     names::{bare, list},
     types::{has_padding, member_names},
@@ -26,6 +26,18 @@ pub(super) struct Loop<'a> {
     exit: Option<String>,
 }
 
+impl Unit<'_> {
+    /// `None` for the default.
+    pub(super) fn case_value(&mut self, case: &naga::SwitchCase) -> Option<String> {
+        let literal = match case.value {
+            SwitchValue::I32(value) => naga::Literal::I32(value),
+            SwitchValue::U32(value) => naga::Literal::U32(value),
+            SwitchValue::Default => return None,
+        };
+        Some(self.literal(ir::Constant::of(literal)))
+    }
+}
+
 impl<'a> Body<'a, '_> {
     pub(super) fn block(&mut self, block: &'a Block) {
         for (expressions, statement) in ir::steps(block) {
@@ -34,7 +46,7 @@ impl<'a> Body<'a, '_> {
         }
     }
 
-    fn nested(&mut self, opening: &str, contents: impl FnOnce(&mut Self)) {
+    pub(super) fn nested(&mut self, opening: &str, contents: impl FnOnce(&mut Self)) {
         self.line(format!("{opening} {{").trim_start());
         self.depth += 1;
         contents(self);
@@ -43,7 +55,7 @@ impl<'a> Body<'a, '_> {
     }
 
     /// Gives each value a name, unless its only use comes before anything can change it.
-    fn emit(&mut self, handles: &[Handle<Expression>], next: Option<&Statement>) {
+    pub(super) fn emit(&mut self, handles: &[Handle<Expression>], next: Option<&Statement>) {
         let mut used_at_once: HashSet<_> =
             next.map(ir::statement_operands).unwrap_or_default().into_iter().collect();
         let mut inline = HashSet::new();
@@ -81,10 +93,10 @@ impl<'a> Body<'a, '_> {
         self.rendered.insert(result, Rendered::plain(name));
     }
 
-    fn statement(&mut self, statement: &'a Statement) {
+    pub(super) fn statement(&mut self, statement: &'a Statement) {
         let dialect = self.unit.dialect;
         match *statement {
-            _ if ir::is_subgroup_call(statement) => self.subgroup_call(statement),
+            _ if ir::is_subgroup_call(statement) => self.subgroup_call(statement, None),
             Statement::Block(ref block) => self.nested("", |body| body.block(block)),
             Statement::If { condition, ref accept, ref reject } => {
                 let condition = self.value(condition);
@@ -131,29 +143,32 @@ impl<'a> Body<'a, '_> {
                 self.atomic(pointer, fun, value, result)
             }
             Statement::Call { function, ref arguments, result } => {
-                let mut values = Vec::new();
-                for &argument in arguments {
-                    let rendered = self.render(argument);
-                    values.push(if self.type_of(argument).pointer_space().is_some() {
-                        rendered.address()
-                    } else {
-                        rendered.text
-                    });
-                }
-                values.extend(
-                    self.unit
-                        .context(&self.unit.shader.info[function])
-                        .into_iter()
-                        .map(|parameter| parameter.name),
-                );
-                self.define(
-                    result,
-                    &format!("{}({})", self.unit.functions[function.index()], list(&values)),
-                );
+                self.call(function, arguments, None, result)
             }
             Statement::CooperativeStore { target, data } => self.store_matrix(target, data),
             _ => unreachable!("other statements were refused"),
         }
+    }
+
+    /// `lanes` is for a function that keeps track of them.
+    pub(super) fn call(
+        &mut self,
+        function: Handle<naga::Function>,
+        arguments: &[Handle<Expression>],
+        lanes: Option<&str>,
+        result: Option<Handle<Expression>>,
+    ) {
+        let mut values = Vec::new();
+        for &argument in arguments {
+            let rendered = self.render(argument);
+            let is_pointer = self.type_of(argument).pointer_space().is_some();
+            values.push(if is_pointer { rendered.address() } else { rendered.text });
+        }
+        let context = self.unit.context(&self.unit.shader.info[function]);
+        values.extend(context.into_iter().map(|parameter| parameter.name));
+        values.extend(lanes.map(String::from));
+        let name = &self.unit.functions[function.index()];
+        self.define(result, &format!("{name}({})", list(&values)));
     }
 
     /// WGSL's `continuing` sees the body's values, so it is written wherever an iteration can end.
@@ -176,13 +191,9 @@ impl<'a> Body<'a, '_> {
         self.loops.last_mut().into_iter().for_each(|current| current.switches += 1);
         self.nested(&format!("switch ({})", bare(&selector)), |body| {
             for case in cases {
-                let label = match case.value {
-                    SwitchValue::I32(value) => format!(
-                        "case {}:",
-                        body.unit.literal(ir::Constant::of(naga::Literal::I32(value)))
-                    ),
-                    SwitchValue::U32(value) => format!("case {value}u:"),
-                    SwitchValue::Default => "default:".into(),
+                let label = match body.unit.case_value(case) {
+                    Some(value) => format!("case {value}:"),
+                    None => "default:".into(),
                 };
                 // WGSL only falls through from one selector of a clause to the next.
                 if case.fall_through {

@@ -50,6 +50,12 @@ impl Unit<'_> {
         });
     }
 
+    /// The mask of a whole warp, or of as much of one as the workgroup has left.
+    pub(super) fn all_lanes(&mut self) -> &'static str {
+        self.declare_subgroups();
+        "(~0u >> (32u - PRESENT))"
+    }
+
     pub(super) fn subgroup_input(&mut self, input: BuiltIn) -> String {
         self.declare_subgroups();
         match input {
@@ -143,17 +149,13 @@ fn operation(op: SubgroupOperation) -> Operation {
 }
 
 impl Body<'_, '_> {
-    pub(super) fn subgroup_call(&mut self, statement: &Statement) {
+    /// `mask` has the lanes that are here, in a function that keeps track of them.
+    pub(super) fn subgroup_call(&mut self, statement: &Statement, mask: Option<&str>) {
         self.unit.declare_subgroups();
         let (dialect, word) = (self.unit.dialect, &TypeInner::Scalar(Scalar::U32));
         let is_divergent = self.unit.divergent.iter().any(|call| std::ptr::eq(*call, statement));
-        let lanes = match dialect {
-            // A warp need not have come together again, so it is asked only where it may be partial.
-            Dialect::Cuda => self.keep(
-                &Some("lanes".into()),
-                word,
-                if is_divergent { "__activemask()" } else { "~0u >> (32u - PRESENT)" },
-            ),
+        let lanes: String = match dialect {
+            Dialect::Cuda => mask.filter(|_| is_divergent).unwrap_or(self.unit.all_lanes()).into(),
             Dialect::OpenCl => EXCHANGE.into(),
             Dialect::OpenClWithShuffles => "0u".into(),
         };

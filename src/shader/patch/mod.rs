@@ -1,96 +1,87 @@
-//! Amends a user's kernel for a driver that would otherwise crash, or give wrong results in silence.
+//! Amends a user's kernel for wgpu's drivers, which would otherwise crash, or give wrong results in silence.
 
+mod bounds;
+mod canary;
 mod checked;
 mod clear;
-mod indices;
+mod fxc;
+mod packing;
 
-use naga::{BuiltIn, Expression, Function, Handle, Literal, Module, Span, Statement};
+use naga::{BuiltIn, Expression, Function, Handle, Literal, Module};
 
+pub(crate) use self::canary::probe;
 use super::{Origin, Shader, Source, UserModule, edit, pointers};
 use crate::{Error, Result};
 
-/// What to mend.
-#[derive(Clone, Copy)]
+/// What to mend, besides the indices that every driver has guarded.
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Patches {
-    /// lavapipe 22 allows an invocation 65,535 loop steps in all, and then leaves every loop after
-    /// one step. A last loop, whose bound is only known at run time, then comes up short. It says
-    /// so through a slot of its own, after the user's.
+    /// lavapipe 22 ends long loops early.
     pub canary: bool,
-    /// naga's GLSL checks neither indices nor integer arithmetic, and clears arrays slowly.
+    /// It also runs lanes that are no invocations. This comes only with `canary`, and takes a word of
+    /// workgroup memory.
+    pub spare_lanes: bool,
+    /// naga's GLSL does not check integer arithmetic, and clears arrays slowly.
     pub glsl: bool,
+    /// Direct3D's older compiler cannot assign through some indices.
+    pub fxc: bool,
     /// lavapipe 22 may truncate an f64 wrongly.
     pub doubles: bool,
     /// lavapipe 22 leaves a partial subgroup out of `num_subgroups`. This is its subgroups' size.
     pub subgroup_size: Option<u32>,
 }
 
-const CANARY: &str = include_str!("../../../shaders/canary.wgsl");
-
-/// A kernel that runs more steps than such a driver allows.
-pub(crate) fn probe() -> Result<Shader> {
-    let source = Source { label: "canary".into(), text: CANARY.into() };
-    let module = source.parse()?;
-    Shader::new("canary".into(), source, module, Origin::Builtin)
+pub(crate) fn apply(shader: &Shader, patches: Patches) -> Result<Shader> {
+    let needs_functions = patches.canary || patches.glsl || patches.doubles;
+    let extended = needs_functions.then(|| with_functions(shader, patches)).transpose()?;
+    let shader = extended.as_ref().unwrap_or(shader);
+    let invocations = shader.invocations();
+    let guarded = shader.edited(|module| {
+        bounds::guard(module, &shader.info);
+        packing::clamp_first(module);
+        if let Some(size) = patches.subgroup_size.filter(|&size| !invocations.is_multiple_of(size))
+        {
+            let count = Expression::Literal(Literal::U32(invocations.div_ceil(size)));
+            edit::inputs(module, |input, given, add| {
+                if input == BuiltIn::NumSubgroups { add(count.clone()) } else { given }
+            });
+        }
+    })?;
+    match patches.fxc {
+        true => guarded.edited(|module| fxc::rewrite_assignments(module, &guarded.info)),
+        false => Ok(guarded),
+    }
 }
 
-/// `None` if the kernel will do as it is.
-pub(crate) fn apply(shader: &Shader, patches: Patches) -> Result<Option<Shader>> {
+/// Applies the patches that are functions in WGSL, for which the source is parsed again.
+fn with_functions(shader: &Shader, patches: Patches) -> Result<Shader> {
     let Origin::User(settings) = &shader.origin else {
         return Err(Error::kernel("built-in kernels need no patches"));
     };
-    let Patches { canary, glsl, doubles, subgroup_size } = patches;
-    if !(canary || glsl || doubles || subgroup_size.is_some()) {
-        return Ok(None);
-    }
-    let clearing = glsl.then(|| clear::function(&shader.module)).flatten();
+    let clearing = patches.glsl.then(|| clear::function(&shader.module)).flatten();
     // A function must come before its callers in the module, and so in the text.
     let (directives, declarations) = shader.source.split_directives();
     let added = checked::functions(patches) + clearing.as_deref().unwrap_or_default();
-    let text = format!("{directives}\n{CANARY}{added}{declarations}");
+    let text = format!("{directives}\n{}{added}{declarations}", canary::FUNCTIONS);
     let source = Source { label: shader.source.label.clone(), text: text.into() };
     let mut module = source.parse()?;
     pointers::resolve(&mut module, &source)?;
     module.entry_points.retain(|entry| entry.name == shader.entry_point().name);
 
-    if glsl || doubles {
+    if patches.glsl || patches.doubles {
         checked::call(&mut module, &source)?;
     }
-    if canary {
-        call_at_each_end(&mut module, "anygpu_canary");
+    if patches.canary {
+        canary::call_at_each_end(&mut module);
+    }
+    if patches.spare_lanes {
+        canary::dismiss_spare_lanes(&mut module);
     }
     clear::call(&mut module);
-    let mut patched = UserModule::validated(source, module)?.specialize(settings)?;
-    // The lengths of arrays are known only now.
-    let invocations = patched.invocations();
-    let partial = subgroup_size.filter(|&size| !invocations.is_multiple_of(size));
-    if glsl || partial.is_some() {
-        let Shader { name, source, mut module, info, origin, .. } = patched;
-        if glsl {
-            indices::clamp(&mut module, &info);
-        }
-        if let Some(size) = partial {
-            let count = Expression::Literal(Literal::U32(invocations.div_ceil(size)));
-            edit::inputs(&mut module, |input, given, add| {
-                if input == BuiltIn::NumSubgroups { add(count.clone()) } else { given }
-            });
-        }
-        patched = Shader::new(name, source, module, origin)?;
-    }
-    patched.needs_cleared_memory = clearing.is_none();
-    Ok(Some(patched))
+    let patched = UserModule::validated(source, module)?.specialize(settings)?;
+    Ok(Shader { needs_cleared_memory: clearing.is_none(), ..patched })
 }
 
 fn named(module: &Module, name: &str) -> Option<Handle<Function>> {
     module.functions.fetch_if(|function| function.name.as_deref() == Some(name))
-}
-
-fn call_at_each_end(module: &mut Module, name: &str) {
-    let Some(function) = named(module, name) else { return };
-    let call = Statement::Call { function, arguments: Vec::new(), result: None };
-    let body = &mut module.entry_points[0].function.body;
-    edit::statements(body, &mut |statement| match statement {
-        Statement::Return { .. } => vec![call.clone(), statement],
-        _ => vec![statement],
-    });
-    body.push(call, Span::UNDEFINED);
 }

@@ -95,6 +95,7 @@ pub(super) fn program(shader: &Shader) -> Result<Program> {
                 let offset = Offset {
                     fixed: workgroup_bytes,
                     varying: Some(compiler.inputs.workgroup_memory),
+                    guard: None,
                 };
                 workgroup_bytes += ir::size_of(module, global.ty).next_multiple_of(16);
                 Pointer::Memory(Address { space: Space::Workgroup, offset })
@@ -227,6 +228,21 @@ impl<'a> Compiler<'a> {
         contents(self);
         self.top = top;
         std::mem::replace(&mut self.code, outer)
+    }
+
+    /// Runs `contents` in the lanes that a guard lets through.
+    pub fn guarded(&mut self, guard: Option<Register>, contents: impl FnOnce(&mut Self)) {
+        let Some(condition) = guard else { return contents(self) };
+        let waiting = self.register(Kind::Bool);
+        let accept = self.nested(contents);
+        self.push(Instruction::If { condition, waiting, accept, reject: Vec::new() });
+    }
+
+    /// A value, or zero in the lanes that a guard stops.
+    pub fn or_zero(&mut self, guard: Option<Register>, value: Register, kind: Kind) -> Register {
+        let Some(guard) = guard else { return value };
+        let zero = self.constant(Constant { kind, bits: 0 });
+        self.compute(Op::Select, kind, kind, &[guard, value, zero])
     }
 
     fn scope(&mut self, contents: impl FnOnce(&mut Self, Register)) {
@@ -448,14 +464,11 @@ impl<'a> Compiler<'a> {
             None
         };
         let to = self.register(Kind::U32);
-        self.push(Instruction::Atomic {
-            to,
-            address,
-            function,
-            is_signed,
-            value,
-            expected: expected.unwrap_or(value),
+        self.guarded(address.offset.guard, |compiler| {
+            let expected = expected.unwrap_or(value);
+            compiler.push(Instruction::Atomic { to, address, function, is_signed, value, expected })
         });
+        let to = self.or_zero(address.offset.guard, to, Kind::U32);
         [to].into_iter()
             .chain(expected.map(|expected| self.compute_word(Op::Equal, to, expected)))
             .collect()

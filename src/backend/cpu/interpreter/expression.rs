@@ -110,11 +110,11 @@ impl<'a> Compiler<'a> {
                 return Value::Pointer(frame.locals[local.index()].clone());
             }
             Expression::AccessIndex { base, index } => {
-                return self.access(frame, base, Index::Fixed(index));
+                return self.access(frame, handle, base, Index::Fixed(index));
             }
             Expression::Access { base, index } => {
                 let index = self.scalars(frame, index)[0];
-                return self.access(frame, base, Index::Varying(index));
+                return self.access(frame, handle, base, Index::Varying(index));
             }
             Expression::Load { pointer } => self.load(frame, pointer),
             Expression::ArrayLength(pointer) => {
@@ -173,7 +173,13 @@ impl<'a> Compiler<'a> {
         self.inputs.lengths[*slot]
     }
 
-    fn access(&mut self, frame: &Frame<'a>, base: Handle<Expression>, index: Index) -> Value {
+    fn access(
+        &mut self,
+        frame: &Frame<'a>,
+        access: Handle<Expression>,
+        base: Handle<Expression>,
+        index: Index,
+    ) -> Value {
         let (module, ty, whole) =
             (&self.shader.module, self.target_type(frame, base), self.value(frame, base));
         let mut pointer = match &whole {
@@ -196,7 +202,7 @@ impl<'a> Compiler<'a> {
                     module.types[member.ty].inner.clone(),
                     Offset {
                         fixed: if in_bytes { member.offset } else { scalars() },
-                        varying: None,
+                        ..Offset::default()
                     },
                 )
             }
@@ -213,9 +219,20 @@ impl<'a> Compiler<'a> {
                 };
                 let step = match index {
                     Index::Fixed(index) if sequence.len.is_some() => {
-                        Offset { fixed: index * stride, varying: None }
+                        Offset { fixed: index * stride, ..Offset::default() }
                     }
-                    _ => Offset { fixed: 0, varying: Some(self.scaled(index, last, stride)) },
+                    Index::Varying(index) if sequence.len.is_some() => {
+                        let is_safe =
+                            ir::stays_in_range(module, frame.function, access, sequence.len);
+                        let guard =
+                            (!is_safe).then(|| self.compute_word(Op::LessEqual, index, last));
+                        Offset { guard, ..self.scaled(index, last, stride) }
+                    }
+                    Index::Fixed(index) => {
+                        let index = self.word(index);
+                        self.scaled(index, last, stride)
+                    }
+                    Index::Varying(index) => self.scaled(index, last, stride),
                 };
                 (sequence.element, step)
             }
@@ -224,24 +241,22 @@ impl<'a> Compiler<'a> {
         let (Pointer::Variable { offset, .. } | Pointer::Memory(Address { offset, .. })) =
             &mut pointer;
         offset.fixed += step.fixed;
-        offset.varying = match (offset.varying, step.varying) {
-            (Some(outer), Some(inner)) => Some(self.compute_word(Op::Add, outer, inner)),
-            (outer, inner) => outer.or(inner),
-        };
+        offset.varying = self.combined(Op::Add, offset.varying, step.varying);
+        offset.guard = self.combined(Op::And, offset.guard, step.guard);
         match whole {
             Value::Pointer(_) => Value::Pointer(pointer),
             Value::Scalars(_) => Value::Scalars(self.read(&pointer, &part)),
         }
     }
 
+    fn combined(&mut self, op: Op, a: Option<Register>, b: Option<Register>) -> Option<Register> {
+        a.zip(b).map(|(a, b)| self.compute_word(op, a, b)).or(a).or(b)
+    }
+
     /// `min(index, last) * stride`
-    fn scaled(&mut self, index: Index, last: Register, stride: u32) -> Register {
-        let index = match index {
-            Index::Fixed(index) => self.word(index),
-            Index::Varying(index) => index,
-        };
+    fn scaled(&mut self, index: Register, last: Register, stride: u32) -> Offset {
         let (bounded, stride) = (self.compute_word(Op::Min, index, last), self.word(stride));
-        self.compute_word(Op::Mul, bounded, stride)
+        Offset { varying: Some(self.compute_word(Op::Mul, bounded, stride)), ..Offset::default() }
     }
 
     pub fn load(&mut self, frame: &Frame<'a>, pointer: Handle<Expression>) -> Vec<Register> {
@@ -252,11 +267,14 @@ impl<'a> Compiler<'a> {
     fn read(&mut self, pointer: &Pointer, ty: &TypeInner) -> Vec<Register> {
         let each =
             self.leaves(ty).into_iter().enumerate().map(|(number, Leaf { kind, offset })| {
-                match pointer {
-                    Pointer::Variable { table, offset: Offset { fixed, varying: None } } => {
+                let value = match pointer {
+                    Pointer::Variable { table, offset: Offset { fixed, varying: None, .. } } => {
                         table[*fixed as usize + number]
                     }
-                    Pointer::Variable { table, offset: Offset { fixed, varying: Some(index) } } => {
+                    Pointer::Variable {
+                        table,
+                        offset: Offset { fixed, varying: Some(index), .. },
+                    } => {
                         let to = self.register(kind);
                         self.push(Instruction::Pick {
                             to,
@@ -271,7 +289,8 @@ impl<'a> Compiler<'a> {
                         self.push(Instruction::Load { to, address: address.plus(offset), kind });
                         to
                     }
-                }
+                };
+                self.or_zero(pointer.guard(), value, kind)
             });
         each.collect()
     }
@@ -284,14 +303,17 @@ impl<'a> Compiler<'a> {
     ) {
         let (leaves, pointer) =
             (self.leaves(&self.target_type(frame, pointer)), self.pointer(frame, pointer));
-        for (number, (from, Leaf { kind, offset })) in
-            self.scalars(frame, value).into_iter().zip(leaves).enumerate()
-        {
-            self.push(match &pointer {
-                Pointer::Variable { table, offset: Offset { fixed, varying: None } } => {
+        let values = self.scalars(frame, value);
+        self.guarded(pointer.guard(), |compiler| compiler.write(&pointer, values, leaves));
+    }
+
+    fn write(&mut self, pointer: &Pointer, values: Vec<Register>, leaves: Vec<Leaf>) {
+        for (number, (from, Leaf { kind, offset })) in values.into_iter().zip(leaves).enumerate() {
+            self.push(match pointer {
+                Pointer::Variable { table, offset: Offset { fixed, varying: None, .. } } => {
                     Instruction::Assign { to: table[*fixed as usize + number], from }
                 }
-                Pointer::Variable { table, offset: Offset { fixed, varying: Some(index) } } => {
+                Pointer::Variable { table, offset: Offset { fixed, varying: Some(index), .. } } => {
                     Instruction::Put {
                         from,
                         table: table.clone(),
@@ -304,6 +326,13 @@ impl<'a> Compiler<'a> {
                 }
             });
         }
+    }
+}
+
+impl Pointer {
+    fn guard(&self) -> Option<Register> {
+        let (Self::Variable { offset, .. } | Self::Memory(Address { offset, .. })) = self;
+        offset.guard
     }
 }
 

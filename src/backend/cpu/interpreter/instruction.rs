@@ -40,6 +40,8 @@ pub(super) struct Address {
 pub(super) struct Offset {
     pub fixed: u32,
     pub varying: Option<Register>,
+    /// Whether each lane's indices were in range before they were clamped, if some may not have been.
+    pub guard: Option<Register>,
 }
 
 pub(super) enum Instruction {

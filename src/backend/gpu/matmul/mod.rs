@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     DType, Result,
-    backend::{KernelName, slices::in_slices},
+    backend::KernelName,
     layout::{Dims, Layout},
     op::{Matmul, MatmulSize},
     shader::{
@@ -159,20 +159,14 @@ impl Gpu {
         if product.dtype() == DType::F64 {
             self.require_doubles("matmul", Doubles::Arithmetic)?;
         }
-        let library = product.bias.is_none().then(|| self.vendor_library(product)).flatten();
-        let Some(library) = library else {
-            return match thin::suits(product.size()) {
-                true => self.multiply_thin(product, output),
-                false => self.multiply_tiled(product, output),
-            };
-        };
-        let multiply = |product: &Matmul, output: &mut Storage| {
-            self.multiply_by_vendor(library, &Product::new(product, output))
-                .map(|()| KernelName::Plain(library))
-        };
-        match product.size().k {
-            ..=vendor::MAX_DEPTH => multiply(product, output),
-            _ => in_slices(self, product, vendor::MAX_DEPTH, output, multiply),
+        if product.bias.is_none()
+            && let Some(kernel) = self.try_vendor(product, output)?
+        {
+            return Ok(kernel);
+        }
+        match thin::suits(product.size()) {
+            true => self.multiply_thin(product, output),
+            false => self.multiply_tiled(product, output),
         }
     }
 
@@ -276,7 +270,12 @@ impl Gpu {
         all.extend_from_slice(windows.as_ref().map_or(&[], bytes_of));
         let [rows, columns] = plan.extent();
         let written = size.outputs() * plan.teams.parts * (1 + usize::from(accumulate));
-        let bytes = lhs.bytes_for(size.batches * size.m * size.k * size.n.div_ceil(columns))
+        // In a depthwise convolution each column has values of its own.
+        let lhs_passes = match plan.form {
+            MatmulForm::Depthwise { .. } => size.n,
+            _ => size.n.div_ceil(columns),
+        };
+        let bytes = lhs.bytes_for(size.batches * size.m * size.k * lhs_passes)
             + rhs.bytes_for(size.batches * size.n * size.k * size.m.div_ceil(rows))
             + bias.map_or(0, |bias| bias.bytes_for(size.outputs()))
             + (written * output.element_bytes()) as u64;

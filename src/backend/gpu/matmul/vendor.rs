@@ -2,18 +2,23 @@
 
 use super::{Axes, Gpu, Product, cost};
 use crate::{
-    Result,
-    backend::gpu::{
-        Work,
-        driver::{VendorMatmul, VendorMatrix},
-        memory::handle,
-        planner::{Operand, Planner, longest, surplus_axis},
+    Error, Result,
+    backend::{
+        KernelName,
+        gpu::{
+            Work,
+            driver::{VendorMatmul, VendorMatrix},
+            memory::handle,
+            planner::{Operand, Planner, longest, surplus_axis},
+        },
+        slices::in_slices,
     },
     op::Matmul,
+    storage::Storage,
 };
 
 /// The most of k in one call, which bounds a sum's rounding error.
-pub(super) const MAX_DEPTH: usize = 1 << 16;
+const MAX_DEPTH: usize = 1 << 16;
 
 impl Gpu {
     /// The library's name, if there is one that takes such operands.
@@ -28,7 +33,45 @@ impl Gpu {
             .flatten()
     }
 
-    pub(super) fn multiply_by_vendor(
+    /// `None` if our own kernel must do it: there is no library, or it is wrong, or it refuses.
+    pub(super) fn try_vendor(
+        &self,
+        product: &Matmul,
+        output: &mut Storage,
+    ) -> Result<Option<KernelName>> {
+        let Some(library) = self.vendor_library(product) else { return Ok(None) };
+        if !self.trusts_vendor(library, product.dtype())? {
+            return Ok(None);
+        }
+        match self.multiply_by_vendor(library, product, output) {
+            Err(Error::Driver { device, reason }) => {
+                log::warn!(
+                    "{device} uses anygpu's own kernel in place of {library} from now on: {reason}"
+                );
+                self.tuning.avoid_vendor();
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+
+    pub(in crate::backend::gpu) fn multiply_by_vendor(
+        &self,
+        library: &'static str,
+        product: &Matmul,
+        output: &mut Storage,
+    ) -> Result<KernelName> {
+        let multiply = |product: &Matmul, output: &mut Storage| {
+            self.call_vendor(library, &Product::new(product, output))
+                .map(|()| KernelName::Plain(library))
+        };
+        match product.size().k {
+            ..=MAX_DEPTH => multiply(product, output),
+            _ => in_slices(self, product, MAX_DEPTH, output, multiply),
+        }
+    }
+
+    fn call_vendor(
         &self,
         library: &str,
         Product { operands, axes, dtype, .. }: &Product<'_>,

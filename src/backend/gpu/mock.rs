@@ -1,0 +1,105 @@
+//! A driver that runs nothing, for tests of made-up devices.
+
+use std::{ops::Range, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+
+use super::{Gpu, driver::*, stream::Stream};
+use crate::{
+    Device, DeviceInfo,
+    backend::{Engine, Route},
+    shader::{Doubles, NumberTypes, Shader, Subgroups, builtin::F16Mode},
+};
+
+#[derive(Clone)]
+pub(super) struct Mock {
+    pub capabilities: Capabilities,
+    pub f16_mode: F16Mode,
+    /// It is shown each kernel that is compiled.
+    pub compiler: Arc<dyn Fn(&Shader) + Send + Sync>,
+    /// What its clock says of the next launches.
+    pub times: Arc<Mutex<Vec<Range<Duration>>>>,
+}
+
+impl Default for Mock {
+    fn default() -> Self {
+        let capabilities = Capabilities {
+            alignment: 32,
+            numbers: NumberTypes { f16: true, i64: true, f64: Doubles::None },
+            matrix_units: None,
+            has_watchdog: false,
+            bounds_its_queue: true,
+            reads_grids: false,
+            has_clock: true,
+            subgroups: Subgroups::Anywhere,
+        };
+        Self {
+            capabilities,
+            f16_mode: F16Mode::Native,
+            compiler: Arc::new(|_| ()),
+            times: Arc::default(),
+        }
+    }
+}
+
+impl Mock {
+    pub fn gpu(self, info: DeviceInfo) -> Gpu {
+        Gpu { f16_mode: self.f16_mode.into(), ..Gpu::new(Stream::new(Box::new(self), info)) }
+    }
+
+    pub fn device(self, info: DeviceInfo) -> Device {
+        let route = Route::new(info, move |info| {
+            let gpu = self.clone().gpu(info.clone());
+            Ok(Engine::new(info, gpu.stream.counters.clone(), gpu))
+        });
+        Device::on_route(&Arc::new(route)).unwrap()
+    }
+}
+
+impl Driver for Mock {
+    fn capabilities(&self) -> Capabilities {
+        self.capabilities
+    }
+
+    fn allocate(&self, _: u64) -> DriverResult<Handle> {
+        Ok(Handle::taking_turns((), false))
+    }
+
+    fn write(&self, _: &Handle, _: u64, _: &[u8]) -> DriverResult<u64> {
+        Ok(0)
+    }
+
+    fn read(&self, downloads: &mut [Download<'_>]) -> DriverResult<()> {
+        downloads.iter_mut().for_each(|download| download.out.fill(0));
+        Ok(())
+    }
+
+    fn compile(&self, shader: &Shader) -> DriverResult<Handle> {
+        (self.compiler)(shader);
+        Ok(Handle::taking_turns((), false))
+    }
+
+    fn launch(&self, _: &Handle, _: &[Binding<'_>], _: Grid<'_>, _: bool) -> DriverResult<()> {
+        Ok(())
+    }
+
+    fn launch_times(&self) -> DriverResult<Vec<Range<Duration>>> {
+        Ok(std::mem::take(&mut self.times.lock()))
+    }
+
+    fn start_read(&self, _: &[Span<'_>]) -> DriverResult<Handle> {
+        unreachable!("no test starts a read")
+    }
+
+    fn poll_read(&self, _: &mut Handle) -> DriverResult<Option<Vec<u8>>> {
+        unreachable!("no test starts a read")
+    }
+
+    fn flush(&self) -> DriverResult<()> {
+        Ok(())
+    }
+
+    fn sync(&self) -> DriverResult<()> {
+        Ok(())
+    }
+}
