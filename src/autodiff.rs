@@ -1,8 +1,12 @@
 //! Gradients, as a transform of a function.
 
-use std::panic::Location;
+use std::{cell::OnceCell, panic::Location};
 
-use crate::{Error, Parameters, Result, Tensor, parameters::Visitor, tensor::trace::Tape};
+use crate::{
+    Error, Parameters, Result, Tensor,
+    parameters::Visitor,
+    tensor::{Gate, Identity, trace::Tape},
+};
 
 /// A function's value, which is one float, and its gradient for each of the parameters.
 ///
@@ -10,7 +14,9 @@ use crate::{Error, Parameters, Result, Tensor, parameters::Visitor, tensor::trac
 /// tensor gives plain values, so no gradient flows through what is made of those. Once this returns, no
 /// tensor is traced any more. Calls may nest, for higher derivatives, and threads need no locks.
 ///
-/// A parameter that is unused, [`Frozen`](crate::Frozen) or not of floats gets zeros.
+/// A parameter that is unused, [`Frozen`](crate::Frozen) or not of floats gets an
+/// [absent](Tensor::is_absent) gradient, which reads as zeros. A value that depends on none of the traced
+/// parameters is an error.
 ///
 /// ```
 /// # use anygpu::*;
@@ -30,8 +36,7 @@ pub fn value_and_grad<P: Parameters>(
     Ok((value, gradients))
 }
 
-/// As [`value_and_grad`], for a function that also returns something else, such as metrics or a
-/// batch norm's new statistics.
+/// As [`value_and_grad`], for a function that also returns something else, such as metrics.
 ///
 /// ```
 /// # use anygpu::*;
@@ -46,69 +51,97 @@ pub fn value_and_grad_with<P: Parameters, T>(
     parameters: &P,
     function: impl FnOnce(&P) -> Result<(Tensor, T)>,
 ) -> Result<((Tensor, T), P)> {
-    let (place, tape, mut variables) = (Location::caller(), Tape::default(), 0);
-    // Evaluating here and at the end gives every step of a loop the same kernels.
-    let traced = Visitor::trained(parameters, |_, x| {
-        x.eval().map(|x| tape.watch(&x)).inspect(|_| variables += 1)
-    })?;
-    let (value, other) = function(&traced)?;
-    if value.len() != 1 || !value.dtype().is_float() {
-        let reason = format!(
-            "the function at {place} gives {value:?}, and only one float has a gradient; end it with `sum_all` or `mean_all`"
-        );
-        return Err(Error::argument("value_and_grad", reason));
-    }
-    if !tape.has(&value) {
-        log::warn!(
-            "the function at {place} is computed from none of its parameters, so all its gradients are zero"
-        );
-    }
-    let mut found = tape.gradients(&value, variables)?.into_iter();
-    let gradients = Visitor::all(parameters, |leaf, x| {
-        let gradient = if leaf.is_trained { found.next().flatten() } else { None };
-        gradient.map_or_else(|| Ok(x.zeros_like()), |gradient| gradient.eval())
-    })?;
-    Ok(((value, other), gradients))
+    differentiate(parameters, |traced| function(&traced))
 }
 
-/// Gives a computation a gradient of your own, as a [`Kernel`](crate::Kernel) in a model needs.
-///
-/// `forward` gets the inputs untraced. `backward` gets the inputs, the result and the result's gradient,
-/// and returns the inputs' gradients. It is traced in turn if gradients nest.
+/// As [`value_and_grad`], for a function that changes the model's untrained tensors, as batch norm does.
+/// The model keeps those changes, unless there is an error, or the value carries a check that fails.
 ///
 /// ```
 /// # use anygpu::*;
 /// # let device = Device::auto();
-/// let rounded = |x: &Tensor| custom_gradient(x, |x| Ok(x.round()), |_, _, g| Ok(g.clone()));
-/// let (_, gradient) = value_and_grad(&Tensor::from_slice(&[0.3f32, 1.6], &[2], &device)?, |x| rounded(x)?.sum_all())?;
-/// assert_eq!(gradient.to_vec::<f32>()?, [1., 1.]);
+/// let mut norm = nn::BatchNorm::new(1, &device)?;
+/// let x = Tensor::from_slice(&[10f32, 30.], &[2, 1], &device)?;
+/// let (_, gradients) = value_and_grad_mut(&mut norm, |norm| norm.forward_training(&x)?.sum_all())?;
+/// assert_eq!((norm.running_mean.item::<f32>()?, gradients.bias.item::<f32>()?), (2., 2.));
 /// # Ok::<(), Error>(())
 /// ```
 #[track_caller]
-pub fn custom_gradient<P: Parameters + Send + Sync + 'static>(
-    inputs: &P,
-    forward: impl FnOnce(&P) -> Result<Tensor>,
-    backward: impl Fn(&P, &Tensor, &Tensor) -> Result<P> + Send + Sync + 'static,
-) -> Result<Tensor> {
+pub fn value_and_grad_mut<P: Parameters>(
+    model: &mut P,
+    function: impl FnOnce(&mut P) -> Result<Tensor>,
+) -> Result<(Tensor, P)> {
+    let place = Location::caller();
+    let ((value, changed), gradients) =
+        differentiate(model, |mut traced| Ok((function(&mut traced)?, traced)))?;
+    let before = model.named_tensors();
+    let gate = OnceCell::new();
+    *model = Visitor::all(&changed, |leaf, new| {
+        let old = before.get(leaf.name);
+        if let Some(old) = old.filter(|old| Identity::of(old).is(new)) {
+            return Ok(old.clone());
+        }
+        if leaf.is_trained {
+            let reason = format!(
+                "the function at {place} changes `{}`, which is trained; change it between calls, or make it `Frozen`",
+                leaf.name
+            );
+            return Err(Error::argument("value_and_grad_mut", reason));
+        }
+        let Some(old) =
+            old.filter(|old| old.shape() == new.shape() && new.device() == value.device())
+        else {
+            return new.eval();
+        };
+        // The optimiser's step reports it.
+        if value.has_failed_check() {
+            return Ok(old.clone());
+        }
+        let Some(gate) = gate.get_or_init(|| Gate::of([&value])).as_ref().map_err(Error::clone)?
+        else {
+            return new.eval();
+        };
+        let mut chosen = gate.choose(new, &old.cast(new.dtype()))?;
+        Gate::clear(&mut chosen, old).map(|()| chosen)
+    })?;
+    Ok((value, gradients))
+}
+
+#[track_caller]
+fn differentiate<P: Parameters, T>(
+    parameters: &P,
+    function: impl FnOnce(P) -> Result<(Tensor, T)>,
+) -> Result<((Tensor, T), P)> {
     let place = Location::caller();
     let refuse =
-        move |reason: String| Error::argument("custom_gradient", format!("at {place}, {reason}"));
-    let result = forward(&inputs.map_tensors(|_, x| Ok(x.detach()))?)?;
-    if result.is_traced() {
+        |reason| Error::argument("value_and_grad", format!("the function at {place} {reason}"));
+    let tape = Tape::default();
+    let mut variables = Vec::new();
+    // Evaluating here and at the end gives every step of a loop the same kernels.
+    let traced = Visitor::trained(parameters, |_, x| {
+        variables.push(x.clone());
+        Ok(tape.watch(&x.eval()?))
+    })?;
+    let (value, other) = function(traced)?;
+    if value.len() != 1 || !value.dtype().is_float() {
+        return Err(refuse(format!(
+            "gives {value:?}, and only one float has a gradient; end it with `sum_all` or `mean_all`"
+        )));
+    }
+    if !variables.is_empty() && !tape.has(&value) {
         return Err(refuse(
-            "`forward` uses a traced tensor that is not among the inputs; add it to them".into(),
+            "is computed from none of its parameters; use those that it is given, and not the model outside it".into(),
         ));
     }
-    let (named, saved) = (inputs.named_tensors(), inputs.map_tensors(|_, x| Ok(x.clone()))?);
-    let result = result.traced_from(named.values());
-    result.add_rule(&Vec::from_iter(named.values()), [&result], move |gradient, [result], totals| {
-        let given = backward(&saved, result, gradient)?.named_tensors();
-        saved.named_tensors().iter().enumerate().try_for_each(|(index, (name, input))| {
-            totals.add(index, || match given.get(name) {
-                Some(own) if own.shape() == input.shape() && own.device() == input.device() => Ok(own.clone()),
-                own => Err(refuse(format!("`backward` gives {own:?} for the input `{name}`, which is {input:?}; make them alike"))),
-            })
+    let mut found = tape.gradients(&value, &variables)?.into_iter();
+    let gradients = Visitor::all(parameters, |leaf, x| {
+        let gradient = if leaf.is_trained { found.next() } else { None };
+        Ok(match gradient {
+            None => x.absent_like(),
+            // For an outer call, a constant gradient has a derivative too.
+            Some(gradient) if !gradient.is_traced() => gradient.flat_in(&[&value]),
+            Some(gradient) => gradient,
         })
-    });
-    Ok(result)
+    })?;
+    Ok(((value, other), gradients))
 }

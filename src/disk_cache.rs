@@ -43,7 +43,7 @@ impl Entry {
         let folder = path.parent().unwrap_or(path);
         fs::create_dir_all(folder)?;
         prune(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        let mut file = crate::partial_file::create(folder)?;
         file.write_all(&digest(&[contents]).to_le_bytes())?;
         file.write_all(contents)?;
         file.persist(path)?;

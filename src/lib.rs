@@ -3,6 +3,7 @@
 
 mod autodiff;
 mod backend;
+mod custom_gradient;
 mod device;
 mod diagnosis;
 mod disk_cache;
@@ -21,6 +22,7 @@ pub mod nn;
 mod op;
 pub mod optim;
 mod parameters;
+mod partial_file;
 mod profile;
 mod shader;
 mod storage;
@@ -34,7 +36,8 @@ pub use ndarray;
 pub use wgpu;
 
 pub use crate::{
-    autodiff::{custom_gradient, value_and_grad, value_and_grad_with},
+    autodiff::{value_and_grad, value_and_grad_mut, value_and_grad_with},
+    custom_gradient::{custom_gradient, custom_gradient_with},
     device::{Device, Fallback, Selection, Selector, devices, has_gpu},
     diagnosis::{Finding, FindingKind, Severity, Vendor},
     doctor::{
@@ -46,9 +49,9 @@ pub use crate::{
     info::{Api, CudaLibrary, DeviceInfo, DeviceKind, Limits, Stats, SubgroupSizes},
     io::{TensorFile, TensorInfo, load, save, save_with_metadata},
     kernel::{FieldValue, Kernel, Launch},
-    parameters::{Frozen, Parameters, Visitor},
+    parameters::{Frozen, LoadOptions, LoadReport, Parameters, Visitor},
     profile::{KernelTotals, Profile, TimedLaunch},
-    tensor::{AttentionOptions, Operand, Reading, Side, Tensor, WindowOptions},
+    tensor::{AttentionOptions, Operand, PadMode, Reading, Side, Tensor, WindowOptions},
     tune::{TuneReport, TuneTrial, tune},
 };
 

@@ -56,6 +56,9 @@ pub struct TimedLaunch {
 impl Profile {
     pub(crate) fn add(&mut self, launch: &TimedLaunch) {
         self.count(launch).time += launch.time;
+    }
+
+    pub(crate) fn list(&mut self, launch: &TimedLaunch) {
         self.launches.extend((self.launches.len() < MAX_LAUNCHES).then(|| launch.clone()));
     }
 

@@ -4,7 +4,7 @@ use anygpu::{
     Device, Group, Result, Tensor, WindowOptions,
     nn::{BatchNorm, Conv, Linear},
     optim::AdamW,
-    parameters, value_and_grad_with,
+    parameters, value_and_grad_mut,
 };
 
 use crate::game::{Board, COLUMNS, ROWS};
@@ -146,17 +146,12 @@ impl Network {
 
     /// Takes one step on all the ranks' batches, and returns the loss before it.
     pub fn learn(&mut self, batch: &Batch, optimizer: &mut AdamW, group: &Group) -> Result<Tensor> {
-        let ((loss, with_new_statistics), gradients) = value_and_grad_with(self, |network| {
-            let mut network = network.clone();
+        let (loss, gradients) = value_and_grad_mut(self, |network| {
             let [logits, values] = network.forward(&batch.boards, Mode::Training)?;
-            Ok((
-                logits.cross_entropy(&batch.policies)?
-                    + (values - &batch.values).pow(2).mean_all()?,
-                network,
-            ))
+            Ok(logits.cross_entropy(&batch.policies)?
+                + (values - &batch.values).pow(2).mean_all()?)
         })?;
         let (loss, gradients) = group.average(&(loss, gradients))?;
-        *self = with_new_statistics;
         optimizer.step(self, &gradients).map(|()| loss)
     }
 }

@@ -85,8 +85,8 @@ impl Engine {
         self.report(&storage.checks).map(|()| values)
     }
 
-    /// Of checks that have their verdicts.
-    fn report(&self, checks: &Checks) -> Result<()> {
+    /// The first failure among the verdicts so far. A sync then reports none of these checks.
+    pub fn report(&self, checks: &Checks) -> Result<()> {
         if !checks.as_slice().is_empty() {
             self.unreported.lock().retain(|check| !checks.contains(check));
         }

@@ -13,7 +13,23 @@ use parking_lot::Mutex;
 
 use crate::{DeviceInfo, Profile, TimedLaunch, profile::save_traces};
 
-pub(crate) type Listener = Arc<Mutex<Profile>>;
+#[derive(Clone)]
+pub(crate) struct Listener {
+    profile: Arc<Mutex<Profile>>,
+    detail: Detail,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Detail {
+    Totals,
+    EachLaunch,
+}
+
+impl Listener {
+    pub fn take(&self) -> Profile {
+        std::mem::take(&mut self.profile.lock())
+    }
+}
 
 /// Those that the variables ask for.
 static UNTIL_EXIT: Mutex<Vec<Listener>> = Mutex::new(Vec::new());
@@ -41,7 +57,8 @@ impl Profiler {
         if variable("ANYGPU_PROFILE").or(variable("ANYGPU_TRACE")).is_some() {
             static REGISTRATION: Once = Once::new();
             REGISTRATION.call_once(|| super::gpu::exit::at_exit(report));
-            UNTIL_EXIT.lock().push(profiler.listen());
+            let detail = variable("ANYGPU_TRACE").map_or(Detail::Totals, |_| Detail::EachLaunch);
+            UNTIL_EXIT.lock().push(profiler.listen(detail));
         }
         profiler
     }
@@ -50,9 +67,9 @@ impl Profiler {
         self.is_on.load(Relaxed)
     }
 
-    pub fn listen(&self) -> Listener {
-        let (listener, mut listeners) =
-            (Arc::new(Mutex::new(self.blank.clone())), self.listeners.lock());
+    pub fn listen(&self, detail: Detail) -> Listener {
+        let listener = Listener { profile: Arc::new(Mutex::new(self.blank.clone())), detail };
+        let mut listeners = self.listeners.lock();
         listeners.push(listener.clone());
         self.is_on.store(true, Relaxed);
         listener
@@ -60,23 +77,31 @@ impl Profiler {
 
     pub fn dismiss(&self, listener: &Listener) {
         let mut listeners = self.listeners.lock();
-        listeners.retain(|other| !Arc::ptr_eq(other, listener));
+        listeners.retain(|other| !Arc::ptr_eq(&other.profile, &listener.profile));
         self.is_on.store(!listeners.is_empty(), Relaxed);
     }
 
     pub fn record(&self, launch: &TimedLaunch) {
-        self.listeners.lock().iter().for_each(|listener| listener.lock().add(launch));
+        for listener in &*self.listeners.lock() {
+            let mut profile = listener.profile.lock();
+            profile.add(launch);
+            if listener.detail == Detail::EachLaunch {
+                profile.list(launch);
+            }
+        }
     }
 
     pub fn record_untimed(&self, launch: &TimedLaunch) {
-        self.listeners.lock().iter().for_each(|listener| listener.lock().add_untimed(launch));
+        self.listeners
+            .lock()
+            .iter()
+            .for_each(|listener| listener.profile.lock().add_untimed(launch));
     }
 }
 
 /// The user has asked for this output, so it does not go through `log`. Nobody is left to hear if it fails.
 extern "C" fn report() {
-    let mut profiles: Vec<_> =
-        UNTIL_EXIT.lock().iter().map(|listener| std::mem::take(&mut *listener.lock())).collect();
+    let mut profiles: Vec<_> = UNTIL_EXIT.lock().iter().map(Listener::take).collect();
     profiles.retain(|profile| !profile.kernels.is_empty());
     if variable("ANYGPU_PROFILE").is_some() {
         profiles.iter().for_each(|profile| drop(writeln!(std::io::stderr(), "\n{profile}")));

@@ -28,7 +28,7 @@ use crate::{
     Api, DeviceInfo, DeviceKind, Error, Limits, Profile, Result, Stats,
     backend::{
         self, Engine, Route,
-        profiler::{Listener, Profiler},
+        profiler::{Detail, Listener, Profiler},
     },
     diagnosis,
 };
@@ -257,10 +257,10 @@ impl Device {
         }
         let backend = &self.0.engine.backend;
         backend.sync()?;
-        let session = Session(backend.profiler(), backend.profiler().listen());
+        let session = Session(backend.profiler(), backend.profiler().listen(Detail::EachLaunch));
         let value = work();
         backend.sync()?;
-        Ok((value?, std::mem::take(&mut session.1.lock())))
+        Ok((value?, session.1.take()))
     }
 
     pub(crate) fn engine(&self) -> &Engine {

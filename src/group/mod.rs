@@ -10,7 +10,7 @@ use std::{cell::Cell, fmt};
 
 use self::{agreement::Intent, link::Link};
 use crate::{
-    DType, Device, Error, Parameters, Result, Selector, Tensor, parameters::each_tensor,
+    Device, Error, Parameters, Result, Selector, Tensor, parameters::each_tensor,
     storage::HostBuffer,
 };
 
@@ -114,12 +114,11 @@ impl Group {
             ReduceOp::Mean => x.check_float("all_reduce").map(|()| true),
             _ => Ok(true),
         };
-        self.exchange("all_reduce", &format!("all_reduce of {op:?}"), tensors, check, |buffers| {
-            messages::all_reduce(&*self.link, buffers, op)
-        })
+        self.exchange("all_reduce", tensors, check, Transfer::Reduce(op))
     }
 
     /// The mean of the ranks' gradients, in a few large messages. Tensors that are not floats stay as they are.
+    /// A gradient that is [absent](Tensor::is_absent) on every rank stays so, and otherwise counts as zeros where it is.
     ///
     /// ```
     /// # use anygpu::*;
@@ -132,9 +131,7 @@ impl Group {
     /// ```
     pub fn average<P: Parameters>(&self, gradients: &P) -> Result<P> {
         let is_float = |x: &Tensor| Ok(x.dtype().is_float());
-        self.exchange("average", "average", gradients, is_float, |buffers| {
-            messages::all_reduce(&*self.link, buffers, ReduceOp::Mean)
-        })
+        self.exchange("average", gradients, is_float, Transfer::Reduce(ReduceOp::Mean))
     }
 
     /// The values that rank `root` passes. The others pass tensors of the same shapes and dtypes.
@@ -154,16 +151,7 @@ impl Group {
                 format!("there is no rank {root}; use 0 to {}", self.size() - 1),
             )),
         };
-        self.exchange(
-            "broadcast",
-            &format!("broadcast from rank {root}"),
-            tensors,
-            check,
-            |buffers| {
-                messages::broadcast(&*self.link, buffers, root);
-                Ok(())
-            },
-        )
+        self.exchange("broadcast", tensors, check, Transfer::Broadcast { root })
     }
 
     /// Every rank's tensor, stacked along a new first axis.
@@ -189,28 +177,64 @@ impl Group {
         Tensor::from_host(all, stacked.shape(), tensor.device())
     }
 
-    /// Brings the tensors that `travels` accepts to the host, lets `transfer` change them, and puts them back.
+    /// Brings the tensors that `travels` accepts to the host, transfers them, and puts them back.
     fn exchange<P: Parameters>(
         &self,
         op: &'static str,
-        call: &str,
         tensors: &P,
         travels: impl Fn(&Tensor) -> Result<bool>,
-        transfer: impl FnOnce(Vec<&mut HostBuffer>) -> Result<()>,
+        transfer: Transfer,
     ) -> Result<P> {
-        let named = each_tensor(tensors)?;
-        let stage = |(_, x): &(String, Tensor)| {
-            x.check_untraced()?;
-            (travels(x)? && self.size() > 1).then(|| x.to_host()).transpose()
+        let call = &match transfer {
+            Transfer::Broadcast { root } => format!("{op} from rank {root}"),
+            Transfer::Reduce(reduction) if op == "all_reduce" => format!("{op} of {reduction:?}"),
+            Transfer::Reduce(_) => op.into(),
         };
+        let named = each_tensor(tensors)?;
+        let check = |(_, x): &(String, Tensor)| x.check_untraced().and_then(|()| travels(x));
         let intent = Intent::call(call, named.iter().map(|(name, x)| (&name[..], x)));
-        let mut staged: Vec<_> = self.agree(op, intent, named.iter().map(stage).collect())?;
-        self.agree(op, Intent::call(call, []), transfer(staged.iter_mut().flatten().collect()))?;
-        let mut staged = staged.into_iter();
-        tensors.map_tensors(|_, x| match staged.next().flatten() {
-            Some(values) => Tensor::from_host(values, x.shape(), x.device()),
-            None => Ok(x.clone()),
+        let travelling: Vec<bool> = self.agree(op, intent, named.iter().map(check).collect())?;
+        if self.size() == 1 {
+            return tensors.map_tensors(|_, x| Ok(x.clone()));
+        }
+
+        let mut present = HostBuffer::from_vec(named.iter().map(|(_, x)| !x.is_absent()).collect());
+        let of_flags = match transfer {
+            Transfer::Reduce(_) => Transfer::Reduce(ReduceOp::Max),
+            broadcast => broadcast,
+        };
+        let outcome = of_flags.run(&*self.link, vec![&mut present]);
+        let present = present.into_vec::<bool>();
+        let stage = |(index, (_, x)): (usize, &(String, Tensor))| {
+            (travelling[index] && present[index]).then(|| x.to_host()).transpose()
+        };
+        let staged = outcome.and_then(|()| named.iter().enumerate().map(stage).collect());
+        let mut staged: Vec<_> = self.agree(op, Intent::call(call, []), staged)?;
+        let outcome = transfer.run(&*self.link, staged.iter_mut().flatten().collect());
+        self.agree(op, Intent::call(call, []), outcome)?;
+
+        let mut received = staged.into_iter().zip(travelling);
+        tensors.map_tensors(|_, x| match received.next() {
+            Some((Some(values), _)) => Tensor::from_host(values, x.shape(), x.device()),
+            Some((None, true)) => Ok(x.absent_like()),
+            _ => Ok(x.clone()),
         })
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Transfer {
+    Reduce(ReduceOp),
+    Broadcast { root: usize },
+}
+
+impl Transfer {
+    fn run(self, link: &dyn Link, buffers: Vec<&mut HostBuffer>) -> Result<()> {
+        match self {
+            Self::Reduce(op) => messages::all_reduce(link, buffers, op)?,
+            Self::Broadcast { root } => messages::broadcast(link, buffers, root),
+        }
+        Ok(())
     }
 }
 
@@ -218,7 +242,6 @@ impl ReduceOp {
     /// Along the first axis.
     fn apply(self, rows: &Tensor) -> Result<Tensor> {
         match self {
-            Self::Sum if rows.dtype() == DType::Bool => rows.max(&[0]),
             Self::Sum => rows.sum(&[0]),
             Self::Mean => rows.mean(&[0]),
             Self::Min => rows.min(&[0]),

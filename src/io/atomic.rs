@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{Failure, invalid};
+use crate::partial_file;
 
 /// Writes beside the target, and renames over it once everything is on the disk.
 pub(super) fn replace(
@@ -27,11 +28,7 @@ pub(super) fn replace(
     if !folder.is_dir() {
         return Err(invalid(format!("there is no folder {}; create it first", folder.display())));
     }
-    // Made as any new file is, where tempfile's own would be private to its owner.
-    let mut file = tempfile::Builder::new()
-        .prefix(".anygpu-")
-        .suffix(".partial")
-        .make_in(folder, |path| File::create_new(path))?;
+    let mut file = partial_file::create(folder)?;
     if let Some(old) = old {
         keep_owner(file.as_file(), &old);
         file.as_file().set_permissions(old.permissions())?;

@@ -18,11 +18,8 @@ pub(super) fn checked(counts: &Tensor, kernel: &str) -> Result<Tensor> {
     let is_valid = (given.greater_equal(0)
         & given.less_equal(Tensor::from_vec(limits.map(i64::from).into(), &[3], device)?))
     .all_all()?;
-    is_valid.select(given.cast(DType::U32), 0).provided(&given, move |values| {
-        let counts = values.into_vec::<i64>();
-        if counts.iter().zip(limits).all(|(count, limit)| (0..=limit.into()).contains(count)) {
-            return Ok(());
-        }
-        Err(Error::kernel(format!("{place} did not run the {counts:?} workgroups that a tensor asked for, since it takes 0 to {limits:?}; spread them over more dimensions, or loop in the kernel")))
+    let valid = limits.map(|limit| 0..=limit.into());
+    is_valid.select(given.cast(DType::U32), 0).provided(&given, &valid, move |counts| {
+        Error::kernel(format!("{place} did not run the {counts:?} workgroups that a tensor asked for, since it takes 0 to {limits:?}; spread them over more dimensions, or loop in the kernel"))
     })
 }

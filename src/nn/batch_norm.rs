@@ -1,7 +1,7 @@
 //! Batch normalisation.
 
 use super::for_channels;
-use crate::{DType, Device, Error, Frozen, Result, Tensor, parameters};
+use crate::{DType, Device, Error, Frozen, Parameters, Result, Tensor, Visitor};
 
 /// Normalises each channel of `[batch, channels, sizes..]` over all the other axes.
 ///
@@ -19,7 +19,7 @@ pub struct BatchNorm {
     pub weight: Tensor,
     /// Added last.
     pub bias: Tensor,
-    /// What [`forward`](Self::forward) takes for the mean.
+    /// What [`forward`](Self::forward) takes for the mean. It has at least 32 bits.
     pub running_mean: Frozen,
     /// Likewise for the variance.
     pub running_var: Frozen,
@@ -31,7 +31,19 @@ pub struct BatchNorm {
     pub epsilon: f64,
 }
 
-parameters!(BatchNorm { weight, bias, running_mean, running_var, num_batches_tracked; momentum, epsilon });
+impl Parameters for BatchNorm {
+    fn rebuild(&self, visitor: &mut Visitor<'_>) -> Result<Self> {
+        Ok(Self {
+            weight: visitor.field("weight", &self.weight)?,
+            bias: visitor.field("bias", &self.bias)?,
+            // A variance soon overflows f16, and a running mean in bf16 stops moving.
+            running_mean: visitor.wide_field("running_mean", &self.running_mean)?,
+            running_var: visitor.wide_field("running_var", &self.running_var)?,
+            num_batches_tracked: visitor.field("num_batches_tracked", &self.num_batches_tracked)?,
+            ..*self
+        })
+    }
+}
 
 impl BatchNorm {
     /// With a gain and a variance of 1, and a bias and a mean of 0.
@@ -57,8 +69,7 @@ impl BatchNorm {
 
     /// Normalises by the batch's own statistics, and moves the running ones towards them.
     ///
-    /// Within [`value_and_grad_with`](crate::value_and_grad_with), call it on a clone of the model,
-    /// and return that clone.
+    /// To differentiate it, use [`value_and_grad_mut`](crate::value_and_grad_mut).
     pub fn forward_training(&mut self, x: &Tensor) -> Result<Tensor> {
         let ([gain, bias, ..], x, epsilon) = (self.vectors_for(x)?, &x.eval()?, self.epsilon);
         let count = x.len() / x.shape()[1].max(1);
@@ -98,7 +109,7 @@ impl BatchNorm {
         let blend = |old: &Tensor, new: Tensor| {
             let blended = old.widened() * (1.0 - self.momentum)
                 + new.flatten()?.cast(old.dtype().wide()) * self.momentum;
-            blended.cast(old.dtype()).eval().map(Frozen)
+            blended.eval().map(Frozen)
         };
         let unbiased = variance * (count as f64 / (count - 1) as f64);
         (self.running_mean, self.running_var) =
@@ -134,7 +145,8 @@ fn other_axes(x: &Tensor) -> Vec<isize> {
 
 /// The mean and the variance of each channel.
 fn statistics(x: &Tensor) -> Result<[Tensor; 2]> {
-    let mean = x.widened().mean_keepdims(&other_axes(x))?;
+    let axes = Vec::from_iter((0..x.ndim()).filter(|&axis| axis != 1));
+    let mean = x.centre(&axes)?.eval()?;
     let variance = (x.widened() - &mean).pow(2).mean_keepdims(&other_axes(x))?;
     Ok([mean, variance])
 }

@@ -4,8 +4,12 @@
 //! layer a seed of its own.
 
 mod batch_norm;
+mod recurrent;
 
-pub use self::batch_norm::BatchNorm;
+pub use self::{
+    batch_norm::BatchNorm,
+    recurrent::{Gru, Lstm, LstmState, RecurrentOptions, RecurrentWeights},
+};
 use crate::{DType, Device, Error, Result, Tensor, WindowOptions, parameters};
 
 /// A weight, and a bias with an entry for each of `outputs`, within `1 / sqrt(inputs)` of zero.
@@ -226,5 +230,7 @@ pub fn dropout(x: &Tensor, probability: f64, seed: u64) -> Result<Tensor> {
         ));
     }
     let scaled = x.try_div(if probability < 1.0 { 1.0 - probability } else { 1.0 })?;
+    // The seed's own numbers may have made `x`.
+    let seed = seed ^ 0x9e37_79b9_7f4a_7c15;
     Tensor::uniform(x.shape(), seed, x.device())?.less(probability).try_select(0, scaled)
 }

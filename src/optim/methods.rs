@@ -5,16 +5,15 @@ use std::fmt::Debug;
 use super::{Optimizer, Sgd};
 use crate::Tensor;
 
-#[derive(Clone, Copy)]
 pub struct Step {
-    /// The first is 1.
-    pub number: u64,
+    /// From [`Method::corrections`], as scalars.
+    pub corrections: Vec<Tensor>,
     pub learning_rate: f64,
     pub weight_decay: f64,
 }
 
 impl Step {
-    fn with_decay(self, parameter: &Tensor, gradient: Tensor) -> Tensor {
+    fn with_decay(&self, parameter: &Tensor, gradient: Tensor) -> Tensor {
         if self.weight_decay == 0.0 { gradient } else { parameter * self.weight_decay + gradient }
     }
 }
@@ -28,10 +27,15 @@ pub trait Method: Copy + Debug + Default {
 
     fn is_valid(&self) -> bool;
 
+    /// The factors that depend on a parameter's count of steps, of which the first is number 1.
+    fn corrections(&self, _number: u64) -> Vec<f64> {
+        Vec::new()
+    }
+
     /// The new parameter. All the tensors are alike.
     fn update(
         &self,
-        step: Step,
+        step: &Step,
         parameter: Tensor,
         gradient: Tensor,
         state: &mut [Tensor],
@@ -73,7 +77,7 @@ impl Method for Momentum {
 
     fn update(
         &self,
-        step: Step,
+        step: &Step,
         parameter: Tensor,
         gradient: Tensor,
         state: &mut [Tensor],
@@ -131,9 +135,15 @@ impl<const DECOUPLED: bool> Method for Moments<DECOUPLED> {
             && (0.0..f64::INFINITY).contains(&self.epsilon)
     }
 
+    /// The means start at zero, and so fall short.
+    fn corrections(&self, number: u64) -> Vec<f64> {
+        let [first, second] = self.betas.map(|beta| 1.0 - beta.powf(number as f64));
+        vec![first.recip(), second.powf(-0.5)]
+    }
+
     fn update(
         &self,
-        step: Step,
+        step: &Step,
         parameter: Tensor,
         gradient: Tensor,
         state: &mut [Tensor],
@@ -145,9 +155,7 @@ impl<const DECOUPLED: bool> Method for Moments<DECOUPLED> {
         let [first, second] = self.betas;
         state[0] = &state[0] * first + &gradient * (1.0 - first);
         state[1] = &state[1] * second + &gradient * (1.0 - second) * &gradient;
-        // The means start at zero, and so fall short by these factors.
-        let [first, second] = self.betas.map(|beta| 1.0 - beta.powf(step.number as f64));
-        let spread = state[1].sqrt() * second.powf(-0.5) + self.epsilon;
-        parameter + &state[0] / spread * (-step.learning_rate / first)
+        let spread = state[1].sqrt() * &step.corrections[1] + self.epsilon;
+        parameter + &state[0] * &step.corrections[0] / spread * -step.learning_rate
     }
 }

@@ -10,14 +10,30 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod checkpoint;
+mod gradients;
+mod groups;
 mod methods;
+mod state;
+mod step_count;
 
-use std::path::Path;
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
-use self::methods::{Method, Moments, Momentum, Step};
+pub use self::{
+    gradients::{accumulate, clip_grad_norm, moving_average},
+    groups::ParameterGroup,
+};
+use self::{
+    groups::Settings,
+    methods::{Method, Moments, Momentum, Step},
+    state::State,
+    step_count::{Counting, StepCount},
+};
 use crate::{
-    DType, Device, Error, Parameters, Result, Tensor, Visitor,
-    parameters::{Named, matching},
+    Error, Parameters, Result, Tensor, Visitor, parameters::trained_tensors, tensor::Gate,
 };
 
 /// Stochastic gradient descent, with no momentum unless it is given one.
@@ -27,24 +43,19 @@ pub type Adam = Optimizer<Moments<false>>;
 /// Adam with decoupled weight decay, by default 0.01.
 pub type AdamW = Optimizer<Moments<true>>;
 
-/// What [`Sgd`], [`Adam`] and [`AdamW`] share. State is kept by each parameter's name, in f32 for 16-bit
-/// parameters.
+/// What [`Sgd`], [`Adam`] and [`AdamW`] share. State is kept by each parameter's name. For a 16-bit
+/// parameter it is f32, and has an f32 copy of the parameter, so that small updates add up.
 #[derive(Clone, Debug)]
 pub struct Optimizer<M> {
     method: M,
+    first_learning_rate: f64,
     learning_rate: f64,
     weight_decay: f64,
-    steps: u64,
-    state: Named,
-}
-
-/// The name that PyTorch's flattened checkpoints have.
-fn state_name(parameter: &str, part: &str) -> String {
-    ["state", parameter, part]
-        .into_iter()
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join(".")
+    groups: Vec<ParameterGroup>,
+    steps: StepCount,
+    states: BTreeMap<String, State>,
+    /// Of the steps whose verdict no later one has seen, oldest first.
+    gates: VecDeque<Arc<Gate>>,
 }
 
 impl<M: Method> Optimizer<M> {
@@ -52,10 +63,13 @@ impl<M: Method> Optimizer<M> {
     pub fn new(learning_rate: f64) -> Self {
         Self {
             method: M::default(),
+            first_learning_rate: learning_rate,
             learning_rate,
             weight_decay: M::WEIGHT_DECAY,
-            steps: 0,
-            state: Named::new(),
+            groups: Vec::new(),
+            steps: StepCount::default(),
+            states: BTreeMap::new(),
+            gates: VecDeque::new(),
         }
     }
 
@@ -65,163 +79,134 @@ impl<M: Method> Optimizer<M> {
         Self { weight_decay, ..self }
     }
 
+    /// With other settings for some parameters. See [`ParameterGroup`].
+    #[must_use]
+    pub fn group(mut self, group: ParameterGroup) -> Self {
+        self.set_group(group);
+        self
+    }
+
+    /// Replaces the group of the same name, as to unfreeze it, or else adds this one.
+    pub fn set_group(&mut self, group: ParameterGroup) {
+        match self.groups.iter_mut().find(|own| own.name == group.name) {
+            Some(own) => *own = group,
+            None => self.groups.push(group),
+        }
+    }
+
+    /// The parameters, with those of frozen groups detached. In a differentiated function, that spares
+    /// the work of their gradients, and keeps those out of [`clip_grad_norm`].
+    pub fn detach_frozen<P: Parameters>(&self, parameters: &P) -> Result<P> {
+        Visitor::trained(parameters, |name, x| {
+            Ok(if self.settings_of(name, x).is_frozen { x.detach() } else { x.clone() })
+        })
+    }
+
     /// That of the next step.
     pub fn learning_rate(&self) -> f64 {
         self.learning_rate
     }
 
-    /// Changes the learning rate, as a schedule does. It compiles nothing.
+    /// Changes the learning rate, as a schedule does, and the groups' rates in proportion. It compiles nothing.
     pub fn set_learning_rate(&mut self, learning_rate: f64) {
         self.learning_rate = learning_rate;
     }
 
-    /// How many steps it has taken, also before it was saved.
+    /// How many steps it has taken, also before it was saved. A step counts until it is known to have failed.
     pub fn steps(&self) -> u64 {
-        self.steps
+        self.steps.most()
     }
 
-    /// Updates and evaluates every trained tensor and its state, in one launch for each. After an
-    /// error nothing has changed.
+    /// Updates and evaluates the trained tensors and their state, in one launch for each. One that is in a
+    /// frozen group, or whose gradient is [absent](Tensor::is_absent), is left alone, and so is its state. The
+    /// gradient of a 16-bit parameter may be f32. After an error nothing has changed.
+    ///
+    /// Gradients that carry a failed check, as of a label out of range, change nothing. A GPU decides that by
+    /// itself, so that nothing waits, and the error then comes from a later step, or from a sync.
     pub fn step<P: Parameters>(&mut self, parameters: &mut P, gradients: &P) -> Result<()> {
-        let (learning_rate, weight_decay) = (self.learning_rate, self.weight_decay);
-        if !(self.method.is_valid()
-            && [learning_rate, weight_decay].iter().all(|x| (0.0..f64::INFINITY).contains(x)))
-        {
-            let reason = format!(
-                "got a learning rate of {learning_rate}, a weight decay of {weight_decay} and {:?}; each must be finite and at least 0, and a beta below 1",
-                self.method
-            );
-            return Err(Error::argument("step", reason));
-        }
-        let (step, gradients) = (
-            Step { number: self.steps + 1, learning_rate, weight_decay },
-            gradients.named_tensors(),
-        );
-        let mut new_state = Named::new();
-        *parameters = Visitor::trained(parameters, |name, old| {
-            let gradient = gradients.get(name).filter(|gradient| gradient.shape() == old.shape()).ok_or_else(|| {
-                Error::argument("step", format!("`{name}` is {old:?}, but its gradient is {:?}; pass this model's gradients", gradients.get(name)))
-            })?;
-            old.check_alike("step", gradient)?;
+        self.report_failed_steps()?;
+        let updates = self.plan(parameters, gradients)?;
+        let gate = Gate::of(updates.values().map(|update| &update.gradient))?.map(Arc::new);
+        let mut counting = Counting::new(gate.clone());
+        let mut new_states = Vec::new();
+        let stepped = Visitor::trained(parameters, |name, old| {
+            let Some(Update { gradient, settings }) = updates.get(name) else {
+                return Ok(old.clone());
+            };
             let mut state = self.state_of(name, old)?;
-            let mut new = self
-                .method
-                .update(step, old.widened(), gradient.widened(), &mut state)
-                .cast(old.dtype());
-            Tensor::eval_together(&mut state.iter_mut().chain([&mut new]).collect::<Vec<_>>())?;
-            new_state.extend(
-                self.method.state_names().iter().map(|part| state_name(name, part)).zip(state),
-            );
+            state.check_same_model(name, old)?;
+            let step = Step {
+                corrections: counting.corrections(&state.steps, &self.method, old)?,
+                learning_rate: settings.learning_rate,
+                weight_decay: settings.weight_decay,
+            };
+            let new = state.update(&self.method, &step, old, gradient, gate.as_deref())?;
+            state.steps = counting.advance(&state.steps)?;
+            new_states.push((name.to_owned(), state));
             Ok(new)
         })?;
-        self.state.extend(new_state);
-        self.steps += 1;
+        let steps = counting.advance(&self.steps)?;
+        if let Some(gate) = &gate {
+            gate.ask()?;
+        }
+        self.steps = steps;
+        self.states.extend(new_states);
+        self.gates.extend(gate);
+        *parameters = stepped;
         Ok(())
     }
 
-    /// It follows its parameter to another device or dtype.
-    fn state_of(&self, name: &str, parameter: &Tensor) -> Result<Vec<Tensor>> {
-        let own = |part: &&str| match self.state.get(&state_name(name, part)) {
-            None => Ok(parameter.widened().zeros_like()),
-            Some(state) if state.shape() == parameter.shape() => {
-                Ok(state.to(parameter.device())?.cast(parameter.dtype().wide()))
+    fn report_failed_steps(&mut self) -> Result<()> {
+        while let Some(gate) = self.gates.pop_front() {
+            if !gate.poll()? {
+                self.gates.push_front(gate);
+                break;
             }
-            Some(state) => {
-                let reason = format!(
-                    "`{name}` had the first shape at an earlier step; give each model an optimiser of its own"
-                );
-                Err(Error::shapes("step", state.shape(), parameter.shape(), reason))
-            }
-        };
-        self.method.state_names().iter().map(own).collect()
+        }
+        Ok(())
     }
 
-    /// The parameters by their names, and each one's state as `state.NAME.exp_avg` and so on.
-    fn checkpoint(&self, parameters: &impl Parameters) -> Result<Named> {
-        let mut all = parameters.named_tensors();
-        Visitor::trained(parameters, |name, x| {
-            all.extend(
-                self.method
-                    .state_names()
-                    .iter()
-                    .map(|part| state_name(name, part))
-                    .zip(self.state_of(name, x)?),
-            );
-            all.insert(
-                state_name(name, "step"),
-                Tensor::full(&[], self.steps as f64, &Device::cpu())?,
-            );
-            Ok(x.clone())
-        })?;
-        Ok(all)
-    }
-
-    /// Saves the parameters and this optimiser's state in one file, which is replaced in one step.
-    /// Settings such as the learning rate are the program's, and are not saved.
-    pub fn save_checkpoint(
+    /// Checks the settings and the gradients, and picks the parameters that are to change.
+    fn plan<P: Parameters>(
         &self,
-        path: impl AsRef<Path>,
-        parameters: &impl Parameters,
-    ) -> Result<()> {
-        crate::save(path, self.checkpoint(parameters)?)
+        parameters: &P,
+        gradients: &P,
+    ) -> Result<BTreeMap<String, Update>> {
+        self.check_settings(&parameters.named_tensors())?;
+        let gradients = gradients.named_tensors();
+        let mut updates = BTreeMap::new();
+        for (name, x) in trained_tensors(parameters)? {
+            let Some(gradient) =
+                gradients.get(&name).filter(|gradient| gradient.shape() == x.shape())
+            else {
+                let reason = format!(
+                    "`{name}` is {x:?}, but its gradient is {:?}; pass this model's gradients",
+                    gradients.get(&name)
+                );
+                return Err(Error::argument("step", reason));
+            };
+            x.device().check_same(gradient.device(), "step")?;
+            if ![x.dtype(), x.dtype().wide()].contains(&gradient.dtype()) {
+                return Err(Error::dtypes("step", x.dtype(), gradient.dtype()));
+            }
+            let settings = self.settings_of(&name, &x);
+            if !settings.is_frozen && !gradient.is_absent() {
+                updates.insert(name, Update { gradient: gradient.clone(), settings });
+            }
+        }
+        Ok(updates)
     }
 
-    /// Restores both, so that training goes on to the same bits as if it had not stopped. It checks the
-    /// file as [`Parameters::load_parameters`] does.
-    pub fn load_checkpoint(
-        &mut self,
-        path: impl AsRef<Path>,
-        parameters: &mut impl Parameters,
-    ) -> Result<()> {
-        let fresh = Self { state: Named::new(), method: self.method, ..*self };
-        let (mut loaded, mut steps) = (matching(path.as_ref(), &fresh.checkpoint(parameters)?)?, 0);
-        Visitor::trained(parameters, |name, x| {
-            steps = loaded
-                .remove(&state_name(name, "step"))
-                .map_or(Ok(0.0), |count| count.item::<f64>())? as u64;
-            Ok(x.clone())
-        })?;
-        *parameters = parameters
-            .map_tensors(|name, x| Ok(loaded.remove(name).unwrap_or_else(|| x.clone())))?;
-        (self.state, self.steps) = (loaded, steps);
-        Ok(())
+    fn state_of(&self, name: &str, parameter: &Tensor) -> Result<State> {
+        self.states.get(name).cloned().unwrap_or_default().fitted(
+            name,
+            parameter,
+            self.method.state_names().len(),
+        )
     }
 }
 
-/// Scales gradients so that their norm, as one vector, is at most `max_norm`, and returns what it was.
-/// Nothing waits for the device.
-///
-/// ```
-/// # use anygpu::*;
-/// # let device = Device::auto();
-/// let mut gradients = (Tensor::from_slice(&[3f32], &[1], &device)?, Tensor::from_slice(&[4f32], &[1], &device)?);
-/// assert_eq!(optim::clip_grad_norm(&mut gradients, 1.0)?.item::<f32>()?, 5.0);
-/// assert!((gradients.1.item::<f32>()? - 0.8).abs() < 1e-5);
-/// # Ok::<(), Error>(())
-/// ```
-pub fn clip_grad_norm(gradients: &mut impl Parameters, max_norm: f64) -> Result<Tensor> {
-    if max_norm.is_nan() || max_norm < 0.0 {
-        return Err(Error::argument(
-            "clip_grad_norm",
-            format!("the bound is {max_norm}; use 0 or more"),
-        ));
-    }
-    let mut squares = Vec::new();
-    Visitor::trained(gradients, |_, gradient| {
-        squares.push(gradient.widened().pow(2).sum_all()?);
-        Ok(gradient.clone())
-    })?;
-    let Some(first) = squares.first() else {
-        return Tensor::zeros(&[], DType::F32, &Device::cpu());
-    };
-    let total = squares[1..].iter().try_fold(first.clone(), |total, square| {
-        total.try_add(square.to(first.device())?.cast(first.dtype()))
-    })?;
-    let norm = total.sqrt().eval()?;
-    let scale = (max_norm / (&norm + 1e-6)).minimum(1).eval()?;
-    *gradients = Visitor::trained(gradients, |_, gradient| {
-        Ok((gradient.widened() * scale.to(gradient.device())?.cast(gradient.dtype().wide()))
-            .cast(gradient.dtype()))
-    })?;
-    Ok(norm)
+struct Update {
+    gradient: Tensor,
+    settings: Settings,
 }

@@ -1,7 +1,7 @@
 //! Structures of named tensors.
 
 mod containers;
-mod files;
+mod loading;
 
 use std::{
     collections::BTreeMap,
@@ -9,9 +9,14 @@ use std::{
     path::Path,
 };
 
-pub use self::containers::Frozen;
-pub(crate) use self::files::{Named, each_tensor, matching};
-use crate::{DType, Device, Result, Tensor};
+pub(crate) use self::loading::load_matching;
+pub use self::{
+    containers::Frozen,
+    loading::{LoadOptions, LoadReport},
+};
+use crate::{DType, Device, Error, Result, Tensor, TensorFile};
+
+pub(crate) type Named = BTreeMap<String, Tensor>;
 
 /// A tensor; a `Vec`, array, tuple, option or map of them; or a struct that
 /// [`parameters!`](crate::parameters) was given.
@@ -35,6 +40,44 @@ pub trait Parameters: Sized {
         Visitor::all(self, |leaf, x| change(leaf.name, x))
     }
 
+    /// With each tensor replaced by a function of its name, itself and the tensor of that name in `other`.
+    /// The results are evaluated, so a loop of such calls holds no earlier values.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let (a, b) = (nn::LayerNorm::new(1, &device)?, nn::LayerNorm::new(1, &device)?);
+    /// let sum = a.zip_tensors(&b, |_, a, b| a.try_add(b))?;
+    /// assert_eq!(sum.weight.to_vec::<f32>()?, [2.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn zip_tensors(
+        &self,
+        other: &Self,
+        mut combine: impl FnMut(&str, &Tensor, &Tensor) -> Result<Tensor>,
+    ) -> Result<Self> {
+        let others = other.named_tensors();
+        let mut unpaired = others.clone();
+        let differ = |name: &str, own: Option<&Tensor>| {
+            let describe =
+                |x: Option<&Tensor>| x.map_or("missing".into(), |x| format!("{:?}", x.shape()));
+            let (own, other) = (describe(own), describe(others.get(name)));
+            let reason = format!(
+                "`{name}` is {own} in the first and {other} in the second; give two of the same structure"
+            );
+            Error::argument("zip_tensors", reason)
+        };
+        let combined = self.map_tensors(|name, own| {
+            unpaired.remove(name);
+            let other = others.get(name).filter(|other| other.shape() == own.shape());
+            evaluated(combine(name, own, other.ok_or_else(|| differ(name, Some(own)))?)?)
+        })?;
+        match unpaired.keys().next() {
+            Some(name) => Err(differ(name, None)),
+            None => Ok(combined),
+        }
+    }
+
     /// Every tensor, by name.
     fn named_tensors(&self) -> Named {
         let mut named = BTreeMap::new();
@@ -48,11 +91,12 @@ pub trait Parameters: Sized {
         self.map_tensors(|_, x| x.to(device))
     }
 
-    /// With every tensor of floats in a dtype.
+    /// With every tensor of floats in a dtype. Batch norm's running statistics keep at least 32 bits.
     fn to_dtype(&self, dtype: DType) -> Result<Self> {
-        self.map_tensors(
-            |_, x| if x.dtype().is_float() { x.cast(dtype).eval() } else { Ok(x.clone()) },
-        )
+        Visitor::all(self, |leaf, x| match x.dtype().is_float() {
+            true => evaluated(x.cast(if leaf.stays_wide { dtype.wide() } else { dtype })),
+            false => Ok(x.clone()),
+        })
     }
 
     /// Saves every tensor under its name, as [`save`](crate::save) does.
@@ -60,13 +104,65 @@ pub trait Parameters: Sized {
         crate::save(path, each_tensor(self)?)
     }
 
-    /// Replaces every tensor by a file's, which takes its device and dtype. If any is missing, extra or
-    /// of another shape, the error names them all, and nothing changes.
+    /// Replaces every tensor by a file's, which takes its device and dtype. If any is missing, extra, of
+    /// another shape, or has a value that its dtype cannot hold, that is an error, and nothing changes.
     fn load_parameters(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let loaded = matching(path.as_ref(), &self.named_tensors())?;
-        *self = self.map_tensors(|name, _| Ok(loaded[name].clone()))?;
-        Ok(())
+        self.load_parameters_with(path, &LoadOptions::default()).map(drop)
     }
+
+    /// As [`load_parameters`](Self::load_parameters), from a part of a file or into a part of a model.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("model.safetensors");
+    /// vec![nn::Linear::new(4, 3, 0, &device)?, nn::Linear::new(3, 9, 1, &device)?].save_parameters(&path)?;
+    ///
+    /// let mut model = vec![nn::Linear::new(4, 3, 2, &device)?, nn::Linear::new(3, 2, 3, &device)?];
+    /// let report = model.load_parameters_with(&path, &LoadOptions::default().partial())?;
+    /// assert_eq!(report.mismatched, ["1.bias", "1.weight"]);
+    ///
+    /// let report = model[0].load_parameters_with(&path, &LoadOptions::default().prefix("0"))?;
+    /// assert_eq!(report.unused, ["1.bias", "1.weight"]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn load_parameters_with(
+        &mut self,
+        path: impl AsRef<Path>,
+        options: &LoadOptions,
+    ) -> Result<LoadReport> {
+        let path = path.as_ref();
+        let (loaded, report) =
+            load_matching(&mut TensorFile::open(path)?, path, &self.named_tensors(), options)?;
+        *self = self.map_tensors(|name, x| Ok(loaded.get(name).unwrap_or(x).clone()))?;
+        Ok(report)
+    }
+}
+
+/// An absent gradient takes no memory as it is.
+fn evaluated(x: Tensor) -> Result<Tensor> {
+    if x.is_absent() { Ok(x) } else { x.eval() }
+}
+
+/// A name may come twice, which saving refuses.
+pub(crate) fn each_tensor(parameters: &impl Parameters) -> Result<Vec<(String, Tensor)>> {
+    let mut all = Vec::new();
+    parameters.map_tensors(|name, x| {
+        all.push((name.to_owned(), x.clone()));
+        Ok(x.clone())
+    })?;
+    Ok(all)
+}
+
+/// Those that are floats, and not [`Frozen`].
+pub(crate) fn trained_tensors(parameters: &impl Parameters) -> Result<Named> {
+    let mut trained = Named::new();
+    Visitor::trained(parameters, |name, x| {
+        trained.insert(name.into(), x.clone());
+        Ok(x.clone())
+    })?;
+    Ok(trained)
 }
 
 /// Where a tensor stands among parameters.
@@ -74,12 +170,15 @@ pub trait Parameters: Sized {
 pub(crate) struct Leaf<'a> {
     pub name: &'a str,
     pub is_trained: bool,
+    /// Whether 16 bits would not do for it.
+    pub stays_wide: bool,
 }
 
 /// Goes through the tensors of some [`Parameters`].
 pub struct Visitor<'a> {
     name: String,
     is_frozen: bool,
+    stays_wide: bool,
     change: &'a mut dyn FnMut(Leaf<'_>, &Tensor) -> Result<Tensor>,
 }
 
@@ -94,6 +193,14 @@ impl Visitor<'_> {
         rebuilt
     }
 
+    /// As [`Self::field`], for a part that [`Parameters::to_dtype`] must not narrow to 16 bits.
+    pub(crate) fn wide_field<P: Parameters>(&mut self, name: &str, part: &P) -> Result<P> {
+        let stayed_wide = std::mem::replace(&mut self.stays_wide, true);
+        let rebuilt = self.field(name, part);
+        self.stays_wide = stayed_wide;
+        rebuilt
+    }
+
     pub(crate) fn all<P: Parameters>(
         parameters: &P,
         mut change: impl FnMut(Leaf<'_>, &Tensor) -> Result<Tensor>,
@@ -101,6 +208,7 @@ impl Visitor<'_> {
         parameters.rebuild(&mut Visitor {
             name: String::new(),
             is_frozen: false,
+            stays_wide: false,
             change: &mut change,
         })
     }

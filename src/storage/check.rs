@@ -1,35 +1,46 @@
 //! Conditions that can only be tested once queued work has run.
 
-use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    ops::RangeInclusive,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use parking_lot::Mutex;
 
 use super::{HostBuffer, Storage};
-use crate::Result;
+use crate::{DType, Error, Result};
 
-/// A test of a few values on a device. The results that depend on it carry it, so a failure is
+/// Makes the error of a failed check from its evidence.
+type Explain = dyn Fn(&[i64]) -> Error + Send + Sync;
+
+/// A test of a few integers on a device. The results that depend on it carry it, so a failure is
 /// reported by every read of them, on whichever thread, and never turns into plausible values.
 pub(crate) struct Check {
     /// Older checks have lower ones.
     number: u64,
     evidence: Mutex<Option<Arc<Storage>>>,
-    judge: Box<dyn Fn(HostBuffer) -> Result<()> + Send + Sync>,
+    /// A range for each value of the evidence, or one for all of them.
+    pub valid: Vec<RangeInclusive<i64>>,
+    explain: Box<Explain>,
     verdict: OnceLock<Result<()>>,
 }
 
 impl Check {
+    /// The evidence is i64, u32 or bool.
     pub fn new(
         evidence: Arc<Storage>,
-        judge: impl Fn(HostBuffer) -> Result<()> + Send + Sync + 'static,
+        valid: &[RangeInclusive<i64>],
+        explain: impl Fn(&[i64]) -> Error + Send + Sync + 'static,
     ) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self {
             number: NEXT.fetch_add(1, Relaxed),
             evidence: Mutex::new(Some(evidence)),
-            judge: Box::new(judge),
+            valid: valid.into(),
+            explain: Box::new(explain),
             verdict: OnceLock::new(),
         }
     }
@@ -39,8 +50,17 @@ impl Check {
         self.evidence.lock().clone()
     }
 
-    pub fn judge(&self, values: HostBuffer) {
-        self.verdict.get_or_init(|| (self.judge)(values));
+    pub fn judge(&self, evidence: HostBuffer) {
+        let values: Vec<i64> = match evidence.dtype() {
+            DType::I64 => evidence.into_vec(),
+            DType::U32 => evidence.into_vec::<u32>().into_iter().map(i64::from).collect(),
+            _ => evidence.bytes().iter().map(|&byte| byte.into()).collect(),
+        };
+        let passes = values
+            .iter()
+            .zip(self.valid.iter().cycle())
+            .all(|(value, valid)| valid.contains(value));
+        self.verdict.get_or_init(|| if passes { Ok(()) } else { Err((self.explain)(&values)) });
         self.evidence.lock().take();
     }
 
@@ -52,7 +72,7 @@ impl Check {
         matches!(self.verdict(), Some(Err(_)))
     }
 
-    fn has_passed(&self) -> bool {
+    pub fn has_passed(&self) -> bool {
         matches!(self.verdict(), Some(Ok(())))
     }
 }

@@ -127,7 +127,11 @@ impl Operands {
         if v.ndim() != 4 || v.shape()[..3] != k.shape()[..3] {
             return refuse(k, v, "keys and values may differ only in their features");
         }
-        checked_len(OP, &[batch, heads, queries, v.shape()[3]])?;
+        let outputs = checked_len(OP, &[batch, heads, queries, v.shape()[3]])?;
+        // An operand may be broadcast to any size, which would take for ever.
+        for len in [outputs, queries * features, keys * features, keys * v.shape()[3]] {
+            q.device().engine().check_size(q.dtype(), len)?;
+        }
         let grouped = |x: &Tensor| match x.shape()[1] {
             size if size == heads => {
                 x.unflatten(1, &[key_heads as isize, (heads / key_heads) as isize])
@@ -289,7 +293,7 @@ impl Operands {
             if self.mask.is_some() {
                 totals.update(3, |total| {
                     let place = place_of(Layout::contiguous(total.shape()), &queries, keys);
-                    total.add_at(&place, &slopes.summed_to(&place.shape)?.cast(total.dtype()))
+                    total.add_at(&place, &slopes.summed_to(&place.shape)?)
                 })?;
             }
         }

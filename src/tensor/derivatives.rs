@@ -10,7 +10,7 @@ impl Tensor {
     pub(super) fn with_derivative(self, primitive: Primitive, operands: &[Self]) -> Self {
         use Primitive::*;
         if matches!(primitive, Floor | Ceil | Round) {
-            return self;
+            return self.flat_in(&[&operands[0]]);
         }
         let y = &self.traced_from(operands);
         let [a, b, c] = &[0, 1, 2].map(|index| &operands[index.min(operands.len() - 1)]);
@@ -48,7 +48,7 @@ impl Tensor {
                 b: |g, a, b, y| (a.equal(0) & b.greater_equal(0)).select(1, a).log() * y * g
             },
             Atan2 => {
-                rules!(a: |g, a, b| g * b / (a * a + b * b); b: |g, a, b| -g * a / (a * a + b * b))
+                rules!(a: |g, a, b| over_square(b, a) * g; b: |g, a, b| -over_square(a, b) * g)
             }
             Fmod => rules!(a: |g| g; b: |g, a, b, y| ((y - a) / b).round() * g),
             Maximum => {
@@ -73,4 +73,13 @@ impl Tensor {
 /// Equals share the gradient.
 fn unless_below(a: &Tensor, b: &Tensor, gradient: Tensor) -> Tensor {
     a.less(b).select(0, a.equal(b).select(&gradient * 0.5, &gradient))
+}
+
+/// `a / (a * a + b * b)`, or 0 at the origin. The squares are scaled, so that they stay in range.
+fn over_square(a: &Tensor, b: &Tensor) -> Tensor {
+    let size = a.detach().abs().maximum(b.detach().abs());
+    let is_origin = size.equal(0);
+    let size = is_origin.select(1, size);
+    let (a, b) = (a / &size, b / &size);
+    &a / is_origin.select(1, &a * &a + &b * &b) / size
 }

@@ -3,9 +3,12 @@
 use std::{borrow::Borrow, collections::BTreeMap};
 
 use super::Tensor;
-use crate::{DType, Error, Result};
+use crate::{DType, Error, Result, op::Reduction};
 
 const OP: &str = "einsum";
+
+/// As in NumPy. Choosing the order takes time that grows with the fourth power of their number.
+const MAX_OPERANDS: usize = 64;
 
 /// The name of an axis. Those that `...` stands for count back from its end, and sort first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,8 +29,8 @@ impl Tensor {
     /// NumPy's `einsum`: multiplies tensors, and sums over the labels that the result lacks.
     ///
     /// A label may repeat, for a diagonal, and `...` stands for axes that broadcast. Without `->`,
-    /// the result has the labels that occur once, in alphabetical order. Of three or more tensors,
-    /// the pair whose product shrinks the work most goes first.
+    /// the result has the labels that occur once, in alphabetical order. Of three to 64 tensors,
+    /// the pair whose product shrinks the work most goes first. The result keeps their dtype.
     ///
     /// ```
     /// # use anygpu::*;
@@ -39,6 +42,13 @@ impl Tensor {
     /// ```
     pub fn einsum(subscripts: &str, tensors: &[impl Borrow<Self>]) -> Result<Self> {
         let tensors: Vec<&Self> = tensors.iter().map(Borrow::borrow).collect();
+        if tensors.len() > MAX_OPERANDS {
+            let reason = format!(
+                "got {} tensors, and the limit is {MAX_OPERANDS}; multiply them in several calls",
+                tensors.len()
+            );
+            return Err(Error::argument(OP, reason));
+        }
         let (inputs, output) = parse(subscripts, &tensors)?;
         tensors.iter().try_for_each(|tensor| tensors[0].check_alike(OP, tensor))?;
         let sizes = sizes(&inputs, &tensors)?;
@@ -183,9 +193,11 @@ impl Term {
             .filter(|(_, label)| !is_kept(label))
             .map(|(axis, _)| axis)
             .collect();
-        let sum = if self.tensor.dtype() == DType::Bool { Tensor::any } else { Tensor::sum };
+        let (x, dtype) = (&self.tensor, self.tensor.dtype());
+        let sum =
+            if dtype == DType::Bool && !x.is_empty() { Reduction::Max } else { Reduction::Sum };
         Ok(Self {
-            tensor: sum(&self.tensor, &axes)?,
+            tensor: x.reduce(OP, sum, &axes, dtype)?.without_axes(&axes),
             labels: self.labels.iter().copied().filter(is_kept).collect(),
         })
     }

@@ -99,8 +99,10 @@ methods! {
     /// ```
     fn sign / try_sign(x) {
         x.check_number("sign")?;
-        let x = &x.detach();
-        Ok(if x.dtype().wide() == DType::U32 { x.minimum(1) } else { x.greater(0).select(1, x.less(0).select(-1, x)) })
+        if x.dtype().wide() == DType::U32 {
+            return Ok(x.minimum(1));
+        }
+        Ok(x.greater(0).select(1, x.less(0).select(-1, x.detach())).flat_in(&[x]))
     }
     /// `x * sigmoid(x)`.
     ///
@@ -153,6 +155,29 @@ methods! {
         let y = x.detach().try_maximum(0)?.traced_from([x]);
         y.add_gradient(x, [&y], |g, [y]| Ok(y.less_equal(0).select(0, g)));
         Ok(y)
+    }
+    /// `log(1 + exp(x))`, without overflow.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![-200f32, 200.], &[2], &device)?.softplus().to_vec::<f32>()?, [0., 200.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn softplus / try_softplus(x) {
+        x.with_slope("softplus", |x| x.maximum(0) + (-x.abs()).exp().log1p(), Self::sigmoid)
+    }
+    /// `x` where that is positive, and `x * slope` elsewhere.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![-8f32, 3.], &[2], &device)?.leaky_relu(0.25).to_vec::<f32>()?, [-2., 3.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn leaky_relu / try_leaky_relu(x, slope) {
+        x.check_float("leaky_relu")?;
+        x.greater(0).try_select(x, x.try_mul(slope)?)
     }
     /// Each element to a power, with C's and NumPy's special cases.
     fn pow / try_pow(x, exponent) {

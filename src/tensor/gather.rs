@@ -68,10 +68,10 @@ impl Tensor {
     }
 
     /// As [`Self::take_along_axis`], at u32 positions that need no check.
-    pub(super) fn pick(&self, op: &'static str, positions: &Self, axis: usize) -> Result<Self> {
+    pub(crate) fn pick(&self, op: &'static str, positions: &Self, axis: usize) -> Result<Self> {
         let shape = self.shape_with_indices(op, positions, axis)?;
         if shape.contains(&0) {
-            return Self::zeros(&shape, self.dtype(), self.device());
+            return Ok(Self::zeros(&shape, self.dtype(), self.device())?.flat_in(&[self]));
         }
         if self.is_traced() {
             return self.pick_traced(op, positions, axis, shape);
@@ -99,7 +99,8 @@ impl Tensor {
         let source =
             if shape[..] == *self.shape() { self.clone() } else { self.broadcast_to(&shape)? };
         let picked = source.detach().pick(op, positions, axis)?.traced_from([&source]);
-        picked.add_rule(&[&source], [positions], move |g, [positions], totals| {
+        picked.add_owning_rule(&[&source], [positions], move |g, [positions], totals| {
+            let g = &g.widened();
             totals.update(0, |total| match positions.len() == positions.shape()[axis] {
                 true => total.scatter(op, positions, g, axis, Repeats::Add),
                 false => total.scatter_each(op, positions, g, axis, Repeats::Add),

@@ -9,12 +9,12 @@ use std::{
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::{Tensor, fusion};
+use super::{Tensor, absent::Zeros, fusion};
 use crate::{
     DType, Device, Error, Result,
     layout::{Dims, Layout},
     op::Primitive,
-    storage::Storage,
+    storage::{Checks, Storage},
 };
 
 /// Bounds a kernel's length, and the recursion that builds or drops a graph.
@@ -35,6 +35,9 @@ pub(super) struct Node {
     size: Size,
     /// Integers that its values are known to lie between, which spares indices their check.
     bounds: OnceLock<RangeInclusive<i64>>,
+    pub zeros: Option<Zeros>,
+    /// Whether its storage has been written in place, as it is likely to be again.
+    pub is_written: bool,
 }
 
 pub(super) enum State {
@@ -87,7 +90,10 @@ impl Node {
             State::Failed(error) => (Err(error).into(), None),
             State::Pending(pending) => (OnceLock::new(), Some(pending)),
         };
+        let is_zero = |pending: &Arc<Pending>| matches!(pending.source, Source::Constant(0));
         Arc::new(Self {
+            zeros: pending.as_ref().is_some_and(is_zero).then_some(Zeros::Plain),
+            is_written: false,
             device: device.clone(),
             dtype,
             was_fused: AtomicBool::new(false),
@@ -126,6 +132,8 @@ impl Node {
         let node = Arc::get_mut(node)?;
         // Its values may be about to change.
         node.bounds.take();
+        node.zeros = None;
+        node.is_written = true;
         Arc::get_mut(node.outcome.get_mut()?.as_mut().ok()?)
     }
 
@@ -148,6 +156,26 @@ impl Tensor {
     pub(super) fn within(self, bounds: Option<RangeInclusive<i64>>) -> Self {
         bounds.into_iter().for_each(|bounds| drop(self.node.bounds.set(bounds)));
         self
+    }
+
+    /// Those that its values will carry. This computes nothing.
+    pub(super) fn checks(&self) -> Checks {
+        let mut checks = Checks::default();
+        let (mut unvisited, mut seen) = (vec![self.node.clone()], HashSet::new());
+        while let Some(node) = unvisited.pop() {
+            match node.state() {
+                State::Stored(storage) => checks.inherit(&storage.checks),
+                State::Pending(pending) => {
+                    if let Source::Apply(_, operands) = &pending.source
+                        && seen.insert(Arc::as_ptr(&node))
+                    {
+                        unvisited.extend(operands.iter().map(|operand| operand.node.clone()));
+                    }
+                }
+                State::Failed(_) => {}
+            }
+        }
+        checks
     }
 
     /// A tensor whose values are computed when they are needed.

@@ -1,11 +1,12 @@
 //! Users' indices: counted from the start, and checked on the device.
 
+use std::ops::RangeInclusive;
+
 use super::{Tensor, checked_len};
 use crate::{
     DType, Error, Result,
     layout::{Dims, broadcast_shapes},
     op::{Primitive, Reduction},
-    storage::{Check, HostBuffer},
 };
 
 /// The position that no axis has.
@@ -78,31 +79,20 @@ impl Tensor {
             &all,
             DType::I64,
         )?;
-        let checked = positions.provided(&greatest, move |values| {
-            match values.into_vec::<i64>()[0].wrapping_sub(shift) {
-                index if valid.contains(&index) => Ok(()),
-                index if negatives == Negatives::FromEnd => {
-                    Err(Error::IndexOutOfRange { op, index, size })
-                }
-                index => Err(Error::argument(
+        // An axis of size 0 has no valid index, and this range is then empty.
+        let last = valid.end.wrapping_add(shift).checked_sub(1);
+        let shifted = last.map_or(RangeInclusive::new(1, 0), |last| i64::MIN..=last);
+        let checked = positions.provided(&greatest, &[shifted], move |evidence| {
+            let index = evidence[0].wrapping_sub(shift);
+            match negatives {
+                Negatives::FromEnd => Error::IndexOutOfRange { op, index, size },
+                Negatives::Refused => Error::argument(
                     op,
                     format!("the value {index} is out of range; use 0..{size}, or a larger count"),
-                )),
+                ),
             }
         })?;
         checked.broadcast_to(self.shape())
-    }
-
-    /// This tensor, whose values and all that come of them stand only if `judge` passes the evidence.
-    /// That is read along with them, so nothing waits here.
-    pub(crate) fn provided(
-        mut self,
-        evidence: &Self,
-        judge: impl Fn(HostBuffer) -> Result<()> + Send + Sync + 'static,
-    ) -> Result<Self> {
-        let checks = self.device().engine().defer(Check::new(evidence.stored()?.storage, judge))?;
-        self.storage_mut()?.checks.inherit(&checks);
-        Ok(self)
     }
 
     /// The shape of this tensor and its indices together. The other axes broadcast.

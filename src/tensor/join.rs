@@ -4,12 +4,9 @@ use std::borrow::Borrow;
 
 use super::{Tensor, checked_len};
 use crate::{
-    Api, Element, Error, Result,
+    Error, Result,
     layout::{Dims, Layout},
 };
-
-/// On the CPU, writing so many elements twice costs more than filling each side of the padding apart.
-const MIN_BORDERED: usize = 1 << 15;
 
 impl Tensor {
     /// Joins tensors along an axis. Their other axes are equal.
@@ -81,68 +78,6 @@ impl Tensor {
             tensor.expand_dims(axis)
         });
         Self::concatenate(&expanded.collect::<Result<Vec<_>>>()?, axis)
-    }
-
-    /// With `value` before and after each axis, as often as that axis's pair says.
-    ///
-    /// ```
-    /// # use anygpu::*;
-    /// # let device = Device::auto();
-    /// let x = Tensor::from_vec(vec![1, 2], &[2], &device)?;
-    /// assert_eq!(x.pad(&[(1, 2)], 9)?.to_vec::<i32>()?, [9, 1, 2, 9, 9]);
-    /// # Ok::<(), Error>(())
-    /// ```
-    pub fn pad(&self, widths: &[(usize, usize)], value: impl Element) -> Result<Self> {
-        if widths.len() != self.ndim() {
-            let reason =
-                format!("got {} pairs; give one for each axis, (0, 0) to leave it", widths.len());
-            return Err(Error::shape("pad", self.shape(), reason));
-        }
-        let grown = |(size, &(before, after)): (&usize, &(usize, usize))| {
-            size.saturating_add(before).saturating_add(after)
-        };
-        let shape: Dims = self.shape().iter().zip(widths).map(grown).collect();
-        let mut padded =
-            Self::constant("pad", value.scalar(), &shape, self.dtype(), self.device())?;
-        if shape[..] == *self.shape() {
-            return Ok(self.clone());
-        }
-        if self.device().info().api == Api::Cpu && self.len() >= MIN_BORDERED && !padded.is_empty()
-        {
-            padded = padded.border(widths)?;
-        }
-        padded.assign(&widths.iter().map(|&(before, _)| before).collect::<Dims>(), self)?;
-        Ok(padded)
-    }
-
-    /// These values, as far as they are in the padding. The rest is unspecified.
-    fn border(&self, widths: &[(usize, usize)]) -> Result<Self> {
-        let engine = self.device().engine();
-        let mut output = engine.allocate(self.dtype(), self.len())?;
-        let mut within = Layout::contiguous(self.shape());
-        for (axis, (&size, &(before, after))) in self.shape().iter().zip(widths).enumerate() {
-            for slab in [0..before, size - after..size].into_iter().filter(|slab| !slab.is_empty())
-            {
-                let place = within.clone().slice(axis, slab);
-                engine.write(self.with_layout(place.clone()).chain()?, &mut output, place)?;
-            }
-            within = within.slice(axis, before..size - after);
-        }
-        Ok(Self::from_storage(output, self.shape(), self.device()))
-    }
-
-    pub(super) fn pad_axis(
-        &self,
-        axis: usize,
-        widths: (usize, usize),
-        value: impl Element,
-    ) -> Result<Self> {
-        self.pad(
-            &(0..self.ndim())
-                .map(|own| if own == axis { widths } else { (0, 0) })
-                .collect::<Vec<_>>(),
-            value,
-        )
     }
 
     /// The whole tensor several times along each axis. The counts are for the last axes, and any

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     DType, Error, Result,
-    op::{Repeats, Wanted},
+    op::{Reduction, Repeats, Wanted},
 };
 
 impl Tensor {
@@ -24,13 +24,14 @@ impl Tensor {
         const OP: &str = "nonzero";
         let all = Self::counter(OP, &[self.len()], DType::U8, self.device())?;
         let mask = self.cast(DType::Bool).flatten()?.eval()?;
-        let count = mask.cast(DType::U32).sum_all()?.item::<u32>()? as usize;
+        let count = mask.cast(DType::U32).reduce(OP, Reduction::Sum, &[0], DType::U32)?;
+        let count = count.item::<u32>()? as usize;
         if let Some(found) = mask.locate(OP, Wanted::Nonzero { count })? {
             return Ok(found);
         }
         let mut found = Self::zeros(&[count], DType::U32, self.device())?;
         if count > 0 {
-            let places = mask.select(mask.cast(DType::U32).cumsum(0)? - 1, NOWHERE);
+            let places = mask.select(mask.cast(DType::U32).scan(OP, 0, None)? - 1, NOWHERE);
             found.scatter(OP, &places, &all, 0, Repeats::Absent)?;
         }
         Ok(found.cast(DType::I64))

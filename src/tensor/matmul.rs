@@ -83,7 +83,9 @@ impl Tensor {
         let batched = |sizes: &[usize]| batch.iter().chain(sizes).copied().collect::<Dims>();
         let shape = batched(&[*m, *n]);
         let product = match checked_len("matmul", &batched(&[*m, *k, *n]))? {
-            0 => Self::zeros(&shape, self.dtype(), self.device())?.plus(bias),
+            0 => {
+                Self::zeros(&shape, self.dtype(), self.device())?.flat_in(&[self, other]).plus(bias)
+            }
             _ => {
                 let [plain_lhs, plain_rhs] = [(&lhs, [*m, *k]), (&rhs, [*k, *n])]
                     .map(|(x, sizes)| x.detach().broadcast_to(&batched(&sizes)));

@@ -1,6 +1,8 @@
 //! The user's API: a file for each topic.
 
+mod absent;
 mod attention;
+mod checks;
 mod conv;
 mod convert;
 mod create;
@@ -11,6 +13,7 @@ mod elementwise;
 mod fusion;
 mod gather;
 mod graph;
+mod identity;
 mod indices;
 mod integer;
 mod interop;
@@ -21,10 +24,12 @@ mod matmul;
 mod normalize;
 mod operand;
 mod operators;
+mod pad;
 mod pool;
 mod random;
 mod reading;
 mod reduce;
+mod resize;
 mod scan;
 mod scatter;
 #[cfg(feature = "serde")]
@@ -39,9 +44,10 @@ mod window;
 use std::sync::Arc;
 
 pub use self::{
-    attention::AttentionOptions, operand::Operand, reading::Reading, sort::Side,
+    attention::AttentionOptions, operand::Operand, pad::PadMode, reading::Reading, sort::Side,
     window::WindowOptions,
 };
+pub(crate) use self::{checks::Gate, identity::Identity};
 use self::{graph::Node, trace::Marks};
 use crate::{
     DType, Device, Error, Result,
@@ -126,7 +132,11 @@ impl Tensor {
         }
         device.engine().check_size(self.dtype(), self.len())?;
         let source = self.device().clone();
-        let moved = Self::from_host(self.to_host()?, self.shape(), device)?;
+        let moved = if self.is_absent() {
+            Self::absent(self.shape(), self.dtype(), device)
+        } else {
+            Self::from_host(self.to_host()?, self.shape(), device)?
+        };
         Ok(moved.with_gradient(self, [], move |g, []| g.to(&source)))
     }
 

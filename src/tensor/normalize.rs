@@ -84,6 +84,7 @@ impl Tensor {
         let (name, engine) = (normalization.name(), self.device().engine());
         self.check_float(name)?;
         let axis = self.axis(name, axis)?;
+        engine.check_size(self.dtype(), self.len())?;
         if self.is_empty() {
             return self.eval();
         }

@@ -1,7 +1,9 @@
 //! What elementwise operations accept: tensors and scalars.
 
 use super::{
-    Tensor, checked_len,
+    Tensor,
+    absent::stays_absent,
+    checked_len,
     graph::{Operands, Source},
 };
 use crate::{
@@ -99,6 +101,9 @@ impl Tensor {
         if operands.iter().any(Self::is_traced) {
             let plain = Self::apply(primitive, operands.iter().map(Self::detach).collect(), dtype);
             return plain.with_derivative(primitive, &operands);
+        }
+        if stays_absent(primitive, &operands) {
+            return Self::absent(operands[0].shape(), dtype, operands[0].device());
         }
         let leader = operands.iter().find(|x| !x.node.is_constant() && !x.layout.repeats());
         let order = leader.and_then(|leader| leader.layout.other_memory_order());

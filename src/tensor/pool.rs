@@ -1,10 +1,14 @@
-//! Pools and upsampling, one axis at a time.
+//! Pools, one axis at a time.
 
 use super::{
     Tensor, WindowOptions,
     window::{Role, Slide},
 };
-use crate::{DType, Error, Result, layout::Layout};
+use crate::{DType, Result, layout::Layout};
+
+/// Where each element is in up to so many windows, a gradient is stored for every tap of them. Otherwise
+/// it is scattered, which takes less memory, but a sort on GPUs.
+const MAX_OVERLAP: usize = 4;
 
 impl Tensor {
     /// The greatest value in each window along the last axes, or NaN if it has one. `size` has the
@@ -18,17 +22,7 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn max_pool(&self, size: &[usize], options: &WindowOptions) -> Result<Self> {
-        self.pool("max_pool", size, options, f64::NEG_INFINITY, |windows, taps| {
-            let greatest = windows.detach().max_keepdims(&[taps])?;
-            Ok(greatest.with_gradient(windows, [windows], move |g, [windows]| {
-                let numbers =
-                    Self::arange(0..windows.shape()[taps as usize] as i64, DType::I64, g.device())?;
-                Ok(windows
-                    .argmax_keepdims(&[taps])?
-                    .equal(numbers.along(taps as usize, g.ndim()))
-                    .select(g, 0))
-            }))
-        })
+        self.pool("max_pool", size, options, f64::NEG_INFINITY, Self::max_of_windows)
     }
 
     /// The mean of each window, as in [`max_pool`](Self::max_pool). Padding counts as zeros.
@@ -41,42 +35,19 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn avg_pool(&self, size: &[usize], options: &WindowOptions) -> Result<Self> {
-        let mean = |windows: &Self, taps| windows.widened().mean_keepdims(&[taps]);
+        let mean =
+            |x: &Self, axis, slide| x.windows(axis, slide).widened().mean(&[axis as isize + 1]);
         Ok(self.pool("avg_pool", size, options, 0.0, mean)?.cast(self.dtype()))
     }
 
-    /// Repeats each element along the last axes, as often as `factors` says.
-    ///
-    /// ```
-    /// # use anygpu::*;
-    /// # let device = Device::auto();
-    /// assert_eq!(Tensor::from_slice(&[1, 2], &[1, 2], &device)?.upsample_nearest(&[2, 2])?.to_vec::<i32>()?, [1, 1, 2, 2, 1, 1, 2, 2]);
-    /// # Ok::<(), Error>(())
-    /// ```
-    pub fn upsample_nearest(&self, factors: &[usize]) -> Result<Self> {
-        let Some(first) = self.ndim().checked_sub(factors.len()) else {
-            let reason = format!("got factors {factors:?}; give at most one for each axis");
-            return Err(Error::shape("upsample_nearest", self.shape(), reason));
-        };
-        let mut shape = self.layout.shape.clone();
-        shape[first..]
-            .iter_mut()
-            .zip(factors)
-            .for_each(|(size, factor)| *size = size.saturating_mul(*factor));
-        super::checked_len("upsample_nearest", &shape)?;
-        let axes = (first..self.ndim()).zip(factors).rev();
-        axes.fold(self.clone(), |x, (axis, &factor)| x.with_repeated_axis(axis + 1, factor))
-            .reshape(&shape)
-    }
-
-    /// `combine` is given windows and the axis of their taps, which it keeps.
+    /// `combine` pools one axis, which is padded already.
     fn pool(
         &self,
         op: &'static str,
         size: &[usize],
         options: &WindowOptions,
         padding: f64,
-        combine: impl Fn(&Self, isize) -> Result<Self>,
+        combine: impl Fn(&Self, usize, Slide) -> Result<Self>,
     ) -> Result<Self> {
         self.check_float(op)?;
         let (slides, mut x) = (options.slides(Role::Pool, op, self, size)?, self.clone());
@@ -89,10 +60,38 @@ impl Tensor {
                     x.layout.other_memory_order().unwrap_or_else(|| (0..x.ndim()).collect());
                 x = x.pad_in_order(&order, &widths, padding)?;
             }
-            x = combine(&x.eval()?.windows(axis, slide), axis as isize + 1)?
-                .without_axes(&[axis + 1]);
+            x = combine(&x.eval()?, axis, slide)?;
         }
         Ok(x)
+    }
+
+    fn max_of_windows(&self, axis: usize, slide: Slide) -> Result<Self> {
+        let (taps, plain) = (axis as isize + 1, self.detach().windows(axis, slide));
+        let greatest = plain.max(&[taps])?;
+        if !self.is_traced() {
+            return Ok(greatest);
+        }
+        let numbers = |len: usize| Self::arange(0..len as i64, DType::I64, self.device());
+        let starts = (numbers(slide.output)? * slide.stride as i64).along(axis, self.ndim());
+        let mut best = plain.argmax(&[taps])?;
+        if slide.before > 0 {
+            // The padding ties with a value of -inf, and comes before it.
+            let padded_taps = -(&starts - slide.before as i64).floor_divide(slide.dilation as i64);
+            best = best.maximum(padded_taps.minimum(slide.taps as i64 - 1));
+        }
+        if plain.len() > MAX_OVERLAP * self.len() {
+            let places = (best * slide.dilation as i64 + starts).cast(DType::U32);
+            return Ok(greatest.standing_for(&self.pick("max_pool", &places, axis)?));
+        }
+        let tap_numbers = numbers(slide.taps)?.along(axis + 1, plain.ndim());
+        Ok(greatest.with_gradient(
+            &self.windows(axis, slide),
+            [&best.cast(DType::U32)],
+            move |g, [best]| {
+                let is_best = best.expand_dims(taps)?.equal(tap_numbers.cast(DType::U32));
+                Ok(is_best.select(g.expand_dims(taps)?, 0))
+            },
+        ))
     }
 
     /// A view with an axis of windows, and then one of their taps. It is padded already.
@@ -112,7 +111,7 @@ impl Tensor {
         let place = view(Layout::contiguous(self.shape()));
         // Windows overlap, but no one of them, nor one tap of them all, has an element twice.
         let apart = if slide.taps < slide.output { axis + 1 } else { axis };
-        windows.add_rule(&[self], [], move |g, [], totals| {
+        windows.add_owning_rule(&[self], [], move |g, [], totals| {
             (0..place.shape[apart]).try_for_each(|at| {
                 let (place, part) =
                     (place.clone().slice(apart, at..at + 1), g.part(apart, at..at + 1));

@@ -112,12 +112,8 @@ impl Tensor {
         let is_valid =
             rows.min_keepdims(&[-1])?.greater_equal(0) & greatest.greater(0) & greatest.isfinite();
         let reason = "a row has a negative or infinite value, a NaN, or only zeros; pass probabilities, as from `softmax`";
-        sums.search(OP, &draws, Side::Right)?.cast(DType::I64).provided(
-            &is_valid.all_all()?,
-            move |is_valid| {
-                if is_valid.bytes()[0] != 0 { Ok(()) } else { Err(Error::argument(OP, reason)) }
-            },
-        )
+        let drawn = sums.search(OP, &draws, Side::Right)?.cast(DType::I64);
+        drawn.provided(&is_valid.all_all()?, &[1..=1], move |_| Error::argument(OP, reason))
     }
 
     /// For each of these positions, the upper half of 64 random bits times an unsigned `bound`.

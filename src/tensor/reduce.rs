@@ -34,7 +34,8 @@ macro_rules! reductions {
 }
 
 reductions! {
-    /// The sum over some axes, in the same dtype. It is taken as a tree, so its error stays small.
+    /// The sum over some axes. Floats keep their dtype, and are added as a tree, so the error stays small.
+    /// Integers and bools give i64.
     ///
     /// ```
     /// use anygpu::{DType, Device, Tensor};
@@ -45,20 +46,20 @@ reductions! {
     /// # Ok::<(), anygpu::Error>(())
     /// ```
     fn sum / sum_keepdims / sum_all(x, axes) {
-        x.check_number("sum")?;
+        let x = x.as_terms();
         x.reduce("sum", Reduction::Sum, axes, x.dtype())
     }
-    /// The product over some axes, in the same dtype.
+    /// The product over some axes. Integers and bools give i64.
     ///
     /// ```
     /// # use anygpu::*;
     /// # let device = Device::auto();
     /// let x = Tensor::from_vec(vec![2, 3, 4], &[3], &device)?;
-    /// assert_eq!(x.prod_all()?.item::<i32>()?, 24);
+    /// assert_eq!(x.prod_all()?.item::<i64>()?, 24);
     /// # Ok::<(), Error>(())
     /// ```
     fn prod / prod_keepdims / prod_all(x, axes) {
-        x.check_number("prod")?;
+        let x = x.as_terms();
         x.reduce("prod", Reduction::Product, axes, x.dtype())
     }
     /// Whether any value over some axes is not zero.
@@ -113,6 +114,11 @@ reductions! {
 }
 
 impl Tensor {
+    /// In the dtype of its sums.
+    pub(super) fn as_terms(&self) -> Self {
+        if self.dtype().is_float() { self.clone() } else { self.cast(DType::I64) }
+    }
+
     pub(super) fn terms(&self, axes: &[usize]) -> usize {
         axes.iter().map(|&axis| self.shape()[axis]).product()
     }
@@ -143,7 +149,8 @@ impl Tensor {
                 &self.shape_with_ones(|axis| axes.contains(&axis)),
                 dtype,
                 self.device(),
-            ),
+            )
+            .map(|identity| identity.flat_in(&[self])),
             _ => {
                 let results = self
                     .detach()

@@ -8,21 +8,21 @@ use crate::{
 };
 
 impl Tensor {
-    /// The running sum along an axis, in the same dtype. As in [`sum`](Self::sum), its error stays small.
+    /// The running sum along an axis. It has the dtype and the small error of [`sum`](Self::sum).
     ///
     /// ```
     /// # use anygpu::*;
     /// # let device = Device::auto();
     /// let x = Tensor::from_vec(vec![1, 2, 3], &[3], &device)?;
-    /// assert_eq!(x.cumsum(0)?.to_vec::<i32>()?, [1, 3, 6]);
+    /// assert_eq!(x.cumsum(0)?.to_vec::<i64>()?, [1, 3, 6]);
     /// # Ok::<(), Error>(())
     /// ```
     pub fn cumsum(&self, axis: isize) -> Result<Self> {
-        self.check_number("cumsum")?;
-        let sums = self.detach().widened().scan("cumsum", self.axis("cumsum", axis)?, None)?;
+        let terms = self.detach().as_terms();
+        let sums = terms.widened().scan("cumsum", self.axis("cumsum", axis)?, None)?;
         let backwards =
             move |g: &Self, []: &[Self; 0]| g.flip(&[axis])?.cumsum(axis)?.flip(&[axis]);
-        Ok(sums.cast(self.dtype()).with_gradient(self, [], backwards))
+        Ok(sums.cast(terms.dtype()).with_gradient(self, [], backwards))
     }
 
     /// Of a wide dtype. `keys` is a sorted u32 vector along the axis, where each change starts a new sum.

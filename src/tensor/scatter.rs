@@ -56,21 +56,21 @@ impl Tensor {
             device.engine().write(chain, own.storage_mut()?, place.clone())
         })?;
         let (Some(old), place) = (old, place.clone()) else { return Ok(()) };
-        self.add_rule(&[&old, values], [], move |g, [], totals| {
-            let new = g.at_place(&place)?;
+        self.add_owning_rule(&[&old, values], [], move |mut g, [], totals| {
+            g = g.contiguous()?;
+            // A view would share the gradient, which would then be copied to be written.
+            totals.add(1, || g.at_place(&place)?.copy())?;
             totals.add(0, || {
-                let mut kept = g.clone();
-                kept.write_at(&place, &new.zeros_like()).map(|()| kept)
-            })?;
-            // A view would hold on to all of the gradient.
-            totals.add(1, || new.copy())
+                g.write_at(&place, &Self::zeros(&place.shape, g.dtype(), g.device())?)?;
+                Ok(g)
+            })
         });
         Ok(())
     }
 
-    /// As [`Self::write_at`], but adds to what is there.
+    /// As [`Self::write_at`], but adds to what is there, in this tensor's dtype.
     pub(super) fn add_at(&mut self, place: &Layout, values: &Self) -> Result<()> {
-        let sums = self.at_place(place)? + values;
+        let sums = self.at_place(place)? + values.cast(self.dtype());
         self.write_at(place, &sums)
     }
 
@@ -244,19 +244,26 @@ impl Tensor {
             own.scatter_untraced(op, positions, values, axis, repeats)
         })?;
         let Some(old) = old else { return Ok(()) };
-        self.add_rule(&[&old, values], [positions], move |g, [positions], totals| {
+        self.add_owning_rule(&[&old, values], [positions], move |mut g, [positions], totals| {
             let new = g.pick(op, &positions.along(axis, g.ndim()), axis)?;
             if repeats == Repeats::Add {
-                return totals.add(0, || Ok(g.clone())).and_then(|()| totals.add(1, || Ok(new)));
+                totals.add(1, || Ok(new))?;
+                return totals.add(0, || Ok(g));
             }
-            // Of each entry, the number of the value that it was given last.
-            let numbers = Self::counter(op, positions.shape(), DType::U32, g.device())?;
-            let mut writers = Self::full(&g.shape()[axis..=axis], NOWHERE, g.device())?;
-            writers.scatter(op, positions, &numbers, 0, repeats)?;
-            let (is_kept, has_won) =
-                (writers.equal(NOWHERE), writers.pick(op, positions, 0)?.equal(numbers));
-            totals.add(0, || Ok(is_kept.along(axis, g.ndim()).select(g, 0)))?;
-            totals.add(1, || Ok(has_won.along(axis, g.ndim()).select(new, 0)))
+            totals.add(1, || {
+                // Of each entry, the number of the value that it was given last. Only those are read.
+                let numbers = Self::counter(op, positions.shape(), DType::U32, g.device())?;
+                let size = g.shape()[axis];
+                let unwritten = g.device().engine().allocate(DType::U32, size)?;
+                let mut writers = Self::from_storage(unwritten, &[size], g.device());
+                writers.scatter(op, positions, &numbers, 0, repeats)?;
+                let has_won = writers.pick(op, positions, 0)?.equal(numbers);
+                Ok(has_won.along(axis, g.ndim()).select(&new, 0))
+            })?;
+            totals.add(0, || {
+                g.scatter(op, positions, &new.zeros_like(), axis, repeats)?;
+                Ok(g)
+            })
         });
         Ok(())
     }

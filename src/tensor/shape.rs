@@ -5,6 +5,9 @@ use std::ops::{Bound, RangeBounds};
 use super::Tensor;
 use crate::{Error, Result, layout::Dims};
 
+/// Each part takes memory on the host, even if its tensor takes none.
+const MAX_PARTS: usize = 1 << 24;
+
 impl Tensor {
     /// NumPy's `x[i, j]`: an entry of each leading axis, without those axes. Negative indices count
     /// from the end.
@@ -136,6 +139,12 @@ impl Tensor {
         if count == 0 || !size.is_multiple_of(count) {
             let reason =
                 format!("axis {axis} has no {count} equal parts; use `split_at` for unequal ones");
+            return Err(Error::shape("split", self.shape(), reason));
+        }
+        if count > MAX_PARTS {
+            let reason = format!(
+                "{count} parts are past the limit of {MAX_PARTS}; `slice` those that you need"
+            );
             return Err(Error::shape("split", self.shape(), reason));
         }
         Ok((0..count)

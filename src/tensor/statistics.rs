@@ -88,11 +88,21 @@ impl Tensor {
         root
     }
 
+    /// The mean of stored floats in the wide dtype, with the axes kept. It is measured from the first
+    /// value, so that values which are all equal deviate from it by exactly 0.
+    pub(crate) fn centre(&self, axes: &[usize]) -> Result<Self> {
+        if self.is_empty() {
+            return self.widened().average(axes);
+        }
+        let first = axes.iter().fold(self.detach(), |x, &axis| x.part(axis, 0..1)).widened();
+        Ok((self.widened() - &first).average(axes)? + first)
+    }
+
     /// In the wide dtype.
     fn variance(&self, op: &'static str, axes: &[isize], correction: usize) -> Result<Self> {
         self.check_float(op)?;
         let (x, axes) = (self.eval()?, self.axes(op, axes)?);
-        let deviations = x.widened() - x.widened().average(&axes)?;
+        let deviations = x.widened() - x.centre(&axes)?;
         let squares =
             (&deviations * &deviations).reduce(op, Reduction::Sum, &axes, deviations.dtype())?;
         Ok(squares / x.terms(&axes).saturating_sub(correction) as f64)

@@ -15,11 +15,12 @@ use std::sync::{
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::Tensor;
+use super::{Tensor, graph::State};
 use crate::{Error, Result};
 
-/// Adds to the gradients of an operation's inputs, given that of its result.
-type Rule = Arc<dyn Fn(&Tensor, &mut Totals<'_>) -> Result<()> + Send + Sync>;
+/// Adds to the gradients of an operation's inputs, given that of its result. That has the result's dtype,
+/// or the wide one.
+type Rule = Arc<dyn Fn(Tensor, &mut Totals<'_>) -> Result<()> + Send + Sync>;
 
 #[derive(Default)]
 struct Records {
@@ -86,23 +87,38 @@ impl Tape {
         tensor.marks.slot_in(&self.0).is_some()
     }
 
-    /// The gradient of a scalar for each variable that it depends on. There are `variables` of them,
-    /// which were watched before all else.
-    pub fn gradients(self, loss: &Tensor, variables: usize) -> Result<Vec<Option<Tensor>>> {
+    /// The gradient of a scalar for each of the variables, which were watched before all else.
+    pub fn gradients(self, loss: &Tensor, variables: &[Tensor]) -> Result<Vec<Tensor>> {
         let mut slots = self.close();
-        let mut totals = vec![None; slots.len()];
+        let mut totals = Vec::from_iter(slots.iter().map(|_| Total::default()));
         if let Some(slot) = loss.marks.slot_in(&self.0) {
-            totals[slot] = Some(loss.ones_like());
+            totals[slot] = Total { is_reached: true, sum: Some(loss.ones_like()) };
         }
-        while slots.len() > variables {
-            let (Some(entries), Some(Some(gradient))) = (slots.pop(), totals.pop()) else {
+        while slots.len() > variables.len() {
+            let (Some(entries), Some(Total { is_reached: true, mut sum })) =
+                (slots.pop(), totals.pop())
+            else {
                 continue;
             };
-            for Entry { inputs, rule } in entries {
-                rule(&gradient, &mut Totals { inputs: &inputs, totals: &mut totals })?;
+            let mut entries = entries.into_iter().peekable();
+            while let Some(Entry { inputs, rule }) = entries.next() {
+                for input in inputs.iter().flatten() {
+                    totals[input.slot].is_reached = true;
+                }
+                // The last rule may change it in place.
+                let gradient = if entries.peek().is_some() { sum.clone() } else { sum.take() };
+                if let Some(gradient) = gradient {
+                    rule(gradient, &mut Totals { inputs: &inputs, totals: &mut totals })?;
+                }
             }
         }
-        Ok(totals)
+        let finish = |(total, variable): (Total, &Tensor)| match total.sum {
+            Some(sum) if sum.is_known_zero() => variable.zero_gradient().standing_for(&sum).eval(),
+            Some(sum) => sum.cast(variable.dtype()).eval(),
+            None if total.is_reached => variable.zero_gradient().eval(),
+            None => Ok(variable.absent_like()),
+        };
+        totals.into_iter().zip(variables).map(finish).collect()
     }
 
     fn close(&self) -> Vec<SmallVec<[Entry; 1]>> {
@@ -117,31 +133,51 @@ impl Drop for Tape {
     }
 }
 
+/// One tensor's gradient so far.
+#[derive(Default)]
+struct Total {
+    /// Whether the loss depends on it. Through a flat function such as `floor` it does, with no sum.
+    is_reached: bool,
+    /// In the wide dtype, once it has several parts.
+    sum: Option<Tensor>,
+}
+
 /// The gradients so far of one operation's inputs.
 pub(crate) struct Totals<'a> {
     inputs: &'a [Option<Input>],
-    totals: &'a mut [Option<Tensor>],
+    totals: &'a mut [Total],
 }
 
 impl Totals<'_> {
-    /// Adds a gradient, if the input needs one. It takes the input's dtype, and is summed or repeated
-    /// where either was broadcast.
+    /// Adds a gradient, if the input needs one. It is summed or repeated where either was broadcast.
     pub fn add(&mut self, input: usize, gradient: impl FnOnce() -> Result<Tensor>) -> Result<()> {
         let Some(Input { slot, zeros }) = &self.inputs[input] else { return Ok(()) };
-        let part = gradient()?.summed_to(zeros.shape())?.cast(zeros.dtype());
-        let total = &mut self.totals[*slot];
-        *total = Some(total.iter().try_fold(part, |part, total| total.try_add(part))?);
+        let mut part = gradient()?.summed_to(zeros.shape())?;
+        if part.dtype() != zeros.dtype() {
+            part = part.cast(zeros.dtype().wide());
+        }
+        let sum = &mut self.totals[*slot].sum;
+        *sum = Some(match sum.take() {
+            Some(sum) => sum.widened().try_add(part.widened())?,
+            None => part,
+        });
         Ok(())
     }
 
-    /// Changes some of a gradient in place, so that many small parts cost no more than they hold.
+    /// Changes some of a gradient in place, so that many small parts cost no more than they hold. It
+    /// has the wide dtype.
     pub fn update(
         &mut self,
         input: usize,
         change: impl FnOnce(&mut Tensor) -> Result<()>,
     ) -> Result<()> {
         let Some(Input { slot, zeros }) = &self.inputs[input] else { return Ok(()) };
-        change(self.totals[*slot].get_or_insert_with(|| zeros.zeros_like()))
+        let sum = &mut self.totals[*slot].sum;
+        let wide = match sum.take() {
+            Some(sum) => sum.widened(),
+            None => Tensor::zeros(zeros.shape(), zeros.dtype().wide(), zeros.device())?,
+        };
+        change(sum.insert(wide))
     }
 }
 
@@ -201,13 +237,23 @@ impl Tensor {
         saved: [&Self; N],
         rule: impl Fn(&Self, &[Self; N], &mut Totals<'_>) -> Result<()> + Send + Sync + 'static,
     ) {
+        let dtype = self.dtype();
+        self.add_owning_rule(inputs, saved, move |g, saved, totals| {
+            rule(&g.cast(dtype), saved, totals)
+        });
+    }
+
+    /// As [`Self::add_rule`], but the rule may change the gradient in place, and may get it in the wide dtype.
+    pub(super) fn add_owning_rule<const N: usize>(
+        &self,
+        inputs: &[&Self],
+        saved: [&Self; N],
+        rule: impl Fn(Self, &[Self; N], &mut Totals<'_>) -> Result<()> + Send + Sync + 'static,
+    ) {
         if !self.is_traced() || !inputs.iter().any(|input| input.is_traced()) {
             return;
         }
-        // Left pending, each would be computed anew from far back, by a kernel of its own. One that
-        // fails here fails again where it is needed.
-        saved.iter().filter(|x| x.is_pending_work()).for_each(|x| drop(x.node.evaluate()));
-        let saved = saved.map(Self::clone);
+        let saved = saved.map(Self::saved);
         let rule: Rule = Arc::new(move |gradient, totals| rule(gradient, &saved, totals));
         for Mark { records, slot } in self.marks.open() {
             let input =
@@ -218,6 +264,27 @@ impl Tensor {
                 entries.push(entry);
             }
         }
+    }
+
+    /// The form in which a rule keeps a tensor. Work that fails here fails again where it is needed.
+    pub(crate) fn saved(&self) -> Self {
+        match self.node.state() {
+            // A view would keep each version of a tensor that is filled piece by piece.
+            State::Stored(storage) if self.node.is_written && 2 * self.len() <= storage.len => {
+                return self.copy().unwrap_or_else(|_| self.clone());
+            }
+            // Left pending, each would be computed anew from far back, by a kernel of its own.
+            _ if self.is_pending_work() => drop(self.node.evaluate()),
+            _ => {}
+        }
+        self.clone()
+    }
+
+    /// Traces a result that depends on some inputs, with a gradient of zero.
+    pub(crate) fn flat_in(self, inputs: &[&Self]) -> Self {
+        let result = self.traced_from(inputs.iter().copied());
+        result.add_owning_rule(inputs, [], |_, [], _| Ok(()));
+        result
     }
 
     /// As [`Self::add_rule`], for the whole gradient of one input.
@@ -247,7 +314,12 @@ impl Tensor {
 
     /// These values with the gradient of others, which are the same but for rounding or broadcasting.
     pub(super) fn standing_for(self, other: &Self) -> Self {
-        self.with_gradient(other, [], |g, []| Ok(g.clone()))
+        if !other.is_traced() {
+            return self;
+        }
+        let result = self.traced_from([other]);
+        result.add_owning_rule(&[other], [], |g, [], totals| totals.add(0, || Ok(g)));
+        result
     }
 
     /// Undoes a broadcast from `shape` by summing, or a sum with its axes kept by repeating.

@@ -130,6 +130,9 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn copy(&self) -> Result<Self> {
+        if self.is_absent() {
+            return Ok(self.absent_like().standing_for(self));
+        }
         let engine = self.device().engine();
         let storage = match self.node.state() {
             State::Stored(_) => engine.copy(self.detach().stored()?)?,
@@ -178,7 +181,9 @@ impl Tensor {
     /// A view of the same elements in the same order.
     fn regrouped(&self, layout: Layout) -> Self {
         let shape = self.layout.shape.clone();
-        self.with_layout(layout).with_gradient(self, [], move |g, []| g.reshape(&shape))
+        let view = self.with_layout(layout).traced_from([self]);
+        view.add_owning_rule(&[self], [], move |g, [], totals| totals.add(0, || g.reshape(&shape)));
+        view
     }
 
     pub(super) fn permuted(&self, order: impl IntoIterator<Item = usize>) -> Self {
@@ -192,8 +197,8 @@ impl Tensor {
         let view = self.with_layout(choose(self.layout.clone())).traced_from([self]);
         if view.is_traced() {
             let place = choose(Layout::contiguous(self.shape()));
-            view.add_rule(&[self], [], move |g, [], totals| {
-                totals.update(0, |total| total.add_at(&place, g))
+            view.add_owning_rule(&[self], [], move |g, [], totals| {
+                totals.update(0, |total| total.add_at(&place, &g))
             });
         }
         view

@@ -54,7 +54,7 @@ fn wrong_dtypes() {
     assert_refused(x.to_vec::<f64>(), &["f32", "cast(DType::F64)"]);
     assert_refused(whole.try_exp(), &["exp", "i32", "cast"]);
     assert_refused(whole.mean_all(), &["mean", "cast"]);
-    assert_refused(x.less(2).sum_all(), &["bool", "cast"]);
+    assert_refused(x.less(2).try_neg(), &["bool", "cast"]);
     assert_refused(x.try_select(&x, 0), &["bool"]);
     assert_refused(x.take(&x, 0), &["integers"]);
 }

@@ -52,6 +52,15 @@ fn collectives(group: &Group, device: &Device) {
         assert_eq!(ends, [expected as f64; 2], "{name}");
     }
 
+    // The second is used on rank 0 alone, and the third nowhere.
+    let (_, gradients) = value_and_grad(&[0; 3].map(|_| own(F32, 1)), |[a, b, _]| {
+        Ok(if group.rank() == 0 { a + b * group.size() as f64 } else { a.clone() })
+    })
+    .unwrap();
+    let means = group.average(&gradients).unwrap();
+    assert_eq!(means.each_ref().map(Tensor::is_absent), [false, false, true]);
+    assert_eq!(means.map(|mean| numbers(&mean)[0]), [1.0, 1.0, 0.0]);
+
     assert_refused(group.all_reduce(&own(I32, 1), ReduceOp::Mean), &["all_reduce on i32", "cast"]);
     assert_refused(group.broadcast(&own(I32, 1), 9), &["no rank 9", &format!("0 to {last}")]);
     assert_refused(value_and_grad(&own(F32, 1), |x| group.average(x)?.sum_all()), &["no gradient"]);

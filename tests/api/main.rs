@@ -1,11 +1,14 @@
 //! The library's behaviour that is the same on every device, tried on the CPU.
 
 mod checkpoints;
+mod costs;
 mod errors;
 mod files;
 mod group;
 mod host_memory;
 mod kernel_refusals;
+mod loading;
+mod optimisers;
 mod released;
 mod uniforms;
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use anygpu::{DType, Device, Tensor};
+use anygpu::{DType, Device, Parameters, Result, Tensor, nn::BatchNorm, optim, value_and_grad};
 
 fn path(name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests/released/9385809", name].iter().collect()
@@ -79,4 +79,63 @@ fn the_vae_examples_model() {
             );
         }
     }
+}
+
+type Model = (Tensor, Tensor, BatchNorm);
+
+fn blank_model() -> Result<Model> {
+    let cpu = &Device::cpu();
+    Ok((
+        Tensor::zeros(&[3], DType::F32, cpu)?,
+        Tensor::zeros(&[2], DType::BF16, cpu)?,
+        BatchNorm::new(1, cpu)?,
+    ))
+}
+
+fn training_file(name: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests/released/53a1d6a", name].iter().collect()
+}
+
+#[test]
+fn saved_parameters() -> Result<()> {
+    let mut model = blank_model()?;
+    model.load_parameters(training_file("parameters.safetensors"))?;
+    assert_eq!(model.0.to_vec::<f32>()?, [0.81474704, -0.31923923, 1.8133355]);
+    assert_eq!(doubles(&model.1), [0.8125, 1.8125]);
+    assert_eq!(
+        [doubles(&model.2.running_mean), doubles(&model.2.num_batches_tracked)],
+        [[2.0], [1.0]]
+    );
+    Ok(())
+}
+
+/// Each was saved after three steps. The values are those that the release had after five.
+#[test]
+fn training_goes_on_from_checkpoints() -> Result<()> {
+    macro_rules! check {
+        ($optimizer:expr, $name:expr, $expected:expr) => {{
+            let (mut optimizer, mut model) = ($optimizer, blank_model()?);
+            optimizer.load_checkpoint(training_file($name), &mut model)?;
+            for _ in 0..2 {
+                let (_, gradients) = value_and_grad(&model, |(x, narrow, _)| {
+                    Ok(x.pow(2).pow(2).sum_all()? + narrow.cast(DType::F32).sum_all()?)
+                })?;
+                optimizer.step(&mut model, &gradients)?;
+            }
+            let found = [doubles(&model.0), doubles(&model.1)].concat();
+            assert!(found.iter().zip($expected).all(|(a, b)| (a - b).abs() < 1e-6), "{found:?}");
+            assert_eq!(optimizer.steps(), 5);
+        }};
+    }
+    check!(
+        optim::Adam::new(0.0625),
+        "adam.safetensors",
+        [0.69790936, -0.21695903, 1.6913596, 0.6875, 1.6875]
+    );
+    check!(
+        optim::Sgd::new(0.015625).momentum(0.5),
+        "sgd.safetensors",
+        [0.6486032, -0.44320416, 0.46413216, 0.875, 1.875]
+    );
+    Ok(())
 }

@@ -2,16 +2,16 @@
 //! whole numbers, so that every result is exact in every dtype.
 
 use anygpu::{
-    Api, DType, Device, Result, Side, Tensor,
+    Api, DType, Device, PadMode, Result, Side, Tensor,
     ndarray::{ArrayD, Axis, Dimension, IxDyn, Slice, Zip, concatenate},
 };
 use fastrand::Rng;
 
-use crate::reference::{Pair, assert_exact, dtypes};
+use crate::reference::{Pair, assert_exact, assert_refused, dtypes};
 
 crate::cases! {
     Kernel, Split: each_on_a_view;
-    Host: each_on_empty_tensors;
+    Host: each_on_empty_tensors, pads_of_own_values;
     Host, Large: random_programs;
 }
 
@@ -331,6 +331,26 @@ fn random_programs(device: &Device) -> Result<()> {
             (x, names) = (apply(step, &mut rng, x, axis), format!("{names} {}", step.0));
         }
         assert_exact(&names, &x.tensor, &x.values);
+    }
+    Ok(())
+}
+
+fn pads_of_own_values(device: &Device) -> Result<()> {
+    let x = Tensor::from_vec(vec![1, 2, 3], &[1, 3], device)?;
+    for (mode, row) in [
+        (PadMode::Reflect, [2, 1, 2, 3, 2, 1, 2, 3, 2]),
+        (PadMode::Edge, [1, 1, 1, 1, 1, 1, 2, 3, 3]),
+        (PadMode::Wrap, [2, 3, 1, 2, 3, 1, 2, 3, 1]),
+    ] {
+        assert_eq!(
+            x.pad_with(&[(1, 0), (5, 1)], mode)?.to_vec::<i32>()?,
+            row.repeat(2),
+            "{mode:?}"
+        );
+        assert_refused(
+            x.slice(1, ..0)?.pad_with(&[(0, 0), (1, 0)], mode),
+            &["axis 1", "no values"],
+        );
     }
     Ok(())
 }

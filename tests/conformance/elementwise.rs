@@ -49,7 +49,7 @@ fn samples() -> Vec<f64> {
 
 type Unary = (&'static str, fn(&Tensor) -> Tensor, fn(f64) -> f64);
 
-const ARITHMETIC: [Unary; 10] = [
+const ARITHMETIC: [Unary; 11] = [
     ("rsqrt", Tensor::rsqrt, |x| 1.0 / x.sqrt()),
     ("sign", Tensor::sign, |x| if x == 0.0 { x } else { x.signum() }),
     (
@@ -73,12 +73,14 @@ const ARITHMETIC: [Unary; 10] = [
     ("ceil", Tensor::ceil, f64::ceil),
     ("round", Tensor::round, f64::round_ties_even),
     ("relu", Tensor::relu, |x| maximum(x, 0.0)),
+    ("leaky_relu", |x| x.leaky_relu(0.25), |x| if x > 0.0 { x } else { 0.25 * x }),
 ];
 
-const TRANSCENDENTAL: [Unary; 13] = [
+const TRANSCENDENTAL: [Unary; 14] = [
     ("tan", Tensor::tan, f64::tan),
     ("log1p", Tensor::log1p, f64::ln_1p),
     ("expm1", Tensor::expm1, f64::exp_m1),
+    ("softplus", Tensor::softplus, |x| if x > 40.0 { x } else { x.exp().ln_1p() }),
     ("silu", Tensor::silu, |x| x / (1.0 + (-x).exp())),
     ("gelu_tanh", Tensor::gelu_tanh, |x| {
         0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
@@ -322,6 +324,8 @@ fn doubles(device: &Device) -> Result<()> {
         return Ok(());
     }
     assert_eq!((&x + 0.2).item::<f64>()?, 0.1 + 0.2);
+    let large = Tensor::from_vec(vec![1e17], &[1], device)?;
+    assert_eq!(((&large + 1) - &large).item::<f64>()?, 0.0);
     check_unary(&ARITHMETIC, DType::F64, device);
     check_binary(&OPERATORS, DType::F64, device);
     if crate::family(device.info().api) == "wgpu" {
@@ -339,7 +343,7 @@ fn doubles(device: &Device) -> Result<()> {
 
 fn sixteen_bit_floats(device: &Device) -> Result<()> {
     for dtype in [DType::F16, DType::BF16] {
-        check_unary(&TRANSCENDENTAL[11..], dtype, device);
+        check_unary(&TRANSCENDENTAL[12..], dtype, device);
         check_binary(&OPERATORS[2..3], dtype, device);
         let quotients = Pair::list([1000.0, 0.0], dtype, device).tensor / 1e5;
         assert_close(

@@ -1,7 +1,8 @@
 //! Gradients at awkward points, with PyTorch's values; and how tapes behave.
 
 use anygpu::{
-    DType, Device, Kernel, Result, Tensor, WindowOptions, custom_gradient, value_and_grad,
+    DType, Device, Kernel, Result, Tensor, WindowOptions, custom_gradient, custom_gradient_with,
+    value_and_grad,
 };
 
 use crate::{
@@ -11,7 +12,7 @@ use crate::{
 
 crate::cases! {
     Host: awkward_points, through_windows, kernels_need_a_gradient, none_goes_missing,
-        saved_values_are_released, threads_are_independent;
+        sixteen_bits_add_up_in_f32, several_results, saved_values_are_released, threads_are_independent;
     Host, Large: a_long_tape;
 }
 
@@ -47,6 +48,9 @@ fn awkward_points(device: &Device) -> Result<()> {
         gradient(&of(&[0., 0.]), |x| x.binary_cross_entropy_each(&of(&[0., 1.])))?,
         &[0.5, -0.5],
     );
+    assert_near(gradient(&of(&[0., 0.]), |x| Ok(x.at(&[0])?.atan2(x.at(&[1])?)))?, &[0., 0.]);
+    assert_near(gradient(&of(&[0.]), |y| Ok(y.atan2(1e-30) * 1e-30))?, &[1.]);
+    assert_near(gradient(&of(&[0., -1.]), |x| Ok(x.leaky_relu(0.25)))?, &[0.25, 0.25]);
     let label = Tensor::zeros(&[], DType::I64, device)?;
     let (loss, slopes) =
         value_and_grad(&of(&[1000., f32::NEG_INFINITY, 1000.]), |x| x.cross_entropy(&label))?;
@@ -71,6 +75,14 @@ fn through_windows(device: &Device) -> Result<()> {
     assert_near(
         gradient(&of(&[0., 1., 1., 1.], &[2, 2])?, |x| x.max_pool(&[2, 2], &plain()))?,
         &[0., 1., 0., 0.],
+    );
+
+    let lowest = |len: usize| of(&vec![f32::NEG_INFINITY; len], &[1, 1, len]);
+    assert_near(gradient(&lowest(3)?, |x| x.max_pool(&[3], &overlapping))?, &[2., 1., 0.]);
+    // So many overlap that the gradient is scattered.
+    assert_near(
+        gradient(&lowest(12)?, |x| x.max_pool(&[9], &plain().stride(&[1]).padding(&[4])))?,
+        &[5., 1., 1., 1., 1., 1., 1., 1., 0., 0., 0., 0.],
     );
 
     let (x, w, strided) = (
@@ -110,10 +122,48 @@ fn kernels_need_a_gradient(device: &Device) -> Result<()> {
     Ok(())
 }
 
+fn sixteen_bits_add_up_in_f32(device: &Device) -> Result<()> {
+    let x = vector(&[1f32], device).cast(DType::BF16);
+    let check = |function: &dyn Fn(&Tensor) -> Result<Tensor>, expected: f32| {
+        let found = gradient(&x, function).unwrap();
+        assert_eq!(found.dtype(), DType::BF16);
+        assert_near(found.cast(DType::F32), &[expected]);
+    };
+    check(&|x| Ok((1..1000).fold(x.clone(), |sum, _| sum + x)), 1000.);
+    check(&|x| Tensor::concatenate(&[x; 400], 0), 400.);
+    check(&|x| Tensor::stack(&(0..400).map(|_| x.at(&[0])).collect::<Result<Vec<_>>>()?, 0), 400.);
+    Ok(())
+}
+
+fn several_results(device: &Device) -> Result<()> {
+    let x = vector(&[3f32, -1.], device);
+    let powers = |x: &Tensor| {
+        custom_gradient(
+            x,
+            |x| Ok([x * x, x * x * x]),
+            |x, [square, _], [a, b]| Ok(x * a * 2 + square * b * 3),
+        )
+    };
+    assert_near(gradient(&x, |x| powers(x).map(|[square, cube]| square + cube))?, &[33., 1.]);
+    assert_near(gradient(&x, |x| powers(x).map(|[_, cube]| cube))?, &[27., 3.]);
+    assert_near(gradient(&x, |x| gradient(x, |x| powers(x).map(|[_, cube]| cube)))?, &[18., -6.]);
+
+    let square =
+        |x: &Tensor| custom_gradient_with(x, |x| Ok((x * x, x * 2)), |_, slope, g| Ok(slope * g));
+    assert_near(gradient(&x, square)?, &[6., -2.]);
+    assert_refused(gradient(&x, |x| gradient(x, square)), &["gradients.rs", "saved value"]);
+    Ok(())
+}
+
 fn none_goes_missing(device: &Device) -> Result<()> {
     let x = vector(&[3f32, -1.], device);
     assert_refused(value_and_grad(&x, |x| Ok(x * 2)), &["gradients.rs", "[2]", "sum_all"]);
     assert_refused(gradient(&x, |x| x.view(DType::F16)), &["no gradient", "detach"]);
+    assert_refused(gradient(&x, |_| Ok(&x * 2)), &["gradients.rs", "none of its parameters"]);
+    // These depend on it, though they are flat.
+    assert_near(gradient(&x, |x| Ok(x.round() + x.sign()))?, &[0., 0.]);
+    assert_near(gradient(&x, |x| gradient(x, |x| Ok(x * 2)))?, &[0., 0.]);
+    assert_near(gradient(&x, |x| x.slice(0, ..0))?, &[0., 0.]);
     let (_, (used, unused)) =
         value_and_grad(&(x.clone(), x.clone()), |(a, _)| (a * a.to_vec::<f32>()?[0]).sum_all())?;
     assert_near(used, &[3., 3.]);

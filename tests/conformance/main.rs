@@ -9,6 +9,7 @@ mod convolution;
 mod dtypes;
 mod elementwise;
 mod faults;
+mod fine_tuning;
 mod fusion;
 mod gradients;
 mod grids;
@@ -101,6 +102,7 @@ fn main() {
         convolution::cases,
         gradients::cases,
         training::cases,
+        fine_tuning::cases,
         kernels::cases,
         launches::cases,
         grids::cases,
@@ -119,7 +121,13 @@ fn main() {
         let size = if tag == Some(Tag::Large) { "::large" } else { "" };
         let trial = |route: &str, device: &Device| {
             let device = device.clone();
-            Trial::test(format!("{route}::{name}{size}"), move || Ok(run(&device)?))
+            let name = format!("{route}::{name}{size}");
+            Trial::test(name.clone(), move || {
+                let start = std::time::Instant::now();
+                run(&device)?;
+                log::info!("{name} took {} ms", start.elapsed().as_millis());
+                Ok(())
+            })
         };
         for route in &routes {
             let is_moot = tag == Some(Tag::GpuOnly) && route.device.info().api == Api::Cpu;

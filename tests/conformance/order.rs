@@ -68,7 +68,7 @@ fn running_sums_stay_exact(device: &Device) -> Result<()> {
     let mut limits = device.info().limits;
     (limits.max_binding_bytes, limits.max_workgroups) = (1 << 16, [2; 3]);
     let sums = Tensor::ones(&[100_000], DType::U32, &device.with_limits(limits)?)?.cumsum(0)?;
-    assert!(sums.to_vec::<u32>()?.into_iter().eq(1..=100_000));
+    assert!(sums.to_vec::<i64>()?.into_iter().eq(1..=100_000));
     Ok(())
 }
 

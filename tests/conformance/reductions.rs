@@ -18,7 +18,7 @@ crate::cases! {
     Kernel: few_results, sixteen_bit_means, positions_in_every_dtype, strided_inputs, every_dtype,
         normalisations;
     Kernel, Large: sums_are_trees;
-    Host: finishing_costs_no_launch, empty_axes;
+    Host: finishing_costs_no_launch, empty_axes, integers_add_up_in_i64;
 }
 
 /// Applies `reduce` to the terms of each result, in row-major order.
@@ -37,8 +37,7 @@ fn signed(axes: &[usize]) -> Vec<isize> {
 
 fn check_sum(x: &Pair, axes: &[usize]) -> Result<()> {
     let sum = |values: &ArrayD<f64>| reference(values, axes, |terms| terms.iter().sum());
-    let expected =
-        sum(&x.values).mapv(|sum| if x.tensor.dtype() == DType::U8 { sum % 256.0 } else { sum });
+    let expected = sum(&x.values);
     assert_scaled(
         &format!("sum over {axes:?}"),
         &x.tensor.sum(&signed(axes))?,
@@ -161,10 +160,21 @@ fn every_dtype(device: &Device) -> Result<()> {
     for dtype in dtypes(device) {
         let x = Pair::random(&mut Rng::with_seed(4), &[5, 101], dtype, device);
         check_extremes(&x.slice(1, 1..4), &[1])?;
-        if dtype != DType::Bool {
-            check_sum(&x, &[1])?;
-        }
+        check_sum(&x, &[1])?;
     }
+    Ok(())
+}
+
+fn integers_add_up_in_i64(device: &Device) -> Result<()> {
+    let bright = Tensor::from_vec(vec![200u8; 256], &[256], device)?;
+    assert_eq!(bright.sum_all()?.item::<i64>()?, 51_200);
+    assert_eq!(bright.cumsum(0)?.at(&[-1])?.item::<i64>()?, 51_200);
+    assert_eq!(bright.greater(0).sum_all()?.item::<i64>()?, 256);
+    assert_eq!(bright.slice(0, ..0)?.sum_all()?.item::<i64>()?, 0);
+    assert_eq!(
+        Tensor::from_vec(vec![i32::MIN, 3], &[2], device)?.prod_all()?.item::<i64>()?,
+        -3 << 31
+    );
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use anygpu::{
     DType, Device, Frozen, Parameters, Result, Tensor, WindowOptions,
     nn::{self, BatchNorm, Conv, Embedding, LayerNorm, Linear, RmsNorm},
     optim::{Adam, AdamW, Sgd, clip_grad_norm},
-    value_and_grad, value_and_grad_with,
+    value_and_grad, value_and_grad_mut,
 };
 
 use crate::{
@@ -15,7 +15,8 @@ use crate::{
 crate::cases! {
     Kernel, Split: adam_is_one_launch;
     Host: optimisers_match_pytorch, batch_norm_matches_pytorch, a_loop_settles_and_resumes,
-        a_loop_by_hand_settles, loading_names_every_misfit;
+        a_loop_by_hand_settles, loading_names_every_misfit, batch_norm_at_extremes,
+        dropout_has_its_own_numbers, a_bad_batch_changes_nothing;
 }
 
 #[track_caller]
@@ -122,17 +123,15 @@ impl Net {
 
     /// Learns to tell the first of four tokens.
     fn learn(&mut self, adam: &mut AdamW) -> Result<Tensor> {
-        let (seed, device) = (adam.steps(), self.head.weight.device());
+        let (seed, device) = (adam.steps(), &self.head.weight.device().clone());
         let tokens = Tensor::randint(0..3, &[16, 4], seed, &Device::cpu())?.to(device)?;
-        let ((loss, updated), gradients) = value_and_grad_with(self, |net| {
-            let mut net = net.clone();
+        let (loss, gradients) = value_and_grad_mut(self, |net| {
             let x =
                 net.norm.forward_training(&net.conv.forward(&net.table.forward(&tokens)?.t())?)?;
             let x = x.relu().max_pool(&[2], &WindowOptions::default())?.flatten_axes(1, 2)?;
             let x = nn::dropout(&net.rows.1.forward(&net.rows.0.forward(&x)?)?, net.dropout, seed)?;
-            Ok((net.head.forward(&x)?.cross_entropy(&tokens.index_axis(1, 0)?)?, net))
+            net.head.forward(&x)?.cross_entropy(&tokens.index_axis(1, 0)?)
         })?;
-        *self = updated;
         adam.step(self, &gradients).map(|()| loss)
     }
 }
@@ -217,4 +216,73 @@ fn loading_names_every_misfit(device: &Device) -> Result<()> {
     same.load_parameters(&path)?;
     assert_within(&same[1].weight, &Vec::from_iter(download(&saved[1].weight)?), [1e-3, 0.0]);
     Ok(())
+}
+
+fn batch_norm_at_extremes(device: &Device) -> Result<()> {
+    let flat = Tensor::from_vec(vec![12345.678f32; 100], &[1, 1, 10, 10], device)?;
+    assert_near(&BatchNorm::new(1, device)?.forward_training(&flat)?, &[0.0; 100]);
+    assert_eq!(flat.var_all(0)?.item::<f32>()?, 0.0);
+
+    let mut norm =
+        BatchNorm { momentum: 1.0, ..BatchNorm::new(1, device)? }.to_dtype(DType::F16)?;
+    let x = vector(&[-300f32, 0., 300.], device).reshape(&[3, 1])?.cast(DType::F16);
+    norm.forward_training(&x)?;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    norm.save_parameters(&file)?;
+    norm = BatchNorm::new(1, device)?.to_dtype(DType::F16)?;
+    norm.load_parameters(&file)?;
+    assert_near(&norm.running_var, &[90000.0]);
+    assert_near(&norm.forward(&x)?, &[-1., 0., 1.]);
+    Ok(())
+}
+
+fn dropout_has_its_own_numbers(device: &Device) -> Result<()> {
+    let kept = nn::dropout(&Tensor::normal(&[40_000], 7, device)?, 0.5, 7)?;
+    assert_within(&kept.var_all(0)?, &[2.0], [0.05, 0.0]);
+    Ok(())
+}
+
+/// Training ends as if that batch, and any step that gave the error, had never been.
+fn a_bad_batch_changes_nothing(device: &Device) -> Result<()> {
+    let device = &isolated(device);
+    let fresh = || {
+        Ok::<_, anygpu::Error>((
+            (Embedding::new(3, 2, 0, device)?, BatchNorm::new(2, device)?),
+            Adam::new(0.1),
+        ))
+    };
+    // A sum's bounds are not known, so the device checks each of these.
+    let batch = |first: i32| vector(&[first, 0, 1, 1], device).reshape(&[2, 2])?.sum(&[1]);
+    let loss = |(table, norm): &mut (Embedding, BatchNorm), tokens: &Tensor| {
+        norm.forward_training(&table.forward(tokens)?)?.cross_entropy(&vector(&[0, 1], device))
+    };
+    let learn = |model: &mut (Embedding, BatchNorm), adam: &mut Adam, first: i32| {
+        let mut trial = model.clone();
+        let (_, mut gradients) =
+            value_and_grad_mut(&mut trial, |model| loss(model, &batch(first)?))?;
+        clip_grad_norm(&mut gradients, 1.0)?;
+        adam.step(&mut trial, &gradients).map(|()| *model = trial)
+    };
+
+    let ((mut model, mut adam), (mut clean, mut clean_adam)) = (fresh()?, fresh()?);
+    learn(&mut model, &mut adam, 0)?;
+    let waits = device.stats().waits;
+    let mut errors = Vec::from_iter(learn(&mut model, &mut adam, 9).err());
+    let mut good_steps = 1;
+    while errors.is_empty() || good_steps < 4 {
+        match learn(&mut model, &mut adam, 0) {
+            Ok(()) => good_steps += 1,
+            Err(error) => errors.push(error),
+        }
+    }
+    assert_eq!((device.stats().waits, errors.len(), adam.steps()), (waits, 1, good_steps));
+    assert!(errors[0].to_string().contains("9"), "{errors:?}");
+
+    (0..good_steps).try_for_each(|_| learn(&mut clean, &mut clean_adam, 0))?;
+    let saved = |adam: &Adam, model| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        adam.save_checkpoint(&file, model).map(|()| std::fs::read(&file).unwrap())
+    };
+    assert!(saved(&adam, &model)? == saved(&clean_adam, &clean)?);
+    device.sync()
 }

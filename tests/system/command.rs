@@ -7,7 +7,7 @@ use anygpu::{DType, Device, Selector, Tensor, bf16, internals::Configuration};
 use crate::process::{Finished, Folder, NO_DRIVERS, in_child};
 
 crate::tests! {
-    Nothing: misuse, bad_files, saves_to_standard_output, errors_say_error_once, other_dtypes, runs_a_kernel, variable_replaces_auto, profiles_at_exit, bench, full_bench, a_result_past_the_limit;
+    Nothing: misuse, bad_files, saves_to_standard_output, errors_say_error_once, other_dtypes, runs_a_kernel, variable_replaces_auto, profiles_at_exit, a_profile_at_exit_keeps_only_totals, bench, full_bench, a_result_past_the_limit;
     Linux: no_drivers_at_all, doctor, a_full_disk_leaves_the_old_file;
     Wgpu: placement_log_and_dump, tuning_is_kept_and_may_be_damaged, later_processes_use_the_winner, tables_list_every_route, files_cross_devices;
     MatrixUnits: tuning_tries_matrix_units;
@@ -118,6 +118,15 @@ fn profiles_at_exit() {
     let slice = trace["traceEvents"].as_array().unwrap().last().unwrap();
     assert!(slice["ph"] == "X" && slice["name"].as_str().unwrap().starts_with("matmul"), "{slice}");
     assert!(!folder.multiply("", &[], &[]).stderr.contains("launches"));
+}
+
+fn a_profile_at_exit_keeps_only_totals() {
+    crate::process::in_child(&[("ANYGPU_PROFILE", "1")], 1, || {
+        let x = anygpu::Tensor::from_slice(&[1f32], &[1], &anygpu::Device::cpu()).unwrap();
+        let before = crate::heap::bytes();
+        (0..50_000).for_each(|_| drop((&x + 1).eval().unwrap()));
+        assert!(crate::heap::bytes() - before < 100_000, "{}", crate::heap::bytes() - before);
+    });
 }
 
 fn variable_replaces_auto() {

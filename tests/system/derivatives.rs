@@ -2,7 +2,7 @@
 //! every device, so this runs on the CPU.
 
 use anygpu::{
-    AttentionOptions, DType, Device, Result, Tensor, WindowOptions, custom_gradient, nn,
+    AttentionOptions, DType, Device, PadMode, Result, Tensor, WindowOptions, custom_gradient, nn,
     value_and_grad,
 };
 use fastrand::Rng;
@@ -59,6 +59,8 @@ fn rows() -> Vec<Row> {
     table! {
         x [2, 3]: x.try_neg()?, (x - 1).abs(), x.sqrt(), x.exp(), x.log(), x.sin(), x.cos(), (x - 1).tan(), x.tanh(),
             x.log1p(), x.expm1(), x.rsqrt(), x.erf(), (x - 1).silu(), (x - 1).gelu(), (x - 1).gelu_tanh(), x.sigmoid(),
+            (x - 1).softplus(), (x - 1).leaky_relu(0.3), x.resize_bilinear(&[3, 2], false)?,
+            x.pad_with(&[(1, 3), (2, 0)], PadMode::Reflect)?, x.pad_with(&[(0, 0), (2, 1)], PadMode::Edge)?,
             (x - 1).relu(), x.pow(2), x.pow(3), x.pow(-1.5), x.clamp(0.7, 1.3), x.floor() * x, x.ceil() * x, x.round() * x,
             (x - 1).sign() * x, x.cast(DType::I32).cast(DType::F64) * x, x.eval()?, x.t().copy()?, x.t().contiguous()?,
             x.to(&x.device().with_limits(x.device().info().limits)?)?.exp().to(x.device())?,
@@ -92,6 +94,7 @@ fn rows() -> Vec<Row> {
             q.attention(k, k, &AttentionOptions::default().causal().mask(&m.greater(0.5)).scale(2.0))?;
         x [2, 2, 4, 3]: x.max_pool(&[2, 2], &window())?, x.max_pool(&[3, 2], &window().stride(&[1]).padding(&[1]))?,
             x.avg_pool(&[2, 3], &window().stride(&[1, 2]).padding(&[1]))?, x.avg_pool(&[2], &window().dilation(&[2]))?;
+        x [1, 20]: x.max_pool(&[8], &window().stride(&[1]).padding(&[2]))?;
         x [2, 2, 4, 3] w [2, 2, 2, 2]: x.conv(w, &window().padding(&[1]))?, x.conv(w, &window().stride(&[3, 2]).dilation(&[2, 1]))?,
             x.conv_transpose(w, &window().stride(&[2]).padding(&[1, 0]).output_padding(&[1]))?,
             x.conv(&w.slice(1, ..1)?, &window().groups(2))?, x.conv_transpose(w, &window().groups(2))?;
@@ -100,7 +103,7 @@ fn rows() -> Vec<Row> {
 
 /// These make tensors, read them, or give no floats.
 const WITHOUT_GRADIENT: &str = "
-    shape ndim len is_empty dtype device detach from_vec from_slice from_ndarray to_vec into_vec to_ndarray into_ndarray item to_vec_async try_take wait
+    shape ndim len is_empty dtype device detach is_absent from_vec from_slice from_ndarray to_vec into_vec to_ndarray into_ndarray item to_vec_async try_take wait
     from_wgpu_buffer copy_to_wgpu_buffer zeros ones full arange linspace zeros_like ones_like full_like eye uniform
     normal randint permutation choice one_hot view equal not_equal less less_equal greater greater_equal logical_and
     logical_or logical_xor logical_not isnan isinf isfinite isclose allclose bitwise_and bitwise_or bitwise_xor
@@ -120,6 +123,14 @@ const INTERNAL: &[&str] = &[
     "gradients",
     "add",
     "update",
+    "of",
+    "is",
+    "is_alive",
+    "choose",
+    "clear",
+    "verdict",
+    "ask",
+    "poll",
 ];
 
 fn every_operation_is_in_the_table() {

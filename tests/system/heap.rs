@@ -1,4 +1,4 @@
-//! Counts each thread's heap allocations.
+//! Counts each thread's heap allocations, and their bytes.
 
 use std::{
     alloc::{GlobalAlloc, Layout, System},
@@ -6,6 +6,7 @@ use std::{
 };
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+thread_local!(static BYTES: Cell<isize> = const { Cell::new(0) });
 
 struct Counting;
 
@@ -16,14 +17,21 @@ static ALLOCATOR: Counting = Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        BYTES.set(BYTES.get() + layout.size() as isize);
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        BYTES.set(BYTES.get() - layout.size() as isize);
         unsafe { System.dealloc(pointer, layout) }
     }
 }
 
 pub fn allocations() -> usize {
     ALLOCATIONS.get()
+}
+
+/// Those that it has allocated, less those that it has freed.
+pub fn bytes() -> isize {
+    BYTES.get()
 }

@@ -1,7 +1,6 @@
 //! Sorts rows of i64.
 
 use bytemuck::cast_slice_mut;
-use rayon::slice::ParallelSliceMut;
 
 use super::{
     evaluator::{BLOCK, Evaluator, blocks},
@@ -55,7 +54,20 @@ fn sort(items: &mut [i64]) {
                     (items[at].min(items[at + 1]), items[at].max(items[at + 1]));
             }
         }
-        LONG.. => items.par_sort_unstable(),
+        LONG.. => sort_on_threads(items),
         _ => items.sort_unstable(),
     }
+}
+
+/// Partitions the items into a piece for each thread. Rayon's own sort would wait for its workers, which may
+/// be waiting for the caller.
+fn sort_on_threads(items: &mut [i64]) {
+    let threads = parallel::threads_for(items.len(), TASK);
+    let levels = threads.next_power_of_two().ilog2();
+    let piece = items.len().div_ceil(1 << levels);
+    for half in (0..levels).rev().map(|level| piece << level) {
+        let halves = items.chunks_mut(2 * half).filter(|part| part.len() > half);
+        parallel::for_each(threads, halves, || (), |(), part| _ = part.select_nth_unstable(half));
+    }
+    parallel::for_each(threads, items.chunks_mut(piece), || (), |(), part| part.sort_unstable());
 }

@@ -105,7 +105,7 @@ impl Gpu {
                 "{}: the driver of {} ended a loop early, as it does after 65,535 steps in one invocation; do less in each launch, or use another device, such as `cpu`",
                 shader.name, self.stream.info
             );
-            Check::new(Arc::new(status), move |words| if is_raised(&words) { Err(Error::kernel(&message)) } else { Ok(()) })
+            Check::new(Arc::new(status), &[0..=0], move |_| Error::kernel(&message))
         }))
     }
 

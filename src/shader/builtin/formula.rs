@@ -178,11 +178,11 @@ impl<'a> Formula<'a> {
         let from = self.steps[operands[operands.len() - 1]].dtype.wide();
         let name = |&operand: &usize| {
             uses[operand] += 1;
-            let is_reused = uses[operand] > 1 && self.steps[operand].dtype.wide() == DType::F32;
-            if is_reused {
-                format!("disguised(v{operand}, {}u)", uses[operand])
-            } else {
-                format!("v{operand}")
+            match (uses[operand], self.steps[operand].dtype.wide()) {
+                (copy @ 2.., DType::F32) => format!("disguised(v{operand}, {copy}u)"),
+                // naga has no bitcast of an f64.
+                (copy @ 2.., DType::F64) => format!("(v{operand} * f64(disguised(1.0, {copy}u)))"),
+                _ => format!("v{operand}"),
             }
         };
         let names: Vec<_> = operands.iter().map(name).collect();

@@ -1,0 +1,139 @@
+//! Deferred checks, as tensors carry them.
+
+use std::{fmt, ops::RangeInclusive};
+
+use parking_lot::Mutex;
+
+use super::Tensor;
+use crate::{
+    DType, Device, Error, Result,
+    backend::{Download, Part},
+    layout::Layout,
+    op::View,
+    storage::{Check, Checks},
+};
+
+impl Tensor {
+    /// This tensor, whose values and all that come of them stand only if the evidence is `valid`, as
+    /// in [`Check`]. The evidence is read along with them, so nothing waits here.
+    pub(crate) fn provided(
+        mut self,
+        evidence: &Self,
+        valid: &[RangeInclusive<i64>],
+        explain: impl Fn(&[i64]) -> Error + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let check = Check::new(evidence.stored()?.storage, valid, explain);
+        let checks = self.device().engine().defer(check)?;
+        self.storage_mut()?.checks.inherit(&checks);
+        Ok(self)
+    }
+
+    /// Whether reading it is already known to be an error.
+    pub(crate) fn has_failed_check(&self) -> bool {
+        self.checks().as_slice().iter().any(|check| check.has_failed())
+    }
+}
+
+/// Lets an update through only if some checks pass, and decides that on the device. A bad batch then
+/// spoils no weights, and nothing waits for the verdict.
+pub(crate) struct Gate {
+    checks: Checks,
+    /// A bool scalar, which carries the checks.
+    passes: Tensor,
+    /// Brings the verdict, once it has been asked for.
+    download: Mutex<Option<Download>>,
+}
+
+impl Gate {
+    /// For the checks that some tensors carry, unless all of those have passed. It is an error if one
+    /// is known to have failed.
+    pub fn of<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Result<Option<Self>> {
+        let tensors = Vec::from_iter(tensors);
+        let Some(device) = tensors.first().map(|x| x.device()) else { return Ok(None) };
+        if tensors.iter().any(|x| x.device() != device) {
+            // A verdict can reach another device only through the host.
+            for x in tensors.iter().filter(|x| !x.checks().as_slice().is_empty()) {
+                x.device().engine().verify(&x.detach().stored()?.storage)?;
+            }
+            return Ok(None);
+        }
+        let mut checks = Checks::default();
+        for x in &tensors {
+            checks.inherit(&x.checks());
+        }
+        let mut conditions = Vec::new();
+        for check in checks.as_slice() {
+            if let Some(storage) = check.evidence() {
+                let layout = Layout::contiguous(&[storage.len]);
+                let evidence = Tensor::from_view(View { storage, layout }, device);
+                conditions.push(is_valid(&evidence, &check.valid)?);
+            } else if check.has_failed() {
+                device.engine().report(&checks)?;
+            }
+        }
+        let Some(mut passes) = conditions.into_iter().reduce(|a, b| a & b) else { return Ok(None) };
+        passes.storage_mut()?.checks.inherit(&checks);
+        Ok(Some(Self { checks, passes, download: Mutex::default() }))
+    }
+
+    /// `new` if the checks pass, and otherwise `old`. It is pending, and is for [`Self::clear`] once stored.
+    pub fn choose(&self, new: &Tensor, old: &Tensor) -> Result<Tensor> {
+        self.passes.try_select(new, old)
+    }
+
+    /// Makes a chosen tensor readable whatever the verdict. It keeps the checks of the old values.
+    pub fn clear(chosen: &mut Tensor, old: &Tensor) -> Result<()> {
+        chosen.storage_mut()?.checks = old.checks();
+        Ok(())
+    }
+
+    /// Whether the checks have passed, if that is known.
+    pub fn verdict(&self) -> Option<bool> {
+        let checks = self.checks.as_slice();
+        if checks.iter().any(|check| check.has_failed()) {
+            return Some(false);
+        }
+        checks.iter().all(|check| check.has_passed()).then_some(true)
+    }
+
+    /// Starts to read the verdict.
+    pub fn ask(&self) -> Result<()> {
+        let storage = &self.passes.stored()?.storage;
+        let download =
+            self.passes.device().engine().start_download(Part { storage, range: 0..0 })?;
+        *self.download.lock() = Some(download);
+        Ok(())
+    }
+
+    /// Whether the verdict has arrived, or the error of a failure. It never waits.
+    pub fn poll(&self) -> Result<bool> {
+        let engine = self.passes.device().engine();
+        let mut download = self.download.lock();
+        if let Some(mut started) = download.take().filter(|_| self.verdict().is_none())
+            && engine.poll_download(&mut started)?.is_none()
+        {
+            *download = Some(started);
+            return Ok(false);
+        }
+        engine.report(&self.checks).map(|()| true)
+    }
+
+    pub fn device(&self) -> &Device {
+        self.passes.device()
+    }
+}
+
+impl fmt::Debug for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gate").field("verdict", &self.verdict()).finish()
+    }
+}
+
+fn is_valid(evidence: &Tensor, valid: &[RangeInclusive<i64>]) -> Result<Tensor> {
+    let mut all = Tensor::ones(&[], DType::Bool, evidence.device())?;
+    for (values, range) in evidence.cast(DType::I64).split(valid.len(), 0)?.iter().zip(valid) {
+        all = all
+            & (values.greater_equal(*range.start()) & values.less_equal(*range.end())).all_all()?;
+    }
+    Ok(all)
+}
