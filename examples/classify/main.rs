@@ -4,6 +4,7 @@
 
 #[path = "../support/hub.rs"]
 mod hub;
+mod photo;
 mod resnet;
 #[path = "../support/mod.rs"]
 mod support;
@@ -15,7 +16,7 @@ use std::{
 
 use anygpu::{DType, Device, Tensor};
 use clap::Parser;
-use image::{DynamicImage, ImageDecoder, ImageReader, imageops};
+use image::imageops;
 use serde_json::{Value, json};
 use support::{Outcome, read_json};
 
@@ -123,11 +124,7 @@ fn prepared(path: &Path) -> Outcome<Tensor> {
 
 /// As timm does: resizes the shorter side, crops the centre, and normalises.
 fn prepare(path: &Path, preparation: &Preparation) -> Outcome<Tensor> {
-    let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
-    let orientation = decoder.orientation()?;
-    let mut image = DynamicImage::from_decoder(decoder)?;
-    image.apply_orientation(orientation);
-
+    let image = photo::read(path)?;
     let (side, shorter) = (u32::from(preparation.input_size[1]), image.width().min(image.height()));
     if image.width().max(image.height()) / shorter.max(1) > MAX_ASPECT {
         return Err(format!(
@@ -152,14 +149,9 @@ fn prepare(path: &Path, preparation: &Preparation) -> Outcome<Tensor> {
         .map(|size| (resized * f64::from(size) / f64::from(shorter)) as u32);
     let [left, top] =
         [width, height].map(|size| (f64::from(size - side) / 2.0).round_ties_even() as u32);
-    let pixels = imageops::crop_imm(
-        &imageops::resize(&image.into_rgb8(), width, height, filter),
-        left,
-        top,
-        side,
-        side,
-    )
-    .to_image();
+    let pixels =
+        imageops::crop_imm(&imageops::resize(&image, width, height, filter), left, top, side, side)
+            .to_image();
 
     let cpu = &Device::cpu();
     let pixels = Tensor::from_vec(pixels.into_raw(), &[1, side as usize, side as usize, 3], cpu)?

@@ -1,10 +1,11 @@
-//! Compares sentences by their embeddings from sentence-transformers/all-MiniLM-L6-v2.
+//! Compares sentences by their embeddings from one of sentence-transformers' BERT or RoBERTa models.
 //!
 //!     cargo run --example embed --features embed -- "The cat sleeps." "A kitten naps."
 
 mod bert;
 #[path = "../support/hub.rs"]
 mod hub;
+mod pipeline;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -14,9 +15,6 @@ use anygpu::{Device, Tensor};
 use clap::Parser;
 use support::Outcome;
 use tokenizers::{Tokenizer, TruncationParams};
-
-/// The model was published with this limit.
-const MAX_TOKENS: usize = 256;
 
 #[derive(Parser)]
 struct Options {
@@ -46,7 +44,7 @@ fn main() -> ExitCode {
             );
             return Ok(());
         }
-        let vectors = Tensor::stack(&vectors, 0)?;
+        let vectors = pipeline::unit_vectors(&Tensor::stack(&vectors, 0)?)?;
         let similarities = vectors.matmul(&vectors.t())?.to_vec::<f32>()?;
         for (row, sentence) in similarities.chunks(options.sentences.len()).zip(&options.sentences)
         {
@@ -59,23 +57,29 @@ fn main() -> ExitCode {
 
 fn embed(options: &Options, device: &Device) -> Outcome<Vec<Tensor>> {
     let model = hub::Model::find(&options.model)?;
+    let config = bert::Config::read(&model.file("config.json")?)?;
+    let pipeline = pipeline::Pipeline::read(&model)?;
+    let max_length = pipeline.max_tokens.unwrap_or(usize::MAX).min(config.max_tokens());
+    if max_length < 3 {
+        return Err(format!("the model takes {max_length} tokens, which leaves no room for text; check `max_seq_length`").into());
+    }
     let path = model.file("tokenizer.json")?;
     let mut tokenizer = support::read_text(&path)?
         .parse::<Tokenizer>()
         .map_err(|error| format!("{}: {error}", path.display()))?;
     tokenizer
         .with_padding(None)
-        .with_truncation(Some(TruncationParams { max_length: MAX_TOKENS, ..Default::default() }))?;
-    let bert = bert::Bert::load(&model.file("config.json")?, &model.weights()?, device)?;
+        .with_truncation(Some(TruncationParams { max_length, ..Default::default() }))?;
+    let bert = bert::Bert::load(config, &model.weights()?, device)?;
     let each = options.sentences.iter().enumerate().map(|(index, sentence)| {
-        let encoding = tokenizer.encode(sentence.as_str(), true)?;
+        let encoding = tokenizer.encode(pipeline.prepare(sentence), true)?;
         if !encoding.get_overflowing().is_empty() {
             eprintln!(
-                "warning: only the first {MAX_TOKENS} tokens of sentence {} count",
+                "warning: only the first {max_length} tokens of sentence {} count",
                 index + 1
             );
         }
-        bert.embed(encoding.get_ids())
+        Ok(pipeline.pool(&bert.encode(encoding.get_ids())?)?)
     });
     each.collect()
 }

@@ -1,6 +1,6 @@
 //! The Llama architecture: RMS norm, rotary positions, grouped heads and a gated feed-forward layer.
 
-use std::{io, path::Path};
+use std::{f64::consts::TAU, io, path::Path};
 
 use anygpu::{AttentionOptions, DType, Device, Error, Result, Tensor, TensorFile};
 use serde_json::{Value, json};
@@ -21,6 +21,26 @@ pub struct Config {
     rope_theta: Option<f64>,
     #[serde(default)]
     rope_parameters: Value,
+    #[serde(default)]
+    rope_scaling: Value,
+}
+
+/// Llama 3 stretches its context by slowing the rotations that have long waves.
+#[derive(serde::Deserialize)]
+struct Stretch {
+    factor: f64,
+    low_freq_factor: f64,
+    high_freq_factor: f64,
+    original_max_position_embeddings: f64,
+}
+
+impl Stretch {
+    fn apply(&self, frequency: f64) -> f64 {
+        let turns = self.original_max_position_embeddings * frequency / TAU;
+        let kept = (turns - self.low_freq_factor) / (self.high_freq_factor - self.low_freq_factor);
+        let kept = if turns <= self.low_freq_factor { 0.0 } else { kept.min(1.0) };
+        frequency * (kept + (1.0 - kept) / self.factor)
+    }
 }
 
 impl Config {
@@ -35,8 +55,6 @@ impl Config {
             ("attention_bias", json!(false)),
             ("mlp_bias", json!(false)),
             ("rope_interleaved", json!(false)),
-            ("rope_scaling", Value::Null),
-            ("rope_parameters/rope_type", json!("default")),
             ("rope_parameters/partial_rotary_factor", json!(1.0)),
             ("partial_rotary_factor", json!(1.0)),
             ("sliding_window", Value::Null),
@@ -52,7 +70,37 @@ impl Config {
                 )));
             }
         }
-        serde_json::from_str(text).map_err(|error| refuse(error.to_string()))
+        let config: Self = serde_json::from_str(text).map_err(|error| refuse(error.to_string()))?;
+        config.stretch()?;
+        Ok(config)
+    }
+
+    fn stretch(&self) -> Result<Option<Stretch>> {
+        let (name, rope) = match &self.rope_scaling {
+            Value::Null => ("rope_parameters", &self.rope_parameters),
+            scaling => ("rope_scaling", scaling),
+        };
+        let refuse =
+            |reason: &str| Error::argument("config.json", format!("`{name}` is {rope}, {reason}"));
+        match rope["rope_type"].as_str().or(rope["type"].as_str()) {
+            None | Some("default") => Ok(None),
+            Some("llama3") => {
+                serde_json::from_value(rope.clone()).map_err(|error| refuse(&error.to_string()))
+            }
+            _ => Err(refuse(
+                "and only the types default and llama3 are implemented; choose another model",
+            )),
+        }
+    }
+
+    /// For each pair of a head's features, the angle from one token to the next.
+    fn frequencies(&self) -> Result<Vec<f64>> {
+        let theta = self.rope_parameters["rope_theta"].as_f64().or(self.rope_theta).unwrap_or(1e4);
+        let (width, stretch) = (self.head_width(), self.stretch()?);
+        let plain = (0..width / 2).map(|pair| theta.powf(-2.0 * pair as f64 / width as f64));
+        Ok(plain
+            .map(|plain| stretch.as_ref().map_or(plain, |stretch| stretch.apply(plain)))
+            .collect())
     }
 
     /// Of the queries, and of the keys.
@@ -177,12 +225,9 @@ impl Llama {
     /// An empty one, with room for so many tokens.
     pub fn cache(&self, capacity: usize) -> Result<Cache> {
         let (config, device, cpu) = (&self.config, self.words.device(), &Device::cpu());
-        let theta =
-            config.rope_parameters["rope_theta"].as_f64().or(config.rope_theta).unwrap_or(1e4);
-        let (width, numbers) =
-            (config.head_width(), |len: usize| Tensor::arange(0..len as i64, DType::F64, cpu));
-        let angles = numbers(capacity)?.expand_dims(1)?
-            * (numbers(width / 2)? * (-2.0 * theta.ln() / width as f64)).exp();
+        let width = config.head_width();
+        let angles = Tensor::arange(0..capacity as i64, DType::F64, cpu)?.expand_dims(1)?
+            * Tensor::from_vec(config.frequencies()?, &[width / 2], cpu)?;
         let rotations =
             Tensor::stack(&[angles.cos(), angles.sin(), -angles.sin(), angles.cos()], 1)?;
         let empty = || {

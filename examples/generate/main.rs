@@ -18,7 +18,7 @@ use std::{
 use anygpu::{DType, Device, Tensor};
 use clap::{Parser, ValueEnum};
 use serde_json::{Value, json};
-use support::{Outcome, read_json, read_text};
+use support::{Outcome, read_text};
 use tokenizers::Tokenizer;
 
 #[derive(Parser)]
@@ -144,16 +144,16 @@ fn choose(logits: &Tensor, temperature: f64, seed: u64) -> anygpu::Result<u32> {
 
 /// The prompt as a user's message, in the model's own template.
 fn as_chat(prompt: &str, files: &hub::Model) -> Outcome<String> {
-    let settings: Value = files
-        .optional_file("tokenizer_config.json")?
-        .map_or(Ok(Value::Null), |path| read_json(&path))?;
-    let template = match settings["chat_template"].as_str() {
-        Some(template) => template.into(),
-        None => read_text(
-            &files
-                .optional_file("chat_template.jinja")?
-                .ok_or("the model has no chat template; pass --raw")?,
-        )?,
+    let settings: Value = files.optional_json("tokenizer_config.json")?.unwrap_or_default();
+    let template = match files.optional_file("chat_template.jinja")? {
+        Some(path) => read_text(&path)?,
+        None => {
+            let own = &settings["chat_template"];
+            let named =
+                own.as_array().into_iter().flatten().find(|entry| entry["name"] == "default");
+            let template = named.map_or(own, |entry| &entry["template"]).as_str();
+            template.ok_or("the model has no chat template; pass --raw")?.into()
+        }
     };
     let mut jinja = minijinja::Environment::new();
     jinja.set_trim_blocks(true);
@@ -174,10 +174,13 @@ fn as_chat(prompt: &str, files: &hub::Model) -> Outcome<String> {
 }
 
 fn end_tokens(files: &hub::Model) -> Outcome<Vec<u32>> {
-    let path = files
-        .optional_file("generation_config.json")?
-        .map_or_else(|| files.file("config.json"), Ok)?;
-    let ends = read_json::<Value>(&path)?["eos_token_id"].take();
+    let read = |name| {
+        Outcome::Ok(files.optional_json::<Value>(name)?.unwrap_or_default()["eos_token_id"].clone())
+    };
+    let ends = match read("generation_config.json")? {
+        Value::Null => read("config.json")?,
+        own => own,
+    };
     Ok(ends
         .as_array()
         .map_or(std::slice::from_ref(&ends), Vec::as_slice)

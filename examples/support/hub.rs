@@ -1,102 +1,84 @@
-//! A model's files: from a folder, or from Hugging Face, once.
+//! A model's files: from a folder, or from Hugging Face.
 
-use std::{
-    env, fs, io,
-    path::{Path, PathBuf},
-};
+#[path = "hub_cache.rs"]
+mod hub_cache;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use std::path::{Path, PathBuf};
 
-use crate::support::Outcome;
+use serde::de::DeserializeOwned;
 
-pub struct Model {
-    folder: PathBuf,
-    /// Where its files come from, unless it is the user's own folder.
-    address: Option<String>,
+use self::hub_cache::Snapshot;
+use crate::support::{Outcome, read_json};
+
+pub enum Model {
+    Folder(PathBuf),
+    Hub(Snapshot),
 }
 
 impl Model {
     /// `name` is a folder, or a name on the hub such as `timm/resnet18.a1_in1k`.
     pub fn find(name: &Path) -> Outcome<Self> {
         if name.is_dir() {
-            return Ok(Self { folder: name.into(), address: None });
+            return Ok(Self::Folder(name.into()));
         }
-        let is_word = |word: &str| {
-            word.starts_with(char::is_alphanumeric)
-                && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-        };
         let name = (name.to_str())
-            .filter(|name| name.split('/').count() <= 2 && name.split('/').all(is_word))
+            .filter(|name| name.split('/').count() <= 2 && is_plain_path(name))
             .ok_or_else(|| {
                 format!("{} is no folder, and no name such as `owner/model`", name.display())
             })?;
-        let variable =
-            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let system = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-        let cache = variable("ANYGPU_CACHE").or(system.map(|system| system.join("anygpu")));
-        let folder =
-            cache.ok_or("there is no home folder; set ANYGPU_CACHE")?.join("models").join(name);
-        let hub = env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
-        Ok(Self { folder, address: Some(format!("{hub}/{name}/resolve/main")) })
+        Ok(Self::Hub(Snapshot::latest(name)?))
     }
 
     pub fn file(&self, name: &str) -> Outcome<PathBuf> {
-        let source = self.address.clone().unwrap_or(self.folder.display().to_string());
+        let source = match self {
+            Self::Folder(folder) => folder.display().to_string(),
+            Self::Hub(snapshot) => snapshot.to_string(),
+        };
         Ok(self
             .optional_file(name)?
             .ok_or_else(|| format!("{source} has no {name}; check --model"))?)
     }
 
     pub fn optional_file(&self, name: &str) -> Outcome<Option<PathBuf>> {
-        // The second records that the hub lacks it, so that a model that is whole needs no network.
-        let (path, absence) = (self.folder.join(name), self.folder.join(format!("{name}.absent")));
-        let Some(address) = self.address.as_ref().filter(|_| !path.exists() && !absence.exists())
-        else {
-            return Ok(path.exists().then_some(path));
-        };
-        let response = match ureq::get(&format!("{address}/{name}")).call() {
-            Err(ureq::Error::Status(404, _)) => {
-                if self.folder.exists() {
-                    fs::write(absence, "")?;
-                }
-                return Ok(None);
-            }
-            other => other.map_err(|error| {
-                format!("{error}; download the model yourself, and pass --model FOLDER")
-            })?,
-        };
-        eprintln!("downloading {address}/{name}");
-        let progress = (response.header("Content-Length").and_then(|bytes| bytes.parse().ok()))
-            .map_or_else(ProgressBar::no_length, ProgressBar::new)
-            .with_style(ProgressStyle::with_template(
-                "{wide_bar} {bytes} of {total_bytes}, {eta} left",
-            )?);
-        fs::create_dir_all(&self.folder)?;
-        // Under its own name only once it is whole.
-        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-        io::copy(&mut progress.wrap_read(response.into_reader()), &mut file)?;
-        file.persist(&path)?;
-        Ok(Some(path))
+        if !is_plain_path(name) {
+            return Err(format!(
+                "the model names the file {name:?}, which is not within its folder"
+            )
+            .into());
+        }
+        match self {
+            Self::Folder(folder) => Ok(Some(folder.join(name)).filter(|path| path.exists())),
+            Self::Hub(snapshot) => snapshot.file(name),
+        }
+    }
+
+    #[allow(dead_code, reason = "not every example reads any")]
+    pub fn optional_json<T: DeserializeOwned>(&self, name: &str) -> Outcome<Option<T>> {
+        self.optional_file(name)?.map(|path| read_json(&path)).transpose()
     }
 
     /// The one file of weights, or the index of the shards, which are then all there.
     pub fn weights(&self) -> Outcome<PathBuf> {
-        if let Some(whole) = self.optional_file("model.safetensors")? {
+        const WHOLE: &str = "model.safetensors";
+        if let Some(whole) = self.optional_file(WHOLE)? {
             return Ok(whole);
         }
         let Some(index) = self.optional_file("model.safetensors.index.json")? else {
-            return self.file("model.safetensors");
+            return self.file(WHOLE);
         };
-        let shards: serde_json::Value = crate::support::read_json(&index)?;
-        let names = shards["weight_map"]
-            .as_object()
-            .into_iter()
-            .flat_map(|map| map.values())
-            .filter_map(|name| name.as_str());
-        // Loading refuses a name that leads elsewhere.
-        for name in names.filter(|name| Path::new(name).file_name() == Some(name.as_ref())) {
+        let shards: serde_json::Value = read_json(&index)?;
+        let names = shards["weight_map"].as_object().into_iter().flat_map(|map| map.values());
+        for name in names.filter_map(|name| name.as_str()) {
             self.file(name)?;
         }
         Ok(index)
     }
+}
+
+/// Whether it stays below a folder, and means the same in a URL.
+fn is_plain_path(path: &str) -> bool {
+    path.split('/').all(|part| {
+        part.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    })
 }

@@ -1,6 +1,8 @@
 """What the models are tested on. `make_reference.py` runs transformers and timm on the same."""
 
 import json
+import os
+import shutil
 
 import numpy as np
 from PIL import Image
@@ -50,6 +52,47 @@ def tiny_llama(folder, **changes):
         (folder / name).write_text(json.dumps(contents))
     for shard, tensors in shards.items():
         save_file(tensors, folder / shard, {"format": "pt"})
+    return folder
+
+
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+}
+SENTENCES = ["The cat sleeps on the mat.", "A Kitten naps <pad> in the SUN, far from the dog."]
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+ROBERTA = "sentence-transformers/all-distilroberta-v1"
+ONLY_CLS = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
+BERT_VARIANTS = {
+    "cls": {"1_Pooling/config.json": ONLY_CLS},
+    "joined": {
+        "1_Pooling/config.json": {
+            "pooling_mode_max_tokens": True,
+            "pooling_mode_mean_sqrt_len_tokens": True,
+        }
+    },
+    "short": {"sentence_bert_config.json": {"max_seq_length": 6}},
+    "relu": {"config.json": {"hidden_act": "relu"}},
+    "prompt": {
+        "config_sentence_transformers.json": {
+            "prompts": {"query": "query: "},
+            "default_prompt_name": "query",
+        }
+    },
+    "unnormalised": {"modules.json": lambda modules: modules[:2]},
+}
+
+
+def changed_model(snapshot, folder, changes):
+    """Links to a model's files, but for some JSON files, each with new settings or a function."""
+    shutil.copytree(snapshot, folder, copy_function=os.symlink)
+    for name, change in changes.items():
+        old = json.loads((folder / name).read_text())
+        (folder / name).unlink()
+        (folder / name).write_text(json.dumps(change(old) if callable(change) else old | change))
     return folder
 
 

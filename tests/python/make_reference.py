@@ -1,4 +1,4 @@
-"""Writes `models_reference.json`. It needs PyTorch, transformers and timm."""
+"""Writes `models_reference.json`. It needs PyTorch, transformers, sentence-transformers and timm."""
 
 import json
 import tempfile
@@ -7,6 +7,8 @@ from pathlib import Path
 import inputs
 import timm
 import torch
+from huggingface_hub import snapshot_download
+from sentence_transformers import SentenceTransformer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -23,6 +25,13 @@ def logits(model, image: torch.Tensor) -> list[float]:
     return [round(value, 4) for value in model(image[None])[0].tolist()]
 
 
+def vectors(source) -> list[list[float]]:
+    """Every sixteenth value is enough to tell."""
+    found = SentenceTransformer(str(source)).encode(inputs.SENTENCES)[:, ::16]
+    return found.astype(float).round(5).tolist()
+
+
+minilm = snapshot_download(inputs.MINILM, allow_patterns=["*.json", "*.txt", "model.safetensors"])
 message = [{"role": "user", "content": inputs.QUESTION}]
 tokenizer = AutoTokenizer.from_pretrained(CHAT_MODEL)
 chat = tokenizer.apply_chat_template(message, add_generation_prompt=True, return_dict=True)
@@ -32,6 +41,14 @@ with tempfile.TemporaryDirectory() as folder:
     prompt = [int(word[1:]) for word in inputs.TINY_PROMPT.split()]
     reference = {
         "tiny": greedy(inputs.tiny_llama(Path(folder)), prompt, 30),
+        "llama3": greedy(
+            inputs.tiny_llama(Path(folder), rope_scaling=inputs.LLAMA3_ROPE), prompt, 30
+        ),
+        "roberta": vectors(inputs.ROBERTA),
+        "bert": {
+            name: vectors(inputs.changed_model(minilm, Path(folder, name), changes))
+            for name, changes in inputs.BERT_VARIANTS.items()
+        },
         "chat": greedy(CHAT_MODEL, chat["input_ids"], 12),
         "prepared": logits(resnet, torch.from_numpy(inputs.prepared_image())),
         "picture": logits(resnet, prepare(inputs.picture())),

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file
 
 REFERENCE = json.loads((Path(__file__).parent / "minilm_reference.json").read_text())["embeddings"]
 
@@ -88,3 +89,13 @@ def test_with_no_gpu_auto_loads_no_driver(run, monkeypatch):
     finished = run("examples/custom_kernel")
     assert "no usable GPU" in finished.stdout
     assert "libc.so" in finished.stderr and not re.search("vulkan|EGL|OpenCL", finished.stderr)
+
+
+def test_alphazero_goes_on_from_a_released_file(run, tmp_path):
+    released = Path(__file__).parents[1] / "released/53a1d6a/alphazero.safetensors"
+    (tmp_path / "net").write_bytes(released.read_bytes())
+    output = run("examples/alphazero", "train", "--adapter", "cpu", "--steps", 3, "--save", "net")
+    assert "starting at step 3" in output.stdout
+    before, after = load_file(released), load_file(tmp_path / "net")
+    assert before.keys() == after.keys()
+    assert all(np.array_equal(before[name], after[name]) for name in before)

@@ -30,6 +30,36 @@ def test_a_tiny_model_gives_the_tokens_of_transformers(tiny, adapter):
     assert output["tokens"] == REFERENCE["tiny"]
 
 
+@pytest.mark.parametrize("setting", ["rope_scaling", "rope_parameters"])
+def test_the_rotations_of_llama_3(tiny, setting):
+    output = tiny("--adapter", "cpu", "--tokens", 30, "--json", **{setting: inputs.LLAMA3_ROPE})
+    assert json.loads(output.stdout)["tokens"] == REFERENCE["llama3"] != REFERENCE["tiny"]
+
+
+def test_the_end_token_may_be_in_either_file(tiny, tmp_path):
+    def tokens(settings):
+        (tmp_path / "generation_config.json").write_text(json.dumps(settings))
+        return json.loads(tiny("--adapter", "cpu", "--json", eos_token_id=third).stdout)["tokens"]
+
+    first, second, third = REFERENCE["tiny"][:3]
+    assert tokens({"do_sample": False}) == [first, second, third]
+    assert tokens({"eos_token_id": [99, second]}) == [first, second]
+
+
+def test_the_template_in_its_own_file_wins(run, tmp_path):
+    def prompt_tokens():
+        output = run("examples/generate", "--model", ".", "--adapter", "cpu", "--json", "w1").stdout
+        return json.loads(output)["prompt_tokens"]
+
+    inputs.tiny_llama(tmp_path)
+    templates = [{"name": "tools", "template": "w1"}, {"name": "default", "template": "w1 w2"}]
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"chat_template": templates}))
+    assert prompt_tokens() == 2
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"chat_template": "w1"}))
+    (tmp_path / "chat_template.jinja").write_text("w1 w2 {{ messages[0].content }}")
+    assert prompt_tokens() == 3
+
+
 def test_text_is_streamed_until_the_context_is_full(tiny):
     finished = tiny()
     assert finished.stdout.startswith(" ".join(f"w{token}" for token in REFERENCE["tiny"]))
@@ -87,6 +117,29 @@ def test_classify_prepares_pictures_as_timm_does(run, tmp_path):
     inputs.picture().rotate(90, expand=True).save(tmp_path / "rings.JPG", quality=98, exif=note)
     rows = run("examples/classify", "rings.JPG").stdout.splitlines()
     assert len(rows) == 5 and int(rows[0].split()[1]) == np.argmax(REFERENCE["picture"])
+
+
+def test_classify_puts_white_behind_a_picture(run, tmp_path):
+    ink = inputs.picture().convert("L")
+    black = Image.new("L", ink.size)
+    Image.merge("LA", [black, ink]).save(tmp_path / "clear.png")
+    ink.point(lambda alpha: 255 - alpha).save(tmp_path / "white.png")
+    clear, white = (
+        run("examples/classify", f"{name}.png", "--json") for name in ["clear", "white"]
+    )
+    assert clear.stdout == white.stdout
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_classify_refuses_half_a_jpeg(run, tmp_path, progressive):
+    path = tmp_path / "x.jpg"
+    inputs.picture().save(path, progressive=progressive, comment=b"a thumbnail's end: \xff\xd9")
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2])
+    assert "cut short" in run("examples/classify", path, status=1).stderr
+    # Phones append a film.
+    path.write_bytes(whole + b"ftyp\xff\xda\x00")
+    assert len(run("examples/classify", path).stdout.splitlines()) == 5
 
 
 def test_classify_names_a_bad_file(run, tmp_path):
