@@ -96,10 +96,10 @@ def compile_for_intel(tools: Path, chip: str, kernel: Path) -> Verdict:
     with tempfile.TemporaryDirectory() as folder:
         # It takes no spaces in a name.
         source = shutil.copy(kernel, Path(folder, "kernel.cl"))
-        command = [root / "bin/ocloc", "compile", "-file", source, "-device", chip]
+        command: list[str | Path] = [root / "bin/ocloc", "compile", "-file", source]
         verdict, output = run(
             kernel,
-            [*command, "-out_dir", folder, "-options", "-cl-std=CL1.2"],
+            [*command, "-device", chip, "-out_dir", folder, "-options", "-cl-std=CL1.2"],
             LD_LIBRARY_PATH=os.pathsep.join(map(str, libraries)),
         )
     spilled = re.search(r"spilled around (\d+)", output)

@@ -1,6 +1,9 @@
 //! Counts of steps, of which the last few may yet turn out to have failed on the device.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+};
 
 use super::methods::Method;
 use crate::{DType, Device, Result, Tensor, tensor::Gate};
@@ -122,18 +125,20 @@ impl Counting {
             let scalar = Tensor::zeros(&[], dtype, device)?;
             return next.into_iter().map(|value| scalar.full_like(value)).collect();
         };
-        let key = (before.key(), dtype);
-        if !self.corrections.contains_key(&key) {
-            // The device picks from the host's values, so the bits do not depend on when verdicts arrive.
-            let numbers = least + 1..=least + 1 + unsure.gates.len() as u64;
-            let table = Vec::from_iter(numbers.flat_map(|number| method.corrections(number)));
-            let table =
-                Tensor::from_vec(table, &[unsure.gates.len() + 1, next.len()], &Device::cpu())?;
-            let row =
-                (unsure.count.to(device)? - least as i64).cast(DType::U32).reshape(&[1, 1])?;
-            self.corrections.insert(key, table.cast(dtype).to(device)?.pick("step", &row, 0)?);
-        }
-        let row = self.corrections[&key].to(device)?;
+        let row = match self.corrections.entry((before.key(), dtype)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                // The device picks from the host's values, so the bits do not depend on when verdicts arrive.
+                let numbers = least + 1..=least + 1 + unsure.gates.len() as u64;
+                let table = Vec::from_iter(numbers.flat_map(|number| method.corrections(number)));
+                let table =
+                    Tensor::from_vec(table, &[unsure.gates.len() + 1, next.len()], &Device::cpu())?;
+                let index =
+                    (unsure.count.to(device)? - least as i64).cast(DType::U32).reshape(&[1, 1])?;
+                place.insert(table.cast(dtype).to(device)?.pick("step", &index, 0)?)
+            }
+        };
+        let row = row.to(device)?;
         (0..next.len() as isize).map(|column| row.at(&[0, column])).collect()
     }
 }

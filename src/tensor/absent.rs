@@ -26,7 +26,7 @@ impl Tensor {
     /// # use anygpu::*;
     /// # let device = Device::auto();
     /// let x = Tensor::ones(&[2], DType::F32, &device)?;
-    /// let (_, (zero, unused)) = value_and_grad(&(x.clone(), x), |(a, _)| (a * 0).sum_all())?;
+    /// let (_, (zero, unused)) = value_and_grad(&(x.clone(), x), |(a, _)| (a * 0.0).sum_all())?;
     /// assert!(!zero.is_absent() && (unused / 4).is_absent());
     /// # Ok::<(), Error>(())
     /// ```

@@ -24,7 +24,7 @@ fn only_a_parameter_with_a_path_to_the_loss_steps() -> Result<()> {
     let mut adam = Adam::new(1e-3).weight_decay(1e-4);
     for _ in 0..3000 {
         let (_, gradients) = value_and_grad(&model, |[used, _, detached, times_zero, floored]| {
-            Ok(used * detached.detach() + times_zero * 0 + floored.floor())
+            Ok(used * detached.detach() + times_zero * 0.0 + floored.floor())
         })?;
         adam.step(&mut model, &gradients)?;
     }
@@ -37,7 +37,7 @@ fn only_a_parameter_with_a_path_to_the_loss_steps() -> Result<()> {
 #[test]
 fn a_gradient_stays_absent() -> Result<()> {
     let model = [1.0; 2].map(scalar);
-    let (_, mut gradients) = value_and_grad(&model, |[used, _]| Ok(used * 0))?;
+    let (_, mut gradients) = value_and_grad(&model, |[used, _]| Ok(used * 0.0))?;
     clip_grad_norm(&mut gradients, 1.0)?;
     let mut total = None;
     accumulate(&mut total, &gradients)?;

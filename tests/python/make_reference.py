@@ -1,4 +1,4 @@
-"""Writes `models_reference.json`. It needs PyTorch, transformers, sentence-transformers and timm."""
+"""Writes `models_reference.json`. It needs transformers, sentence-transformers and timm."""
 
 import json
 import tempfile
