@@ -19,9 +19,14 @@ use crate::Result;
 /// Every line keeps its number.
 pub(super) fn expand(source: Source) -> Result<Source> {
     let tokens: Vec<_> = tokens(&source.text).collect();
-    let mut arguments = Outline::new(&tokens).doubtful_arguments();
+    let outline = Outline::new(&tokens);
+    let mut arguments = outline.doubtful_arguments();
     if arguments.is_empty() {
         return Ok(source);
+    }
+    if outline.functions.contains("select") {
+        let message = "a zero value in a vector constructor needs WGSL's own `select`; rename your function, or write the zeros out";
+        return Err(source.error_at(naga::Span::UNDEFINED, message));
     }
     // Inner ones go first, so that the copy of an outer one is mended too.
     arguments.sort_by_key(|argument| argument.len());
@@ -107,12 +112,23 @@ impl<'a> Outline<'a> {
         })
     }
 
+    /// The words of a range that are outside the arguments of vector constructors. Those arguments are mended
+    /// themselves, and naga's `select` panics on a vector that is made of others.
+    fn outer_words(&self, range: Range<usize>) -> impl Iterator<Item = usize> {
+        let next = |&at: &usize| match self.constructor(at) {
+            Some((name, arguments)) if is_vector(name) => Some(arguments.end),
+            _ => Some(at + 1),
+        };
+        std::iter::successors(Some(range.start), next).take_while(move |&at| at < range.end)
+    }
+
     /// The `const`s and `let`s that are computed from zero values. Scopes are ignored, which only adds some.
     fn names_of_zeros(&self) -> HashSet<&'a str> {
         let mut dependents: HashMap<&str, Vec<&str>> = HashMap::new();
         let mut unvisited = Vec::new();
         let mut declared = None;
-        for (at, &word) in self.words.iter().enumerate() {
+        for at in self.outer_words(0..self.words.len()) {
+            let word = self.words[at];
             match (word, declared) {
                 ("const" | "let", _) => declared = self.words.get(at + 1).copied(),
                 (";", _) => declared = None,
@@ -134,7 +150,9 @@ impl<'a> Outline<'a> {
     fn has_effects(&self, at: usize) -> bool {
         let word = self.words[at];
         let is_special =
-            ["atomic", "subgroup", "quad", "workgroup"].iter().any(|stem| word.starts_with(stem));
+            ["atomic", "subgroup", "quad", "workgroup"].iter().any(|stem| word.starts_with(stem))
+                && !self.aliases.contains_key(word)
+                && !self.structs.contains(word);
         self.words.get(at + 1) == Some(&"(") && (is_special || self.functions.contains(word))
     }
 
@@ -158,7 +176,8 @@ impl<'a> Outline<'a> {
     fn doubtful_arguments(&self) -> Vec<Range<usize>> {
         let zeros = self.names_of_zeros();
         let is_doubtful = |argument: &Range<usize>| {
-            argument.clone().any(|at| self.is_zero_value(at) || zeros.contains(self.words[at]))
+            self.outer_words(argument.clone())
+                .any(|at| self.is_zero_value(at) || zeros.contains(self.words[at]))
                 && !argument.clone().any(|at| self.has_effects(at))
         };
         (0..self.words.len())

@@ -7,7 +7,8 @@ use crate::{launches::over_data, reference::assert_refused};
 crate::cases! {
     Driver: unsigned_abs, a_member_named_as_its_type, pointers_to_parts, a_return_before_barriers,
         indices_far_outside_variables, large_workgroup_memory_starts_at_zero,
-        a_loop_with_every_binding, aliases, zero_vectors, a_short_loop, computed_components;
+        a_loop_with_every_binding, aliases, zero_vectors, a_short_loop, computed_components,
+        exchanges_in_an_array;
     Driver, Large: many_branches, large_private_arrays;
 }
 
@@ -34,7 +35,10 @@ fn aliases(device: &Device) -> Result<()> {
 
 fn zero_vectors(device: &Device) -> Result<()> {
     let kernel = Kernel::new(include_str!("../kernels/zero_vectors.wgsl"));
-    assert_eq!(run(kernel, vec![3; 11], 1, device)?, [1, 0, 2, 4, 5, 6, 7, 8, 9, 10, 11]);
+    assert_eq!(
+        run(kernel, vec![3; 14], 1, device)?,
+        [1, 0, 2, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14]
+    );
     Ok(())
 }
 
@@ -212,5 +216,19 @@ fn large_private_arrays(device: &Device) -> Result<()> {
         let found = run(over_data("", "256", &body), vec![9; 256], 1, device);
         assert_right_or_refused(found, &(81..81 + 256).collect::<Vec<_>>(), cause, device);
     }
+    Ok(())
+}
+
+fn exchanges_in_an_array(device: &Device) -> Result<()> {
+    let kernel = Kernel::new(
+        "@group(0) @binding(0) var<storage, read_write> data: array<atomic<u32>>;
+        @compute @workgroup_size(1) fn main() {
+            let index = atomicLoad(&data[0]);
+            let outcome = atomicCompareExchangeWeak(&data[index], 0u, 9u);
+            let both = array(outcome, outcome);
+            atomicStore(&data[0], both[index].old_value);
+        }",
+    );
+    assert_eq!(run(kernel, vec![1, 5], 1, device)?, [5, 5]);
     Ok(())
 }

@@ -1,6 +1,7 @@
 // Zero vectors inside other constructors, which naga counts as one component each.
 
 alias Two = vec2<i32>;
+alias quad = vec2f;
 struct Ray { start: vec3f, turn: mat2x2f }
 
 const UP = vec3f(vec2f(), 1.0);
@@ -32,4 +33,9 @@ fn main() {
         vec2u(), // The lines stay as they are.
         11u,
     ).yz, vec2u()).y;
+    let nested = vec4f(vec3f(vec2f(), 12.0), 1.0);
+    data[11] = u32(nested.z);
+    data[12] = u32(vec4f(UP, 12.0).w + vec4f(UP, 0.0).z);
+    let parts = vec3f(vec2f(1.0, 14.0), flat.x);
+    data[13] = u32(vec4f(parts, 1.0).y + vec4(quad(), 3.0, 4.0)[1]);
 }

@@ -58,18 +58,22 @@ fn assignments_rewritten_for_fxc_mean_the_same() {
 fn bad_timestamps_are_reported_and_not_taken_as_zero() {
     let mock = Mock::default();
     let (clock, device) = (mock.times.clone(), mock.device(info(Api::Metal)));
-    let profile = |times: &[[u64; 2]]| {
+    let run = |times: &[[u64; 2]]| {
         let millis = Duration::from_millis;
         *clock.lock() = times.iter().map(|&[start, end]| millis(start)..millis(end)).collect();
         let launch = |_| Tensor::ones(&[4], DType::F32, &device)?.eval().map(drop);
         device.profile(|| times.iter().try_for_each(launch)).unwrap().1
     };
-    assert_eq!(profile(&[[10, 12], [20, 23]]).kernels["elementwise"].untimed, 0);
+    assert_eq!(run(&[[10, 12], [20, 23]]).kernels["elementwise"].untimed, 0);
 
     // Never written, half written, left over from the batch before, and right.
-    let profile = profile(&[[0, 0], [30, 0], [20, 23], [40, 47]]);
+    let profile = run(&[[0, 0], [30, 0], [20, 23], [40, 47]]);
     let totals = profile.kernels["elementwise"];
     assert_eq!((totals.launches, totals.untimed, totals.time), (4, 3, Duration::from_millis(7)));
     assert_eq!(profile.launches.len(), 1);
     assert!(profile.to_string().contains("no time for 3"), "{profile}");
+
+    // The clock wraps, which costs one batch.
+    let untimed = [[[1, 2]], [[3, 4]]].map(|times| run(&times).kernels["elementwise"].untimed);
+    assert_eq!(untimed, [1, 0]);
 }

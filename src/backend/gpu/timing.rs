@@ -76,9 +76,11 @@ impl Timing {
         let launches = std::mem::take(&mut queued.launches);
         let all_times = stream.call(0, |driver| driver.launch_times())?;
         let earliest = queued.latest_start;
+        // It may go back, since a device's clock wraps.
+        let starts = all_times.iter().map(|times| times.start).filter(|start| !start.is_zero());
+        queued.latest_start = starts.max().unwrap_or(earliest);
         for (launch, times) in launches.into_iter().zip(all_times) {
             if is_believable(&times, earliest) {
-                queued.latest_start = queued.latest_start.max(times.start);
                 self.profiler.record(&TimedLaunch {
                     start: times.start,
                     time: times.end - times.start,

@@ -191,9 +191,11 @@ impl Guards<'_> {
             }
             _ => {
                 let ty = self.info[old].ty.handle().expect("the module lists such a type");
-                // The user's own variable may be given the whole struct.
+                // The user's own variable or array may be given the whole struct.
+                let is_element = |(_, array): (_, &naga::Type)| matches!(array.inner, TypeInner::Array { base, .. } if base == ty);
                 let is_stored =
-                    self.function.local_variables.iter().any(|(_, local)| local.ty == ty);
+                    self.function.local_variables.iter().any(|(_, local)| local.ty == ty)
+                        || self.module.types.iter().any(is_element);
                 let ty = self
                     .twins
                     .get(&ty)
