@@ -3,7 +3,10 @@
 use anygpu::{DType, Tensor};
 use serde_json::Value;
 
-use crate::{hub::Model, support::Outcome};
+use crate::{
+    hub::Model,
+    support::{Outcome, read_json},
+};
 
 #[derive(Clone, Copy)]
 enum Pooling {
@@ -45,9 +48,10 @@ impl Pipeline {
     pub fn read(model: &Model) -> Outcome<Self> {
         let settings =
             |name: &str| Outcome::Ok(model.optional_json::<Value>(name)?.unwrap_or_default());
-        let (pooling, is_normalised) = match model.optional_json::<Vec<Module>>("modules.json")? {
+        let (pooling, is_normalised) = match model.decisive_file("modules.json")? {
             None => (settings("1_Pooling/config.json")?, true),
-            Some(modules) => {
+            Some(path) => {
+                let modules: Vec<Module> = read_json(&path)?;
                 let classes = Vec::from_iter(
                     modules.iter().filter_map(|module| module.class.rsplit('.').next()),
                 );
@@ -58,7 +62,7 @@ impl Pipeline {
                     return Err(format!("modules.json has {classes:?}, and only Transformer, Pooling and Normalize are implemented; choose another model").into());
                 }
                 let path = model.file(&format!("{}/config.json", modules[1].path))?;
-                (crate::support::read_json(&path)?, classes.len() == 3)
+                (read_json(&path)?, classes.len() == 3)
             }
         };
         let prompts = settings("config_sentence_transformers.json")?;

@@ -74,12 +74,7 @@ fn generate(options: &Options, device: &Device) -> Outcome {
         Precision::F16 => DType::F16,
         Precision::Bf16 => DType::BF16,
     });
-    let model = llama::Llama::load(
-        llama::Config::parse(&read_text(&files.file("config.json")?)?)?,
-        &files.weights()?,
-        dtype,
-        device,
-    )?;
+    let config = llama::Config::parse(&read_text(&files.file("config.json")?)?)?;
     let path = files.file("tokenizer.json")?;
     let mut tokenizer = read_text(&path)?
         .parse::<Tokenizer>()
@@ -87,6 +82,9 @@ fn generate(options: &Options, device: &Device) -> Outcome {
     tokenizer.with_padding(None).with_truncation(None)?;
     let text = if options.raw { options.prompt.clone() } else { as_chat(&options.prompt, &files)? };
     let prompt = tokenizer.encode(text, options.raw)?.get_ids().to_vec();
+    let ends = end_tokens(&files)?;
+    // The weights come last, so a cache that has them has the rest too.
+    let model = llama::Llama::load(config, &files.weights()?, dtype, device)?;
     if !(1..model.context()).contains(&prompt.len()) {
         return Err(format!(
             "the prompt has {} tokens; give 1 to {}",
@@ -95,7 +93,7 @@ fn generate(options: &Options, device: &Device) -> Outcome {
         )
         .into());
     }
-    let (most, ends) = (options.tokens.min(model.context() - prompt.len()), end_tokens(&files)?);
+    let most = options.tokens.min(model.context() - prompt.len());
 
     let (mut cache, mut stream) =
         (model.cache(prompt.len() + most)?, tokenizer.decode_stream(true));

@@ -52,6 +52,15 @@ impl Model {
         }
     }
 
+    /// As [`Self::optional_file`], where it would be wrong to guess that a file does not exist.
+    #[allow(dead_code, reason = "not every example reads any")]
+    pub fn decisive_file(&self, name: &str) -> Outcome<Option<PathBuf>> {
+        match self {
+            Self::Hub(snapshot) if snapshot.is_unknown(name) => self.file(name).map(Some),
+            _ => self.optional_file(name),
+        }
+    }
+
     #[allow(dead_code, reason = "not every example reads any")]
     pub fn optional_json<T: DeserializeOwned>(&self, name: &str) -> Outcome<Option<T>> {
         self.optional_file(name)?.map(|path| read_json(&path)).transpose()

@@ -47,7 +47,7 @@ impl Snapshot {
             Ok((hub, commit)) => (Ok(hub), commit),
             Err(error) => match fs::read_to_string(&reference) {
                 Ok(commit) => (Err(error.to_string()), commit.trim().into()),
-                Err(_) => return Err(not_cached(name, &error.to_string()).into()),
+                Err(_) => return Err(format!("{name} is not in the cache, and cannot be downloaded: {error}. With a copy of your own, pass --model FOLDER").into()),
             },
         };
         if hub.is_ok() && fs::read_to_string(&reference).ok().as_ref() != Some(&commit) {
@@ -57,20 +57,23 @@ impl Snapshot {
         Ok(Self { name: name.into(), folder, commit, hub })
     }
 
-    /// `None` if this commit has no such file.
+    /// Whether there is no hub to ask, and the cache does not say if the file exists.
+    pub fn is_unknown(&self, name: &str) -> bool {
+        self.hub.is_err() && !self.places(name).iter().any(|place| place.exists())
+    }
+
+    /// Of the file, and of the record that there is none.
+    fn places(&self, name: &str) -> [PathBuf; 2] {
+        ["snapshots", ".no_exist"].map(|kind| self.folder.join(kind).join(&self.commit).join(name))
+    }
+
+    /// `None` if this commit has no such file, or only the cache is there and lacks it.
     pub fn file(&self, name: &str) -> Outcome<Option<PathBuf>> {
-        let [path, absence] = ["snapshots", ".no_exist"]
-            .map(|kind| self.folder.join(kind).join(&self.commit).join(name));
+        let [path, absence] = self.places(name);
         if path.exists() {
             return Ok(Some(path));
         }
-        let hub = match &self.hub {
-            Ok(hub) => hub,
-            Err(_) if absence.exists() => return Ok(None),
-            Err(reason) => {
-                return Err(not_cached(&format!("{name} of {}", self.name), reason).into());
-            }
-        };
+        let Ok(hub) = &self.hub else { return Ok(None) };
         let address = format!("{}/resolve/{}/{name}", self.name, self.commit);
         let Some(description) = hub.describe(&address)? else {
             // Only a later run with no hub needs this, and a cache may be read-only.
@@ -111,7 +114,12 @@ impl Snapshot {
 
 impl fmt::Display for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} at commit {}", self.name, self.commit)
+        match &self.hub {
+            Ok(_) => write!(f, "{} at commit {}", self.name, self.commit),
+            Err(reason) => {
+                write!(f, "the cache of {}, which is all there is ({reason}),", self.name)
+            }
+        }
     }
 }
 
@@ -233,12 +241,6 @@ fn identifier(response: &Response, header: &str) -> Outcome<String> {
         .filter(is_hash)
         .ok_or_else(|| format!("{} gives no valid `{header}`", response.get_url()))?
         .into())
-}
-
-fn not_cached(what: &str, reason: &str) -> String {
-    format!(
-        "{what} is not in the cache, and cannot be downloaded: {reason}. With a copy of your own, pass --model FOLDER"
-    )
 }
 
 fn create_parent(path: &Path) -> io::Result<()> {

@@ -92,7 +92,9 @@ pub fn moving_average<P: Parameters>(average: &mut P, model: &P, decay: f64) -> 
             return Ok(new.clone());
         }
         let old = old.widened();
-        new.widened().try_sub(&old)?.try_mul(1.0 - decay)?.try_add(old)
+        let moved = new.widened().try_sub(&old)? * (1.0 - decay) + &old;
+        // Infinities, as of a mask, have no difference.
+        Ok(old.equal(new.widened()).select(&old, moved))
     })?;
     Ok(())
 }

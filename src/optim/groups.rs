@@ -17,7 +17,7 @@ type Filter = dyn Fn(&str, &Tensor) -> bool + Send + Sync;
 /// # let device = Device::auto();
 /// let mut model = vec![nn::Linear::new(2, 2, 0, &device)?, nn::Linear::new(2, 1, 1, &device)?];
 /// let mut adam = AdamW::new(1e-3)
-///     .group(ParameterGroup::named("*.bias").weight_decay(0.0))
+///     .group(ParameterGroup::named("*bias*").weight_decay(0.0))
 ///     .group(ParameterGroup::named("1").learning_rate(1e-2))
 ///     .group(ParameterGroup::named("0").frozen());
 /// let before = model.clone();
@@ -37,7 +37,7 @@ pub struct ParameterGroup {
 
 impl ParameterGroup {
     /// The parameter of this name, and all below it: `encoder` has `encoder.0.weight`, but not `encoder2.weight`.
-    /// A `*` stands for any text, so `*.bias` has every layer's bias.
+    /// A `*` stands for any text, so `*bias*` has `head.bias` and `lstm.bias_ih_l0`.
     pub fn named(pattern: &str) -> Self {
         let owned = pattern.trim_end_matches('.').to_owned();
         Self::matching(pattern, move |name, _| {
@@ -70,7 +70,7 @@ impl ParameterGroup {
         Self { weight_decay: Some(weight_decay), ..self }
     }
 
-    /// Steps leave them and their state alone. See also [`Optimizer::detach_frozen`].
+    /// Steps leave them and their state alone. See also [`Optimizer::clip_grad_norm`] and [`Optimizer::detach_frozen`].
     pub fn frozen(self) -> Self {
         Self { is_frozen: true, ..self }
     }

@@ -94,12 +94,31 @@ impl<M: Method> Optimizer<M> {
         }
     }
 
-    /// The parameters, with those of frozen groups detached. In a differentiated function, that spares
-    /// the work of their gradients, and keeps those out of [`clip_grad_norm`].
-    pub fn detach_frozen<P: Parameters>(&self, parameters: &P) -> Result<P> {
-        Visitor::trained(parameters, |name, x| {
-            Ok(if self.settings_of(name, x).is_frozen { x.detach() } else { x.clone() })
-        })
+    /// Detaches the parameters of frozen groups. Within [`value_and_grad_mut`](crate::value_and_grad_mut), that
+    /// spares the work of their gradients.
+    pub fn detach_frozen<P: Parameters>(&self, parameters: &mut P) -> Result<()> {
+        self.replace_frozen(parameters, Tensor::detach)
+    }
+
+    /// As [`clip_grad_norm`], but the gradients of frozen groups become absent, and so do not count.
+    pub fn clip_grad_norm<P: Parameters>(
+        &self,
+        gradients: &mut P,
+        max_norm: f64,
+    ) -> Result<Tensor> {
+        self.replace_frozen(gradients, Tensor::absent_like)?;
+        clip_grad_norm(gradients, max_norm)
+    }
+
+    fn replace_frozen<P: Parameters>(
+        &self,
+        tensors: &mut P,
+        replace: fn(&Tensor) -> Tensor,
+    ) -> Result<()> {
+        *tensors = Visitor::trained(tensors, |name, x| {
+            Ok(if self.settings_of(name, x).is_frozen { replace(x) } else { x.clone() })
+        })?;
+        Ok(())
     }
 
     /// That of the next step.

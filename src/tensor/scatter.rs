@@ -49,6 +49,7 @@ impl Tensor {
     /// Overwrites a place among this tensor's row-major elements.
     pub(super) fn write_at(&mut self, place: &Layout, values: &Self) -> Result<()> {
         if values.is_empty() {
+            self.trace_empty_write(values);
             return Ok(());
         }
         let old = self.change_untraced(values, |own, values| {
@@ -72,6 +73,15 @@ impl Tensor {
     pub(super) fn add_at(&mut self, place: &Layout, values: &Self) -> Result<()> {
         let sums = self.at_place(place)? + values.cast(self.dtype());
         self.write_at(place, &sums)
+    }
+
+    /// What no values were taken from still has a gradient, of zero.
+    fn trace_empty_write(&mut self, values: &Self) {
+        if values.is_traced() {
+            let old = self.stand_in();
+            *self = self.detach().traced_from([&old, values]);
+            self.add_owning_rule(&[&old, values], [], |g, [], totals| totals.add(0, || Ok(g)));
+        }
     }
 
     /// Lets `change` see neither tensor traced. If one was, this then is, and the old one's stand-in is
@@ -211,6 +221,7 @@ impl Tensor {
         repeats: Repeats,
     ) -> Result<()> {
         if values.is_empty() {
+            self.trace_empty_write(values);
             return Ok(());
         }
         let whole = Layout::contiguous(self.shape());
@@ -237,6 +248,7 @@ impl Tensor {
         repeats: Repeats,
     ) -> Result<()> {
         if values.is_empty() {
+            self.trace_empty_write(values);
             return Ok(());
         }
         let positions = &positions.flatten()?.contiguous()?;

@@ -147,6 +147,9 @@ fn sixteen_bits_learn_from_small_updates() -> Result<()> {
     }
     assert_eq!(x.item::<bf16>()?.to_f32(), 0.5);
     assert_near(&average, 0.999f32.powi(500));
+    let mut mask = scalar(f32::NEG_INFINITY);
+    moving_average(&mut mask, &scalar(f32::NEG_INFINITY), 0.9)?;
+    assert_eq!(mask.item::<f32>()?, f32::NEG_INFINITY);
     x = &one * 4;
     sgd.step(&mut x, &scalar(1000.0))?;
     assert_near(&x, 3.0);

@@ -3,8 +3,8 @@
 use anygpu::{
     AttentionOptions, Device, Parameters, Result, Tensor,
     nn::{Embedding, Gru, LayerNorm, Linear, Lstm, LstmState, RecurrentOptions},
-    optim::{AdamW, ParameterGroup, accumulate, clip_grad_norm},
-    value_and_grad, value_and_grad_with,
+    optim::{AdamW, ParameterGroup, accumulate},
+    value_and_grad_mut, value_and_grad_with,
 };
 
 use crate::reference::{assert_refused, assert_within};
@@ -97,13 +97,18 @@ fn a_transformer_follows_pytorch(device: &Device) -> Result<()> {
         for batch in 0..2 {
             let text = (0..21).map(|index| (index * 3 + (step * 2 + batch) * 5) % 11).collect();
             let text = Tensor::from_vec::<i32>(text, &[3, 7], device)?;
-            let (loss, gradients) =
-                value_and_grad(&model, |model| adam.detach_frozen(model)?.loss(&text))?;
+            let (loss, gradients) = value_and_grad_mut(&mut model, |model| {
+                // It makes no difference to the results.
+                if step % 2 == 0 {
+                    adam.detach_frozen(model)?;
+                }
+                model.loss(&text)
+            })?;
             accumulate(&mut total, &gradients)?;
             losses.push(loss);
         }
         let mut gradients = total.unwrap().map_tensors(|_, sum| Ok(sum / 2))?;
-        clip_grad_norm(&mut gradients, 0.5)?;
+        adam.clip_grad_norm(&mut gradients, 0.5)?;
         adam.set_learning_rate(0.03 * (1.0 - f64::from(step) / 24.0));
         adam.step(&mut model, &gradients)?;
     }

@@ -164,6 +164,12 @@ fn none_goes_missing(device: &Device) -> Result<()> {
     assert_near(gradient(&x, |x| Ok(x.round() + x.sign()))?, &[0., 0.]);
     assert_near(gradient(&x, |x| gradient(x, |x| Ok(x * 2)))?, &[0., 0.]);
     assert_near(gradient(&x, |x| x.slice(0, ..0))?, &[0., 0.]);
+    let no_indices = vector::<i32>(&[], device);
+    let nothing_added = |x: &Tensor| {
+        let mut sums = x.zeros_like();
+        sums.index_add(&no_indices, &x.take(&no_indices, 0)?, 0).map(|()| sums)
+    };
+    assert!(!gradient(&x, nothing_added)?.is_absent());
     let (_, (used, unused)) =
         value_and_grad(&(x.clone(), x.clone()), |(a, _)| (a * a.to_vec::<f32>()?[0]).sum_all())?;
     assert_near(used, &[3., 3.]);

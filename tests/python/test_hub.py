@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -77,6 +78,8 @@ def test_the_cache_is_shared_and_works_offline(hub, generate, tmp_path, monkeypa
     assert (folder / "refs/main").read_text() == "a1"
     assert (folder / "snapshots/a1" / SHARD).resolve().parent == folder / "blobs"
 
+    # As `hf download` leaves it.
+    shutil.rmtree(folder / ".no_exist")
     hub.requests.clear()
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     assert generate() == tokens and not hub.requests
