@@ -14,10 +14,10 @@ use crate::{
 
 crate::cases! {
     Driver, Split: many_and_few_queries;
-    Driver: gradients;
-    Kernel: gradients_with_masks_and_dtypes, masks, widths_and_dtypes, random_shapes, a_blind_query_gives_zeros;
+    Kernel: masks, random_shapes, a_blind_query_gives_zeros, gradients;
     Host: a_longer_cache_costs_the_same, empty_and_refused;
     Host, Large: memory_is_linear;
+    Sweep: gradients_with_masks_and_dtypes, widths_and_dtypes;
 }
 
 #[derive(Clone, Copy, Debug)]

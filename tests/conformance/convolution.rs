@@ -15,10 +15,10 @@ use crate::{
 
 crate::cases! {
     Driver, Split: plain_and_depthwise;
-    Kernel: random_geometries, other_dtypes, every_staging;
-    Kernel, Large: long_sums;
     Host, Split: pools;
     Host: nothing_is_unfolded, empty_and_refused;
+    Sweep: every_staging, other_dtypes, random_geometries;
+    Sweep, Large: long_sums;
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -15,12 +15,13 @@ use crate::{
 crate::cases! {
     Driver, Split: odd_sizes, thin_products;
     Driver: sixteen_bit_tiles, infinities_stay_in_their_rows;
-    Driver, Large: long_inner_axis;
     Kernel, Split: vectors, batches, sixteen_bit_operands, linear_layers, long_sixteen_bit_products;
-    Kernel: layouts, thin_layouts_and_dtypes, every_dtype;
-    Kernel, Large: blocked_sizes, awkward_row_distances, long_thin_products, every_configuration,
-        many_small_batches;
+    Kernel: layouts;
+    Kernel, Large: blocked_sizes, awkward_row_distances, long_thin_products, many_small_batches,
+        long_inner_axis;
     Host: thin_products_take_one_launch, transposes_are_not_copied, empty_products;
+    Sweep, Large: every_configuration;
+    Sweep: every_dtype, thin_layouts_and_dtypes;
 }
 
 /// NumPy's rules, as plain loops.

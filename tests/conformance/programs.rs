@@ -7,7 +7,7 @@ use anygpu::{DType, Device, Kernel, Result, Tensor};
 use fastrand::Rng;
 
 crate::cases! {
-    Driver: random_programs;
+    Kernel: random_programs;
 }
 
 const VARIABLES: usize = 4;

@@ -10,9 +10,11 @@ use crate::family;
 /// What a case's outcome can depend on.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Reach {
+    /// As `Kernel`, over very many variants or very large sizes. Software drivers run it only on request.
+    Sweep,
     /// Code that all GPU routes share: tapes, fusion, refusals, files and counts. One route runs it.
     Host,
-    /// A built-in kernel's logic, at its edges. One route runs it as naga writes it, and one as C.
+    /// A built-in kernel's logic, at its edges. One route runs it as naga writes it, and the stand-in as C.
     Kernel,
     /// A driver or its compiler. Every route runs it, and these include a case of each kernel family.
     Driver,
@@ -33,17 +35,22 @@ pub fn open_routes() -> Vec<Route> {
     let first = |families: &[&str]| {
         devices.iter().position(|device| families.contains(&&*family(device.info().api)))
     };
-    let (wgpu, c) = (first(&["wgpu"]), first(&["cuda", "opencl"]));
+    // PoCL takes several times as long as the others to compile.
+    let main_route = first(&["wgpu"]).or(first(&["cuda", "opencl"]));
     let wants_all = std::env::var_os("ANYGPU_TEST_ALL").is_some();
 
     let route = |(number, device): (usize, &Device)| {
         let info = device.info();
         let is_quick =
             info.api == Api::Cpu || (info.kind.is_gpu() && !info.name.contains("stand-in"));
-        let least_reach = match Some(number) {
-            own if is_quick || wants_all || own == wgpu.or(c) => Reach::Host,
-            own if own == c => Reach::Kernel,
-            _ => Reach::Driver,
+        let least_reach = if is_quick || wants_all {
+            Reach::Sweep
+        } else if Some(number) == main_route {
+            Reach::Host
+        } else if info.api == Api::Cuda {
+            Reach::Kernel
+        } else {
+            Reach::Driver
         };
         let mut name = info.api.to_string();
         if family(info.api) == "wgpu" {
@@ -54,7 +61,7 @@ pub fn open_routes() -> Vec<Route> {
             name += &format!("-{earlier}");
         }
         eprintln!("{name} is {info}");
-        let tight = (least_reach == Reach::Host && info.api != Api::Cpu).then(|| tight(device));
+        let tight = (least_reach <= Reach::Host && info.api != Api::Cpu).then(|| tight(device));
         Route { name, device: device.clone(), least_reach, tight }
     };
     devices.iter().enumerate().map(route).collect()

@@ -15,10 +15,10 @@ crate::cases! {
     Driver, Split: long_axes;
     Driver: positions, nan_and_infinity;
     Kernel, Split: any_axes;
-    Kernel: few_results, sixteen_bit_means, positions_in_every_dtype, strided_inputs, every_dtype,
-        normalisations;
-    Kernel, Large: sums_are_trees;
+    Kernel: few_results, sixteen_bit_means, strided_inputs;
     Host: finishing_costs_no_launch, empty_axes, integers_add_up_in_i64;
+    Sweep: normalisations, positions_in_every_dtype, every_dtype;
+    Sweep, Large: sums_are_trees;
 }
 
 /// Applies `reduce` to the terms of each result, in row-major order.

@@ -6,9 +6,10 @@ use crate::{launches::over_data, reference::assert_refused};
 
 crate::cases! {
     Driver: windows_and_pieces;
-    Driver, Large: past_the_binding_limit, past_the_workgroup_limit;
-    Kernel, Large: six_hundred_megabytes;
+    Driver, Large: past_the_binding_limit;
+    Kernel, Large: past_the_workgroup_limit;
     Host: impossible_requests;
+    Sweep, Large: six_hundred_megabytes;
 }
 
 /// The planner is the same on every route, but each driver binds its windows and starts its pieces.

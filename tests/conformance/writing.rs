@@ -11,8 +11,8 @@ use crate::{
 crate::cases! {
     Driver, Split: long_runs_of_one_index;
     Kernel: bad_indices_write_nowhere;
-    Kernel, Large: a_million_updates;
     Host: a_cache_grows_by_a_row, counts, bits_are_reinterpreted;
+    Sweep, Large: a_million_updates;
 }
 
 fn a_cache_grows_by_a_row(device: &Device) -> Result<()> {
