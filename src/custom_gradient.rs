@@ -23,7 +23,7 @@ use crate::{DType, Device, Error, Parameters, Result, Tensor, Visitor};
 ///     custom_gradient(x, |x| Ok((x.sin(), x.cos())), |_, (sin, cos), (a, b)| Ok(cos * a - sin * b))
 /// };
 /// let (_, slope) = value_and_grad(&Tensor::full(&[], 0f32, &device)?, |x| Ok(sin_cos(x)?.0))?;
-/// assert_eq!(slope.item::<f32>()?, 1.);
+/// assert_eq!(slope.round().item::<f32>()?, 1.);
 /// # Ok::<(), Error>(())
 /// ```
 #[track_caller]

@@ -1,6 +1,5 @@
 // The primitives on i32, u32 and i64. Arithmetic wraps.
 
-fn one_i32() -> i32 { return 1; }
 fn lowest_i32() -> i32 { return -2147483648; }
 fn highest_i32() -> i32 { return 2147483647; }
 fn neg_i32(x: i32) -> i32 { return -x; }
@@ -19,7 +18,6 @@ fn i32_to_u32(x: i32) -> u32 { return u32(x); }
 fn i32_to_i64(x: i32) -> Long { return Long(u32(x), u32(x >> 31u)); }
 fn i32_to_bool(x: i32) -> u32 { return u32(x != 0); }
 
-fn one_u32() -> u32 { return 1u; }
 fn lowest_u32() -> u32 { return 0u; }
 fn highest_u32() -> u32 { return 0xffffffffu; }
 fn neg_u32(x: u32) -> u32 { return 0u - x; }
