@@ -85,6 +85,8 @@ def test_alphazero_plays(run):
 def test_with_no_gpu_auto_loads_no_driver(run, monkeypatch):
     if any(Path("/dev").glob("dri")) or any(Path("/dev").glob("nvidia*")):
         pytest.skip("this machine may have a GPU")
+    for name in ["VK_INSTANCE_LAYERS", "VK_LAYER_SETTINGS_PATH"]:
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("LD_DEBUG", "files")
     finished = run("examples/custom_kernel")
     assert "no usable GPU" in finished.stdout

@@ -15,7 +15,7 @@ SHARD = "model-0.safetensors"
 class Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         hub = self.server
-        *_, revision, name = self.path.split("/", 4)
+        *_, revision, name = self.path.split("/", 5)
         commit = hub.main if revision == "main" else revision
         hub.requests.append((self.command, revision, name, self.headers))
         contents = hub.commits[commit].get(name)
