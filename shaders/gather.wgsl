@@ -11,6 +11,6 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let column = WIDTH * (id.x % packs_per_row());
     row.x = indices[address(params.views[VIEWS - 1u], row, 0u)] - params.axis_start;
     if row.x < params.axis_len {
-        store(row, column, evaluate(row, column));
+        store(row, column, values_at(row, column));
     }
 }

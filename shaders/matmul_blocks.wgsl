@@ -41,10 +41,16 @@ fn read_block(is_lhs: bool, matrix: Matrix, base: u32, outer: u32, k: u32, ragge
 
 // Writes an invocation's blocks, which start at `first` and lie `spacing` apart, as (m, n).
 fn write_sums(batch: u32, first: vec2<u32>, spacing: vec2<u32>, sums: Sums) {
-    let bases = output_origins(batch);
-    for (var i = 0u; i < 4u * QUADS_M; i++) { // unroll
+    let coordinates = batch_coordinates(batch);
+    var rest = sums;
+    for (var row = 0u; row < 4u * QUADS_M; row++) {
+        let m = first.x + row / 4u * spacing.x + row % 4u;
         for (var j = 0u; j < QUADS_N; j++) { // unroll
-            write_quad(bases, first.x + i / 4u * spacing.x + i % 4u, first.y + j * spacing.y, sums[i * QUADS_N + j]);
+            write_quad(coordinates, m, first.y + j * spacing.y, 0u, rest[j]);
+        }
+        // The next row moves up, since an index that is not constant would take the sums out of registers.
+        for (var i = 0u; i < 4u * QUADS_M * QUADS_N; i++) { // unroll
+            rest[i] = rest[min(i + QUADS_N, 4u * QUADS_M * QUADS_N - 1u)];
         }
     }
 }

@@ -76,19 +76,14 @@ fn read_rhs(start: u32, n: u32, k: u32) -> Rhs {
     return coopLoadT<Rhs>(&slabs[start + k * PITCH.y + n / ELEMENT_WIDTH], PITCH.y);
 }
 
-// `corner` is the block's, as (m, n).
-fn write_block(bases: vec2<u32>, corner: vec2<u32>, sum: Sum, thread: u32) {
-    let start = thread / SUBGROUP * SIZE * SIZE;
-    let stride = SIZE;
-    workgroupBarrier();
-    coopStoreT(sum, &results[start], stride);
-    workgroupBarrier();
+// Writes the block that a subgroup has put in `results`. `corner` is the block's, as (m, n).
+fn write_block(batch: vec4<u32>, corner: vec2<u32>, thread: u32) {
     for (var i = 0u; i < WRITES; i++) { // unroll
         let first = 4u * (thread % SUBGROUP + i * SUBGROUP);
         if first < SIZE * SIZE {
-            let at = start + first;
+            let at = thread / SUBGROUP * SIZE * SIZE + first;
             let quad = vec4(results[at], results[at + 1u], results[at + 2u], results[at + 3u]);
-            write_quad(bases, corner.x + first / SIZE, corner.y + first % SIZE, quad);
+            write_quad(batch, corner.x + first / SIZE, corner.y + first % SIZE, 0u, quad);
         }
     }
 }
@@ -144,10 +139,16 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         start = SET - start;
     }
 
-    let origins = output_origins(group.z);
-    for (var i = 0u; i < QUADS_M; i++) { // unroll
-        for (var j = 0u; j < QUADS_N; j++) { // unroll
-            write_block(origins, corner + first + SIZE * vec2(i, j), sums[i * QUADS_N + j], thread);
+    let batch = batch_coordinates(group.z);
+    let own = subgroup * SIZE * SIZE;
+    let stride = SIZE;
+    for (var block = 0u; block < QUADS_M * QUADS_N; block++) {
+        workgroupBarrier();
+        // An index that is not constant would take the sums out of registers.
+        for (var i = 0u; i < QUADS_M * QUADS_N; i++) { // unroll
+            if block == i { coopStoreT(sums[i], &results[own], stride); }
         }
+        workgroupBarrier();
+        write_block(batch, corner + first + SIZE * vec2(block / QUADS_N, block % QUADS_N), thread);
     }
 }

@@ -54,9 +54,16 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     }
     if k < params.k { accumulate(&sums, bases, n, k, true); }
 
-    let origins = output_origins(group.z) + vec2(group.y * params.teams.part_stride, 0u);
     for (var i = 0u; i < ROWS * QUADS; i++) { // unroll
-        let total = across(sums[i], seat);
-        if seat.lane == 0u { write_quad(origins, i / QUADS, COLUMNS * seat.team + 4u * (i % QUADS), total); }
+        sums[i] = across(sums[i], seat);
+    }
+    if seat.lane > 0u { return; }
+    let batch = batch_coordinates(group.z);
+    for (var quad = 0u; quad < ROWS * QUADS; quad++) {
+        write_quad(batch, quad / QUADS, COLUMNS * seat.team + 4u * (quad % QUADS), group.y * params.teams.part_stride, sums[0]);
+        // The next moves up, since an index that is not constant would take the sums out of registers.
+        for (var i = 0u; i < ROWS * QUADS; i++) { // unroll
+            sums[i] = sums[min(i + 1u, ROWS * QUADS - 1u)];
+        }
     }
 }

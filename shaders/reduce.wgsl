@@ -27,11 +27,11 @@ fn identities() -> Pack {
 fn terms(row: vec4<u32>, column: u32, step: u32, ragged: bool) -> Pack {
     var pack: Pack;
     if !ALONG_COLUMNS {
-        pack = evaluate(vec4(select(step, min(step, params.axis_len - 1u), ragged), row.yzw), column);
+        pack = values_at(vec4(select(step, min(step, params.axis_len - 1u), ragged), row.yzw), column);
     } else if ragged {
         pack = evaluate_nearest(row, WIDTH * step);
     } else {
-        pack = evaluate(row, WIDTH * step);
+        pack = values_at(row, WIDTH * step);
     }
     for (var lane = 0u; lane < WIDTH; lane++) { // unroll
         let is_past = select(step, WIDTH * step + lane, ALONG_COLUMNS) >= params.axis_len;
@@ -81,6 +81,6 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         let at = address(view, row, column) + group.y * params.teams.part_stride;
         let last = select(last_lane(column), 0u, ALONG_COLUMNS);
         if ACCUMULATE { results = combine_packs(load_output(at, 0u, view.column_stride, last), results); }
-        store_output(at, view.column_stride, last, finish(row, column, results));
+        store_output(at, view.column_stride, last, finish(row, column, last, results));
     }
 }

@@ -16,7 +16,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let last_row = params.axis_len - 1u - first.x;
     var block: array<Pack, WIDTH>;
     for (var i = 0u; i < WIDTH; i++) { // unroll
-        block[i] = evaluate(vec4(first.x + min(i, last_row), first.yzw), column);
+        block[i] = values_at(vec4(first.x + min(i, last_row), first.yzw), column);
     }
     let view = params.views[0];
     for (var j = 0u; j < WIDTH; j++) { // unroll

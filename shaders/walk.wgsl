@@ -2,9 +2,11 @@
 // are taken WIDTH at a time (a pack). Builds on teams.wgsl.
 //
 // The prelude gives ROW_AXES and VIEWS; the types Value, Pack and Scalars; and
-//   evaluate(row, column) -> Pack   the chain's values, repeating or arbitrary past the row's end
-//   finish(row, column, Pack)       the steps that follow a reduction or a normalisation
+//   evaluate(row, column, last lane) -> Pack   the chain's values, repeating or arbitrary past that lane
+//   finish(row, column, last lane, Pack)       the epilogue of a reduction or a normalisation
 //   store_output(address, stride, last lane, what `finish` gives)
+
+alias Row = vec4<u32>;
 
 struct View {
     row_strides: vec4<u32>,
@@ -23,7 +25,7 @@ struct Params {
     axis_len: u32,
     zero: u32,
     epsilon: f32,
-    // The output, then the inputs.
+    // The output, the inputs, and then the steps that are kept.
     views: array<View, VIEWS>,
     @align(16) scalars: Scalars,
 }
@@ -54,19 +56,18 @@ fn last_lane(column: u32) -> u32 {
     return params.columns - 1u - column;
 }
 
+fn values_at(row: Row, column: u32) -> Pack {
+    return evaluate(row, column, last_lane(column));
+}
+
 // Past the row's end this is its last pack. With no branch, a load can start before the one before it ends.
 fn evaluate_nearest(row: vec4<u32>, column: u32) -> Pack {
-    return evaluate(row, min(column, (params.columns - 1u) & ~(WIDTH - 1u)));
+    return values_at(row, min(column, (params.columns - 1u) & ~(WIDTH - 1u)));
 }
 
 // Finishes values, and writes those that are within the row.
 fn store(row: vec4<u32>, column: u32, values: Pack) {
     let view = params.views[0];
-    store_output(address(view, row, column), view.column_stride, last_lane(column), finish(row, column, values));
-}
-
-// The same value, though no compiler can tell. Otherwise it might make `x - x` zero for any x, or
-// `(x + y) - y` just x. Each `copy` of a value differs from the others.
-fn disguised(x: f32, copy: u32) -> f32 {
-    return bitcast<f32>(bitcast<u32>(x) ^ (params.zero * copy));
+    let last = last_lane(column);
+    store_output(address(view, row, column), view.column_stride, last, finish(row, column, last, values));
 }

@@ -11,6 +11,7 @@ mod harness;
 #[path = "../../examples/generate/llama.rs"]
 #[allow(dead_code, reason = "no text here is long")]
 mod llama;
+mod loops;
 mod models;
 #[path = "../../examples/alphazero/network.rs"]
 #[allow(dead_code, reason = "nothing plays here")]
@@ -61,12 +62,13 @@ fn main() {
         || Server::start(Command::new(variable("PEERS_TORCH")).arg("benches/peers/with_torch.py"));
     let python =
         || Server::start(Command::new(variable("PEERS_PYTHON")).arg("benches/peers/peers.py"));
-    let sections: [(&str, &dyn Fn()); 11] = [
+    let sections: [(&str, &dyn Fn()); 12] = [
         ("models", &|| models::beside_pytorch(&torch())),
         ("training", &|| training::run(&torch())),
         ("memory", &|| training::compare_memory(&torch())),
         ("openblas", &|| openblas(&python())),
         ("numpy", &|| numpy(&python())),
+        ("loops", &|| loops::run(&python())),
         ("long", &|| sweep::long_rows(&python())),
         ("sweep", &|| sweep::run(&python())),
         ("gemm", &|| gemm(&Server::start(&mut Command::new(variable("PEERS_GEMM"))))),

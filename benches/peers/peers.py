@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 
+import loops
 import numpy as np
 import sweep
 from numpy.typing import NDArray
@@ -147,6 +148,8 @@ def prepared(name: str, *sizes: int) -> Work:
     }
     if name.startswith("sweep_"):
         work: Work = functools.partial(sweep.WORK[name.removeprefix("sweep_")], operands(*sizes))
+    elif name in loops.WORK:
+        work = functools.partial(loops.WORK[name], *sizes)
     else:
         work = makers[name](*sizes)
     work()
@@ -167,6 +170,8 @@ def answer(request: list[str]) -> str:
     match request:
         case ["folder", model]:
             return model_folder(model)
+        case ["result", name, size]:
+            return str(np.abs(loops.WORK[name](int(size))).sum())
         case ["logits"]:
             return json.dumps(classify(224)().tolist())
         case ["embedding"]:

@@ -111,8 +111,12 @@ impl ResNet {
             .max_pool(&[3, 3], &WindowOptions::default().stride(&[2]).padding(&[1]))?;
         let mut x = (pooled + &self.stem.bias).relu();
         for Block { first, second, shortcut } in &self.blocks {
-            let change = second.forward(&first.forward(&x)?.relu())?;
-            x = (change + shortcut.as_ref().map_or(Ok(x.clone()), |conv| conv.forward(&x))?).relu();
+            let residual = match shortcut {
+                Some(conv) => conv.forward(&x)?,
+                None => x.clone(),
+            };
+            let hidden = first.forward(&x)?.relu();
+            x = (second.forward(&hidden)? + residual).relu();
         }
         x.mean(&[2, 3])?.linear(&self.weight, Some(&self.bias))
     }

@@ -133,10 +133,12 @@ pub struct Llama {
 
 /// What a model remembers of a text.
 pub struct Cache {
-    /// For each layer, the keys and the values, as `[1, heads, capacity, width]`.
-    layers: Vec<[Tensor; 2]>,
+    /// For each layer, the heads of the keys and then those of the values, as `[1, heads, capacity, width]`.
+    layers: Vec<Tensor>,
     /// `[capacity, 2, 2, width / 2]`: for each position, the matrices that rotate pairs of features.
     rotations: Tensor,
+    /// For each head of the queries, keys and values, whether it has positions.
+    is_rotated: Tensor,
     /// How many tokens it holds. Lower it to forget the last ones.
     pub len: usize,
 }
@@ -230,12 +232,17 @@ impl Llama {
             * Tensor::from_vec(config.frequencies()?, &[width / 2], cpu)?;
         let rotations =
             Tensor::stack(&[angles.cos(), angles.sin(), -angles.sin(), angles.cos()], 1)?;
-        let empty = || {
-            Tensor::zeros(&[1, config.heads()[1], capacity, width], self.words.dtype(), device)?
-                .eval()
-        };
+        let shape = [1, 2 * config.heads()[1], capacity, width];
+        let empty = |_| Tensor::zeros(&shape, self.words.dtype(), device)?.eval();
+        let [queries, shared] = config.heads();
+        let is_rotated = (0..queries + 2 * shared).map(|head| head < queries + shared);
         Ok(Cache {
-            layers: self.layers.iter().map(|_| Ok([empty()?, empty()?])).collect::<Result<_>>()?,
+            layers: self.layers.iter().map(empty).collect::<Result<_>>()?,
+            is_rotated: Tensor::from_vec(
+                is_rotated.collect(),
+                &[queries + 2 * shared, 1, 1, 1],
+                device,
+            )?,
             rotations: rotations.unflatten(1, &[2, 2])?.cast(DType::F32).to(device)?.eval()?,
             len: 0,
         })
@@ -250,46 +257,44 @@ impl Llama {
             .take(&Tensor::from_vec(tokens.to_vec(), &[tokens.len()], self.words.device())?, 0)?;
         for (layer, remembered) in self.layers.iter().zip(&mut cache.layers) {
             let qkv = x.rms_norm(&layer.attention_gain, epsilon)?.linear(&layer.qkv, None)?;
-            x = (self.attend(&qkv, &rotations, remembered, start)?.linear(&layer.output, None)?
-                + x)
-                .eval()?;
+            let heads = self.rotated_heads(&qkv, &rotations, &cache.is_rotated)?;
+            x = self.attend(&heads, remembered, start)?.linear(&layer.output, None)? + x;
             let halves = x
                 .rms_norm(&layer.mlp_gain, epsilon)?
                 .linear(&layer.gate_and_up, None)?
                 .split(2, -1)?;
-            x = ((halves[0].silu() * &halves[1]).linear(&layer.down, None)? + x).eval()?;
+            x = (halves[0].silu() * &halves[1]).linear(&layer.down, None)? + x;
         }
         cache.len += tokens.len();
         x.at(&[-1])?.rms_norm(&self.gain, epsilon)?.linear(&self.head, None)
     }
 
-    fn attend(
+    /// `[1, heads, tokens, width]`. Each feature of a head's first half is paired with its like in the second.
+    fn rotated_heads(
         &self,
         qkv: &Tensor,
         rotations: &Tensor,
-        [keys, values]: &mut [Tensor; 2],
-        start: usize,
+        is_rotated: &Tensor,
     ) -> Result<Tensor> {
-        let ([queries, shared], end) = (self.config.heads(), start + qkv.shape()[0]);
-        let heads = qkv.unflatten(1, &[-1, self.config.head_width() as isize])?.swapaxes(0, 1)?;
-        let rotated = rotate(&heads.slice(0, ..queries + shared)?, rotations)?.expand_dims(0)?;
-        keys.assign(&[0, 0, start, 0], &rotated.slice(1, queries..)?)?;
-        values.assign(&[0, 0, start, 0], &heads.slice(0, queries + shared..)?)?;
-        let mixed = rotated.slice(1, ..queries)?.attention(
-            &keys.slice(2, ..end)?,
-            &values.slice(2, ..end)?,
+        let half_width = self.config.head_width() as isize / 2;
+        let halves = qkv.unflatten(1, &[-1, 2, half_width])?.swapaxes(0, 1)?;
+        let term = |half: usize| -> Result<Tensor> {
+            Ok(halves.slice(2, half..=half)?.broadcast_to(halves.shape())?.cast(DType::F32)
+                * rotations.index_axis(1, half as isize)?)
+        };
+        let rotated = (term(0)? + term(1)?).cast(qkv.dtype());
+        is_rotated.select(rotated, &halves).eval()?.flatten_axes(2, 3)?.expand_dims(0)
+    }
+
+    fn attend(&self, heads: &Tensor, remembered: &mut Tensor, start: usize) -> Result<Tensor> {
+        let [queries, shared] = self.config.heads();
+        remembered.assign(&[0, 0, start, 0], &heads.slice(1, queries..)?)?;
+        let known = remembered.slice(2, ..start + heads.shape()[2])?;
+        let mixed = heads.slice(1, ..queries)?.attention(
+            &known.slice(1, ..shared)?,
+            &known.slice(1, shared..)?,
             &AttentionOptions::default().causal(),
         )?;
         mixed.at(&[0])?.swapaxes(0, 1)?.flatten_axes(1, 2)
     }
-}
-
-/// Of `[heads, tokens, width]`. Each feature of the first half is paired with its like in the second.
-fn rotate(x: &Tensor, rotations: &Tensor) -> Result<Tensor> {
-    let halves = x.unflatten(2, &[2, -1])?;
-    let term = |half: usize| -> Result<Tensor> {
-        Ok(halves.slice(2, half..=half)?.broadcast_to(halves.shape())?.cast(DType::F32)
-            * rotations.index_axis(1, half as isize)?)
-    };
-    (term(0)? + term(1)?).cast(x.dtype()).eval()?.flatten_axes(2, 3)
 }

@@ -1,16 +1,17 @@
 //! What every back end shares: size checks, empty tensors, deferred errors and the placement log.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, slice, sync::Arc};
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::{Argument, Arrival, Backend, KernelName, Part, Workgroups};
 use crate::{
     Api, DType, DeviceInfo, Error, Result,
-    layout::Layout,
-    op::{Chain, Elementwise, Op, View},
+    layout::{Dims, Layout},
+    op::{Chain, Elementwise, Fused, Op, View},
     shader::Shader,
-    storage::{Check, Checks, Counters, HostBuffer, Memory, Storage},
+    storage::{Check, Checks, Counter, Counters, HostBuffer, Memory, Storage},
 };
 
 /// An opened device.
@@ -18,9 +19,14 @@ pub(crate) struct Engine {
     pub info: DeviceInfo,
     pub counters: Arc<Counters>,
     pub backend: Box<dyn Backend>,
+    /// Numbers its large tensors, in the order that they get their values.
+    pub stamps: Counter,
     /// Checks whose verdict no read or sync has reported yet.
     unreported: Mutex<Vec<Arc<Check>>>,
 }
+
+/// An operation's result, and then the steps that its chain keeps.
+pub(crate) type Outputs = SmallVec<[Storage; 2]>;
 
 /// A read that has started.
 pub(crate) struct Download {
@@ -36,7 +42,13 @@ const MAX_UNREPORTED: usize = 1024;
 
 impl Engine {
     pub fn new(info: DeviceInfo, counters: Arc<Counters>, backend: impl Backend + 'static) -> Self {
-        Self { info, counters, backend: Box::new(backend), unreported: Mutex::default() }
+        Self {
+            info,
+            counters,
+            backend: Box::new(backend),
+            stamps: Counter::default(),
+            unreported: Mutex::default(),
+        }
     }
 
     /// Refuses a tensor that this device could never hold.
@@ -142,7 +154,7 @@ impl Engine {
     pub fn defer(&self, check: Check) -> Result<Checks> {
         let check = Arc::new(check);
         if self.info.api == Api::Cpu {
-            self.judge(std::slice::from_ref(&check), None)?;
+            self.judge(slice::from_ref(&check), None)?;
             if !check.has_failed() {
                 return Ok(Checks::default());
             }
@@ -161,38 +173,119 @@ impl Engine {
         Ok(Checks::of(check))
     }
 
+    /// Whether there is a kernel for an operation, and it beats the definition.
     pub fn supports(&self, op: Op<'_>) -> bool {
         self.backend.supports(op)
     }
 
-    /// Runs an operation into storage of its own, and logs it as `what`.
-    pub fn compute(&self, op: Op<'_>, what: impl fmt::Display) -> Result<Storage> {
-        let mut output = self.allocate(op.dtype(), op.len())?;
-        self.update(op, &mut output, what).map(|()| output)
+    /// As [`Self::compute`], or `None` if the caller is to compute the definition.
+    pub fn try_compute<'a>(
+        &self,
+        fused: impl Into<Fused<'a>>,
+        what: impl fmt::Display,
+    ) -> Result<Option<Storage>> {
+        let fused = fused.into();
+        self.supports(fused.op).then(|| self.compute(fused, what)).transpose()
     }
 
-    /// As [`Self::compute`], into some of a storage.
-    pub fn update(&self, op: Op<'_>, output: &mut Storage, what: impl fmt::Display) -> Result<()> {
-        let kernel = self.run(op, output)?;
+    /// Runs an operation into storage of its own, and logs it as `what`.
+    pub fn compute<'a>(
+        &self,
+        fused: impl Into<Fused<'a>>,
+        what: impl fmt::Display,
+    ) -> Result<Storage> {
+        Ok(self.compute_all(fused.into(), &what)?.remove(0))
+    }
+
+    /// As [`Self::compute`], with the steps that are kept.
+    pub fn compute_all(&self, fused: Fused<'_>, what: &dyn fmt::Display) -> Result<Outputs> {
+        if let Some(epilogue) = fused.epilogue
+            && !self.backend.fuses(fused.op, epilogue)
+        {
+            return self.compute_in_two_passes(fused.op, epilogue, what);
+        }
+        let len = fused.op.len();
+        let mut outputs = Outputs::new();
+        for dtype in fused.output_dtypes() {
+            outputs.push(self.allocate(dtype, len)?);
+        }
+        let kernel = self.run(fused, &mut outputs)?;
+        self.log(what, outputs[0].dtype, kernel);
+        Ok(outputs)
+    }
+
+    /// Stores an operation's results, and then passes over them with the epilogue.
+    fn compute_in_two_passes(
+        &self,
+        op: Op<'_>,
+        epilogue: &Chain,
+        what: &dyn fmt::Display,
+    ) -> Result<Outputs> {
+        // Results that are rounded at once are half as much to store.
+        let rounded = epilogue.split_cast().and_then(|(dtype, rest)| {
+            let cast = Chain::root(&epilogue.shape, op.dtype()).cast(dtype);
+            self.backend.fuses(op, &cast).then_some((cast, rest))
+        });
+        let (results, rest) = match &rounded {
+            Some((cast, rest)) => (self.compute(op.then(cast), what)?, rest),
+            None => (self.compute(op, what)?, epilogue),
+        };
+        let storage = Arc::new(results);
+        let layout = Layout::contiguous(&rest.shape);
+        let mut chain = Chain::copy(View { storage: storage.clone(), layout }).followed_by(rest);
+        let root_output = chain.kept.iter().position(|&step| step == 0);
+        chain.kept.retain(|step| *step != 0);
+        let mut outputs = self.elementwise_all(chain)?;
+        if let Some(number) = root_output {
+            outputs.insert(1 + number, Arc::into_inner(storage).expect("the chain is gone"));
+        }
+        Ok(outputs)
+    }
+
+    /// As [`Self::try_compute`], into some of a storage.
+    pub fn try_update(
+        &self,
+        op: Op<'_>,
+        output: &mut Storage,
+        what: impl fmt::Display,
+    ) -> Result<Option<()>> {
+        self.supports(op).then(|| self.update(op, output, what)).transpose()
+    }
+
+    fn update(&self, op: Op<'_>, output: &mut Storage, what: impl fmt::Display) -> Result<()> {
+        let kernel = self.run(op.into(), slice::from_mut(output))?;
         self.log(what, op.dtype(), kernel);
         Ok(())
     }
 
-    pub(super) fn run(&self, op: Op<'_>, output: &mut Storage) -> Result<KernelName> {
-        op.sources().for_each(|(source, _)| output.checks.inherit(&source.checks));
-        if op.len() == 0 { Ok(KernelName::Plain("none")) } else { self.backend.run(op, output) }
+    pub(super) fn run(&self, fused: Fused<'_>, outputs: &mut [Storage]) -> Result<KernelName> {
+        for (source, _) in fused.sources() {
+            for output in &mut *outputs {
+                output.checks.inherit(&source.checks);
+            }
+        }
+        if fused.op.len() == 0 {
+            return Ok(KernelName::Plain("none"));
+        }
+        self.backend.run(fused, outputs)
     }
 
+    /// A chain's values, in row-major order.
     pub fn elementwise(&self, chain: Chain) -> Result<Storage> {
-        let mut output = self.allocate(chain.dtype(), chain.len())?;
-        let place = Layout::contiguous(&chain.shape);
-        self.write(chain, &mut output, place)?;
-        Ok(output)
+        Ok(self.elementwise_all(chain)?.remove(0))
+    }
+
+    /// As [`Self::elementwise`], with the steps that are kept.
+    pub fn elementwise_all(&self, chain: Chain) -> Result<Outputs> {
+        let shape = Dims::from_slice(&chain.shape);
+        let op = Elementwise::new(chain, Layout::contiguous(&shape));
+        self.compute_all(Op::Elementwise(&op).into(), &format_args!("{} {shape:?}", op.chain))
     }
 
     /// Writes a chain's values to a part of `output`.
     pub fn write(&self, chain: Chain, output: &mut Storage, place: Layout) -> Result<()> {
-        let (shape, op) = (chain.shape.clone(), Elementwise::new(chain, place));
+        let shape = Dims::from_slice(&chain.shape);
+        let op = Elementwise::new(chain, place);
         self.update(Op::Elementwise(&op), output, format_args!("{} {shape:?}", op.chain))
     }
 

@@ -19,12 +19,12 @@ use std::{fmt, ops::Range, sync::Arc};
 
 use self::tuning::Tuning;
 pub(crate) use self::{
-    engine::{Download, Engine},
+    engine::{Download, Engine, Outputs},
     route::{Problem, ProblemKind, Route, Survey},
 };
 use crate::{
     DType, Result,
-    op::Op,
+    op::{Chain, Fused, Op},
     shader::{Shader, builtin::Tiles},
     storage::{Check, HostBuffer, Storage},
 };
@@ -137,7 +137,16 @@ pub(crate) trait Backend: Send + Sync {
     /// Whether there is a kernel for an operation, and it beats the definition.
     fn supports(&self, op: Op<'_>) -> bool;
 
-    fn run(&self, op: Op<'_>, output: &mut Storage) -> Result<KernelName>;
+    /// Whether that kernel can go on with an epilogue. If not, the epilogue is a pass of its own.
+    fn fuses(&self, op: Op<'_>, epilogue: &Chain) -> bool;
+
+    /// Writes the result to the first output, and each kept step to one of the others.
+    fn run(&self, fused: Fused<'_>, outputs: &mut [Storage]) -> Result<KernelName>;
+
+    /// Refuses a dtype that the device can store, but not compute with.
+    fn check_arithmetic(&self, _op: &'static str, _dtype: DType) -> Result<()> {
+        Ok(())
+    }
 
     /// The most that one scan should take of each of so many rows. Longer ones are scanned in chunks.
     fn longest_scan(&self, _rows: usize) -> usize {

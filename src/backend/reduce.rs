@@ -1,6 +1,6 @@
 //! A reduction over any axes, as passes over one axis each.
 
-use std::{cmp::Reverse, fmt, sync::Arc};
+use std::{cmp::Reverse, fmt, slice, sync::Arc};
 
 use super::Engine;
 use crate::{
@@ -14,18 +14,21 @@ const MAX_PARTIALS: usize = 1 << 24;
 
 impl Engine {
     /// As [`Reduce`], over any axes of a chain that is not empty. They stay, with size 1.
+    ///
+    /// `finish` adds the epilogue's steps, which take no inputs.
     pub fn reduce(
         &self,
         mut chain: Chain,
-        mut terms: usize,
         reduction: Reduction,
         axes: &[usize],
+        finish: impl FnOnce(Chain) -> Chain,
         what: impl fmt::Display,
     ) -> Result<View> {
         let order = memory_order(&chain);
         let kept_size = |axis: &usize| if axes.contains(axis) { 1 } else { chain.shape[*axis] };
         let kept = Layout::contiguous(&order.iter().map(kept_size).collect::<Dims>());
-        self.check_size(chain.dtype(), kept.len())?;
+        let epilogue = finish(Chain::root(&[kept.len()], chain.dtype()));
+        self.check_size(epilogue.dtype(), kept.len())?;
         let layout = kept.select_axes(inverse(&order));
 
         chain.permute(&order);
@@ -34,17 +37,19 @@ impl Engine {
         let result = loop {
             chain.coalesce(&mut target);
             let Some(axis) = next_axis(&target) else {
-                break self.compute(Op::Elementwise(&Elementwise::new(chain, target)), what)?;
+                let op = Elementwise::new(chain.followed_by(&epilogue), target);
+                break self.compute(Op::Elementwise(&op), what)?;
             };
-            if chain.len() / chain.shape[axis] == kept.len() {
-                break self.compute(Op::Reduce(&Reduce { chain, terms, reduction, axis }), what)?;
+            let pass = Reduce { chain, reduction, axis };
+            let op = Op::Reduce(&pass);
+            if op.len() == kept.len() {
+                break self.compute(op.then(&epilogue), what)?;
             }
-            let pass = Reduce { chain: chain.up_to(terms), terms, reduction, axis };
-            let mut partials = self.allocate(pass.chain.dtype(), Op::Reduce(&pass).len())?;
-            self.run(Op::Reduce(&pass), &mut partials)?;
+            let mut partials = self.allocate(op.dtype(), op.len())?;
+            self.run(op.into(), slice::from_mut(&mut partials))?;
             target.shape[axis] = 1;
             let layout = Layout::contiguous(&target.shape);
-            (chain, terms) = (chain.after(terms, View { storage: Arc::new(partials), layout }), 0);
+            chain = Chain::copy(View { storage: Arc::new(partials), layout });
         };
         Ok(View { storage: Arc::new(result), layout })
     }

@@ -4,37 +4,37 @@ use std::sync::Arc;
 
 use super::{Backend, KernelName};
 use crate::{
-    Result,
+    DType, Result,
     layout::Layout,
-    op::{Chain, Elementwise, Matmul, Op, Primitive, Reduce, Reduction, View},
+    op::{Chain, Elementwise, Matmul, Op, Reduce, Reduction, View},
     storage::Storage,
 };
 
-/// Has `fill` write partial products in the wide type, to a layout that is the output's with one
-/// more axis in front. Then adds them up, with the bias.
+/// Has `fill` write `count` sets of partial sums, one after another. Then adds them up, and goes on
+/// with the epilogue.
 pub(super) fn through_partials(
     backend: &dyn Backend,
-    product: &Matmul,
+    dtype: DType,
     count: usize,
-    output: &mut Storage,
-    fill: impl FnOnce(&mut Storage, &Layout) -> Result<KernelName>,
+    epilogue: &Chain,
+    outputs: &mut [Storage],
+    fill: impl FnOnce(&mut Storage) -> Result<KernelName>,
 ) -> Result<KernelName> {
-    let layout = product.output.clone().insert_axis(0, count, product.output.len());
-    let mut partials = backend.allocate(product.dtype().wide(), layout.len())?;
-    let kernel = fill(&mut partials, &layout)?;
+    let mut partials = backend.allocate(dtype, count * epilogue.len())?;
+    let kernel = fill(&mut partials)?;
+    let storage = Arc::new(partials);
 
-    let mut chain = Chain::copy(View { storage: Arc::new(partials), layout });
-    if let Some(bias) = &product.bias {
-        let bias = bias.map(|layout| layout.insert_axis(0, count, 0));
-        chain = chain.then(Primitive::Add, |chain| chain.push_view(bias));
-    }
-    let place = product.output.clone().insert_axis(0, count, 0);
-    let sum = Elementwise::new(chain.cast(output.dtype), place);
+    let mut epilogue = epilogue.clone();
+    let mut layout = Layout::contiguous(&epilogue.shape);
+    epilogue.coalesce(&mut layout);
     if count == 1 {
-        backend.run(Op::Elementwise(&sum), output)?;
+        let chain = Chain::copy(View { storage, layout: layout.clone() }).followed_by(&epilogue);
+        backend.run(Op::Elementwise(&Elementwise::new(chain, layout)).into(), outputs)?;
     } else {
-        let sum = Reduce { chain: sum.chain, terms: 0, reduction: Reduction::Sum, axis: 0 };
-        backend.run(Op::Reduce(&sum), output)?;
+        let layout = layout.insert_axis(0, count, epilogue.len());
+        let chain = Chain::copy(View { storage, layout });
+        let sum = Reduce { chain, reduction: Reduction::Sum, axis: 0 };
+        backend.run(Op::Reduce(&sum).then(&epilogue), outputs)?;
     }
     Ok(kernel)
 }
@@ -44,12 +44,15 @@ pub(super) fn in_slices(
     backend: &dyn Backend,
     product: &Matmul,
     depth: usize,
-    output: &mut Storage,
+    epilogue: &Chain,
+    outputs: &mut [Storage],
     multiply: impl Fn(&Matmul, &mut Storage) -> Result<KernelName>,
 ) -> Result<KernelName> {
-    let (k, rows) = (product.size().k, product.output.rank() - 2);
+    let k = product.size().k;
+    let rows = product.output.rank() - 2;
     let depth = depth.min(k);
-    through_partials(backend, product, k.div_ceil(depth), output, |partials, layout| {
+    let layout = product.output.clone().insert_axis(0, k.div_ceil(depth), product.output.len());
+    let fill = |partials: &mut Storage| {
         let mut run = |first: usize, count: usize, len: usize| {
             let sliced = |view: &View, axis: usize| {
                 view.map(|layout| {
@@ -62,15 +65,15 @@ pub(super) fn in_slices(
             let slices = Matmul {
                 lhs: sliced(&product.lhs, rows + 1),
                 rhs: sliced(&product.rhs, rows),
-                bias: None,
                 output: layout.clone().slice(0, first..first + count),
             };
             multiply(&slices.coalesced(), partials)
         };
         let kernel = run(0, k / depth, depth)?;
-        if k % depth > 0 {
+        if !k.is_multiple_of(depth) {
             run(k / depth, 1, k % depth)?;
         }
         Ok(kernel)
-    })
+    };
+    through_partials(backend, product.dtype().wide(), layout.shape[0], epilogue, outputs, fill)
 }

@@ -25,11 +25,8 @@ pub use self::{
     selector::Selector,
 };
 use crate::{
-    Api, DeviceInfo, DeviceKind, Error, Limits, Profile, Result, Stats,
-    backend::{
-        self, Engine, Route,
-        profiler::{Detail, Listener, Profiler},
-    },
+    Api, DeviceInfo, DeviceKind, Error, Limits, Result, Stats,
+    backend::{self, Engine, Route},
     diagnosis,
 };
 
@@ -198,17 +195,6 @@ impl Device {
         self.0.engine.counters.read()
     }
 
-    /// Starts the queued work, without waiting for it. Pending elementwise work is not queued until
-    /// [`Tensor::eval`](crate::Tensor::eval).
-    pub fn flush(&self) -> Result<()> {
-        self.0.engine.backend.flush()
-    }
-
-    /// Waits for the queued work, and reports any failure in it.
-    pub fn sync(&self) -> Result<()> {
-        self.0.engine.sync()
-    }
-
     /// Holds this device's tensors, and the buffers kept for reuse, to a number of bytes in all.
     /// `None` lifts the limit.
     ///
@@ -232,35 +218,6 @@ impl Device {
     /// On a GPU this waits for the queued work.
     pub fn release_memory(&self) -> Result<()> {
         self.0.engine.backend.release_memory()
-    }
-
-    /// Runs `work`, and times each kernel that this device runs meanwhile, for any thread.
-    ///
-    /// It waits for the device before and after. Pending elementwise work counts only once something
-    /// evaluates it.
-    ///
-    /// ```
-    /// # use anygpu::*;
-    /// # let device = Device::auto();
-    /// let x = Tensor::ones(&[8, 100], DType::F32, &device)?;
-    /// let (_, profile) = device.profile(|| x.softmax(-1))?;
-    /// assert_eq!(profile.kernels["normalize"].launches, 1);
-    /// # Ok::<(), Error>(())
-    /// ```
-    pub fn profile<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Profile)> {
-        /// Stops the timing, also after an error or a panic.
-        struct Session<'a>(&'a Profiler, Listener);
-        impl Drop for Session<'_> {
-            fn drop(&mut self) {
-                self.0.dismiss(&self.1);
-            }
-        }
-        let backend = &self.0.engine.backend;
-        backend.sync()?;
-        let session = Session(backend.profiler(), backend.profiler().listen(Detail::EachLaunch));
-        let value = work();
-        backend.sync()?;
-        Ok((value?, session.1.take()))
     }
 
     pub(crate) fn engine(&self) -> &Engine {

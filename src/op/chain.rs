@@ -1,6 +1,6 @@
-//! Elementwise work that runs as one kernel, or inside another.
+//! Elementwise work that runs as one kernel, or before or after another operation in its kernel.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, ops::Deref, sync::Arc};
 
 use smallvec::SmallVec;
 
@@ -11,23 +11,57 @@ use crate::{
     storage::Storage,
 };
 
-/// One line of a chain's formula. Its value is rounded to `dtype`, so fusing changes no result.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// One line of a chain's formula. Its value is rounded to `dtype`, as it would be if it were stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Step {
     pub action: Action,
     pub dtype: DType,
 }
 
-pub(crate) type Steps = SmallVec<[Step; 6]>;
+pub(crate) type Steps = SmallVec<[Step; 8]>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Action {
     /// An element of one of the chain's inputs.
     Input(usize),
     /// One of the chain's scalars.
     Scalar(usize),
+    /// In an epilogue, the result of the operation that it follows.
+    Root,
     /// A primitive of earlier steps.
-    Apply(Primitive, Dims),
+    Apply(Primitive, StepList),
+}
+
+/// The numbers of the steps that a primitive takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct StepList {
+    steps: [usize; 3],
+    len: u8,
+}
+
+impl StepList {
+    pub fn push(&mut self, step: usize) {
+        self.steps[usize::from(self.len)] = step;
+        self.len += 1;
+    }
+}
+
+impl Deref for StepList {
+    type Target = [usize];
+
+    fn deref(&self) -> &[usize] {
+        &self.steps[..self.len.into()]
+    }
+}
+
+impl FromIterator<usize> for StepList {
+    fn from_iter<I: IntoIterator<Item = usize>>(steps: I) -> Self {
+        let mut list = Self::default();
+        for step in steps {
+            list.push(step);
+        }
+        list
+    }
 }
 
 impl Step {
@@ -50,6 +84,9 @@ pub(crate) struct Input {
 }
 
 /// The last step is the result. Inputs and scalars are in the order of the steps that name them.
+///
+/// A chain with a [`Root`](Action::Root) is an epilogue. Its row-major positions are those of its
+/// operation's output.
 #[derive(Clone, Default)]
 pub(crate) struct Chain {
     pub shape: Dims,
@@ -58,6 +95,8 @@ pub(crate) struct Chain {
     pub inputs: SmallVec<[Input; 3]>,
     /// Bits, in the wide type of the step that names them.
     pub scalars: SmallVec<[u64; 2]>,
+    /// Earlier steps whose values are stored too, each in an output of its own.
+    pub kept: SmallVec<[usize; 2]>,
 }
 
 impl Chain {
@@ -66,6 +105,28 @@ impl Chain {
         let mut chain = Self { shape: view.layout.shape.clone(), ..Self::default() };
         chain.push_view(view);
         chain
+    }
+
+    /// The epilogue that yields an operation's results unchanged.
+    pub fn root(shape: &[usize], dtype: DType) -> Self {
+        let mut chain = Self { shape: Dims::from_slice(shape), ..Self::default() };
+        chain.push(Action::Root, dtype);
+        chain
+    }
+
+    /// Whether this epilogue only stores the results, at most in another dtype.
+    pub fn only_casts(&self) -> bool {
+        self.kept.is_empty()
+            && match &self.steps[..] {
+                [_] => true,
+                [_, last] => last.primitive() == Some(Primitive::Cast),
+                _ => false,
+            }
+    }
+
+    /// Whether this epilogue does nothing.
+    pub fn is_identity(&self) -> bool {
+        self.steps.len() == 1
     }
 
     /// The source, if this chain only moves bits.
@@ -84,8 +145,23 @@ impl Chain {
         self.steps[self.last()].dtype
     }
 
+    /// Of the result, and then of the kept steps.
+    pub fn output_dtypes(&self) -> impl Iterator<Item = DType> {
+        [self.dtype()].into_iter().chain(self.kept.iter().map(|&step| self.steps[step].dtype))
+    }
+
     pub fn len(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// About how many instructions an element takes.
+    pub fn instructions(&self) -> usize {
+        self.steps.iter().map(Step::instructions).sum()
+    }
+
+    /// The stored values that it reads.
+    pub fn sources(&self) -> impl Iterator<Item = (&Storage, &Layout)> {
+        self.inputs.iter().filter_map(|input| Some((input.storage.as_deref()?, &input.layout)))
     }
 
     /// Returns the step's number, as the other `push` methods do.
@@ -109,50 +185,83 @@ impl Chain {
         self.push(Action::Scalar(self.scalars.len() - 1), dtype)
     }
 
+    /// A cast, unless the step has that dtype already.
+    pub fn push_cast(&mut self, step: usize, dtype: DType) -> usize {
+        if dtype == self.steps[step].dtype {
+            return step;
+        }
+        self.push(Action::Apply(Primitive::Cast, StepList::from_iter([step])), dtype)
+    }
+
+    /// A primitive of two steps, in the first one's wide dtype.
+    pub fn push_binary(&mut self, primitive: Primitive, lhs: usize, rhs: usize) -> usize {
+        let dtype = self.steps[lhs].dtype.wide();
+        self.push(Action::Apply(primitive, StepList::from_iter([lhs, rhs])), dtype)
+    }
+
     /// Goes on with the result in another dtype.
     pub fn cast(mut self, dtype: DType) -> Self {
-        if dtype != self.dtype() {
-            self.push(Action::Apply(Primitive::Cast, [self.last()][..].into()), dtype);
-        }
+        self.push_cast(self.last(), dtype);
         self
     }
 
-    /// Goes on with a primitive of the result and the step that `operand` pushes, in the wide type.
+    /// Goes on with a primitive of the result and the step that `operand` pushes.
     pub fn then(mut self, primitive: Primitive, operand: impl FnOnce(&mut Self) -> usize) -> Self {
-        let (dtype, operands) = (self.dtype().wide(), [self.last(), operand(&mut self)]);
-        self.push(Action::Apply(primitive, operands[..].into()), dtype);
+        let result = self.last();
+        let operand = operand(&mut self);
+        self.push_binary(primitive, result, operand);
         self
     }
 
-    /// The steps up to and including one.
-    pub fn up_to(&self, step: usize) -> Self {
-        let mut head = Self { shape: self.shape.clone(), ..Self::default() };
-        self.steps[..=step].iter().for_each(|step| head.adopt(self, step, 0));
-        head
+    /// Goes on with an epilogue of the same shape, whose root is this chain's result.
+    pub fn followed_by(mut self, epilogue: &Self) -> Self {
+        let root = self.last();
+        let mut renumbered = SmallVec::<[usize; 16]>::new();
+        for &Step { action, dtype } in &epilogue.steps {
+            renumbered.push(match action {
+                Action::Root => root,
+                Action::Input(input) => self.push_input(epilogue.inputs[input].clone(), dtype),
+                Action::Scalar(scalar) => self.push_scalar(epilogue.scalars[scalar], dtype),
+                Action::Apply(primitive, operands) => {
+                    let operands = operands.iter().map(|&operand| renumbered[operand]).collect();
+                    self.push(Action::Apply(primitive, operands), dtype)
+                }
+            });
+        }
+        self.kept.extend(epilogue.kept.iter().map(|&step| renumbered[step]));
+        self
     }
 
-    /// The later steps, with stored values in place of that step's. They use no earlier one, and
-    /// their inputs do not vary along any axis where `values` has another size.
-    pub fn after(&self, step: usize, values: View) -> Self {
-        let mut tail = Self::copy(values);
-        self.steps[step + 1..].iter().for_each(|later| tail.adopt(self, later, step));
-        tail
+    /// The cast that this epilogue starts with, if nothing else sees the root, and what then remains.
+    pub fn split_cast(&self) -> Option<(DType, Self)> {
+        let root = self.steps.iter().position(|step| step.action == Action::Root)?;
+        let takes_root =
+            |step: &Step| matches!(step.action, Action::Apply(_, list) if list.contains(&root));
+        let &Step { dtype, .. } = self
+            .steps
+            .get(root + 1)
+            .filter(|step| step.primitive() == Some(Primitive::Cast) && takes_root(step))?;
+        if self.kept.contains(&root) || self.steps[root + 2..].iter().any(takes_root) {
+            return None;
+        }
+        // Both steps then stand for the new root.
+        let mut rest = self.clone();
+        rest.steps[root + 1].action = Action::Root;
+        Some((dtype, Self::root(&self.shape, dtype).followed_by(&rest)))
     }
 
-    /// Appends a step of another chain, whose steps are numbered `shift` higher.
-    fn adopt(&mut self, from: &Self, &Step { ref action, dtype }: &Step, shift: usize) {
-        match *action {
-            Action::Input(input) => {
-                let mut input = from.inputs[input].clone();
-                input.layout.shape.clone_from(&self.shape);
-                self.push_input(input, dtype)
-            }
-            Action::Scalar(scalar) => self.push_scalar(from.scalars[scalar], dtype),
-            Action::Apply(primitive, ref operands) => {
-                let operands = operands.iter().map(|operand| operand - shift).collect();
-                self.push(Action::Apply(primitive, operands), dtype)
-            }
+    /// The values that a view has of this chain's row-major ones. `None` where some input has no strides for it.
+    pub fn viewed(&self, view: &Layout) -> Option<Self> {
+        let compose = |Input { storage, layout }: &Input| {
+            Some(Input { storage: storage.clone(), layout: layout.compose(view)? })
         };
+        Some(Self {
+            shape: Dims::from_slice(&view.shape),
+            steps: Steps::from_slice(&self.steps),
+            inputs: self.inputs.iter().map(compose).collect::<Option<_>>()?,
+            scalars: self.scalars.clone(),
+            kept: self.kept.clone(),
+        })
     }
 
     /// Puts the axes in another order.
@@ -181,8 +290,17 @@ impl Chain {
 
     /// For the placement log: ` of exp mul`, or nothing if no step computes.
     pub fn as_operand(&self) -> impl fmt::Display {
+        self.named_after(" of ")
+    }
+
+    /// Likewise ` then add tanh`.
+    pub fn as_epilogue(&self) -> impl fmt::Display {
+        self.named_after(" then ")
+    }
+
+    fn named_after(&self, word: &'static str) -> impl fmt::Display {
         fmt::from_fn(move |f| match self.steps.iter().any(|step| step.primitive().is_some()) {
-            true => write!(f, " of {self}"),
+            true => write!(f, "{word}{self}"),
             false => Ok(()),
         })
     }

@@ -1,20 +1,16 @@
 //! The matrix product as data, and its definition.
 
-use smallvec::SmallVec;
-
 use super::{Chain, Primitive, Reduction, View};
 use crate::{
     DType,
     layout::{Dims, Layout, coalesce_leading},
 };
 
-/// `lhs[.., M, K] x rhs[.., K, N] + bias`. The layouts have the same batch axes, at least one, and
+/// `lhs[.., M, K] x rhs[.., K, N]`. The layouts have the same batch axes, at least one, and
 /// nothing is empty. Each matrix of the output is row-major.
 pub(crate) struct Matmul {
     pub lhs: View,
     pub rhs: View,
-    /// With the output's shape.
-    pub bias: Option<View>,
     pub output: Layout,
 }
 
@@ -44,22 +40,17 @@ impl MatmulSize {
 }
 
 impl Matmul {
-    /// Of operands with equal batch axes, into a row-major output. The bias is a row.
-    pub fn new(mut lhs: View, mut rhs: View, mut bias: Option<View>) -> Self {
+    /// Of operands with equal batch axes, into a row-major output.
+    pub fn new(mut lhs: View, mut rhs: View) -> Self {
         stack_batches(&mut lhs.layout, &mut rhs.layout);
-        let mut shape = Dims::from(&lhs.layout.shape[..lhs.layout.rank() - 1]);
+        let mut shape = Dims::from_slice(&lhs.layout.shape[..lhs.layout.rank() - 1]);
         shape.push(rhs.layout.shape[shape.len()]);
-        if let Some(View { layout, .. }) = &mut bias {
-            *layout = layout.broadcast(&shape).expect("the bias is as long as a row");
-        }
-        Self { lhs, rhs, bias, output: Layout::contiguous(&shape) }.coalesced()
+        Self { lhs, rhs, output: Layout::contiguous(&shape) }.coalesced()
     }
 
     /// With as few batch axes as possible.
     pub fn coalesced(mut self) -> Self {
-        let views = [&mut self.lhs, &mut self.rhs].into_iter().chain(&mut self.bias);
-        let layouts = views.map(|view| &mut view.layout).chain([&mut self.output]);
-        coalesce_leading(&mut layouts.collect::<SmallVec<[_; 4]>>(), 2);
+        coalesce_leading(&mut [&mut self.lhs.layout, &mut self.rhs.layout, &mut self.output], 2);
         self
     }
 
@@ -67,23 +58,23 @@ impl Matmul {
         MatmulSize::of(&self.lhs.layout, &self.rhs.layout)
     }
 
+    /// Of the operands.
     pub fn dtype(&self) -> DType {
         self.lhs.storage.dtype
     }
 
-    /// The definition, less any bias: the terms as `[.., M, K, N]`, and how to combine them along K.
+    /// The definition: the terms as `[.., M, K, N]`, and how to combine them along K.
     pub fn terms(&self) -> (Chain, Reduction) {
-        let (MatmulSize { m, n, .. }, rows) = (self.size(), self.output.rank() - 2);
-        let chain = Chain::copy(self.lhs.map(|layout| layout.insert_axis(rows + 2, n, 0)));
-        let rhs = self.rhs.map(|layout| layout.insert_axis(rows, m, 0));
-        let reduction = if self.dtype() == DType::Bool { Reduction::Max } else { Reduction::Sum };
+        let MatmulSize { m, n, .. } = self.size();
+        let rows = self.output.rank() - 2;
         let wide = self.dtype().wide();
-        let factor = |chain: &mut Chain| {
-            chain.push_view(rhs);
-            *chain = std::mem::take(chain).cast(wide);
-            chain.last()
-        };
-        (chain.cast(wide).then(Primitive::Mul, factor), reduction)
+        let lhs = self.lhs.map(|layout| layout.insert_axis(rows + 2, n, 0));
+        let rhs = self.rhs.map(|layout| layout.insert_axis(rows, m, 0));
+        let terms = Chain::copy(lhs).cast(wide).then(Primitive::Mul, |chain| {
+            let factor = chain.push_view(rhs);
+            chain.push_cast(factor, wide)
+        });
+        (terms, if self.dtype() == DType::Bool { Reduction::Max } else { Reduction::Sum })
     }
 }
 

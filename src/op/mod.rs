@@ -3,19 +3,20 @@
 mod attention;
 mod chain;
 mod contraction;
+mod convolution;
 mod indexed;
 mod matmul;
 mod primitive;
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
-use parking_lot::Mutex;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 pub(crate) use self::{
     attention::Attention,
-    chain::{Action, Chain, Input, Step, Steps},
+    chain::{Action, Chain, Input, Step, StepList, Steps},
     contraction::{Contraction, PairedAxis},
+    convolution::{Convolution, Slide},
     indexed::{Gather, Repeats, Scatter},
     matmul::{Matmul, MatmulSize},
     primitive::{Class, Primitive},
@@ -24,8 +25,7 @@ use crate::{DType, layout::Layout, storage::Storage};
 
 /// All that a back end can be asked to compute. None of it is empty.
 ///
-/// Every back end supports the first three, and the simplest cases of the next three. All else has
-/// a definition over those, which serves wherever a back end has no kernel for it.
+/// Where a back end does not support one, the tensor layer computes its definition from simpler ones.
 #[derive(Clone, Copy)]
 pub(crate) enum Op<'a> {
     Elementwise(&'a Elementwise),
@@ -37,37 +37,37 @@ pub(crate) enum Op<'a> {
     Locate(&'a Locate),
     Normalize(&'a Normalize),
     Matmul(&'a Matmul),
+    Convolve(&'a Convolution),
     Contract(&'a Contraction),
-    Fork(&'a Fork),
     Attend(&'a Attention),
 }
 
 impl<'a> Op<'a> {
-    /// Of the output.
+    /// Of its results, before any epilogue. Sums and norms are wide, and an epilogue rounds them.
     pub fn dtype(self) -> DType {
         match self {
             Self::Elementwise(Elementwise { chain, .. })
             | Self::Reduce(Reduce { chain, .. })
             | Self::Scatter(Scatter { values: chain, .. })
-            | Self::Scan(Scan { chain, .. })
-            | Self::Fork(Fork { chain, .. })
-            | Self::Normalize(Normalize { chain, .. }) => chain.dtype(),
-            Self::Contract(product) => product.lhs.storage.dtype.wide(),
+            | Self::Scan(Scan { chain, .. }) => chain.dtype(),
+            Self::Normalize(op) => op.chain.dtype().wide(),
+            Self::Matmul(Matmul { lhs, .. })
+            | Self::Convolve(Convolution { input: lhs, .. })
+            | Self::Contract(Contraction { lhs, .. }) => lhs.storage.dtype.wide(),
             Self::Sort(_) | Self::Locate(_) => DType::I64,
             Self::Gather(gather) => gather.source.storage.dtype,
-            Self::Matmul(product) => product.dtype(),
             Self::Attend(op) => op.queries.storage.dtype,
         }
     }
 
-    /// How many elements it writes.
+    /// How many results it has.
     pub fn len(self) -> usize {
         match self {
             Self::Elementwise(Elementwise { chain, .. })
             | Self::Scatter(Scatter { values: chain, .. })
             | Self::Scan(Scan { chain, .. })
-            | Self::Fork(Fork { chain, .. })
             | Self::Normalize(Normalize { chain, .. }) => chain.len(),
+            Self::Convolve(op) => op.output_shape().iter().product(),
             Self::Contract(product) => product.size().outputs(),
             Self::Sort(sort) => sort.rows() * sort.keep,
             Self::Locate(Locate { wanted: Wanted::Nonzero { count }, .. }) => *count,
@@ -81,31 +81,66 @@ impl<'a> Op<'a> {
 
     /// The stored values that it reads.
     pub fn sources(self) -> impl Iterator<Item = (&'a Storage, &'a Layout)> {
-        let (inputs, views): (&[Input], SmallVec<[&View; 3]>) = match self {
+        let (chain, views): (Option<&Chain>, SmallVec<[&View; 4]>) = match self {
             Self::Elementwise(Elementwise { chain, .. })
             | Self::Reduce(Reduce { chain, .. })
             | Self::Sort(Sort { chain, .. })
-            | Self::Fork(Fork { chain, .. })
-            | Self::Locate(Locate { chain, .. }) => (&chain.inputs, SmallVec::new()),
-            Self::Scatter(Scatter { values, indices, .. }) => {
-                (&values.inputs, [indices][..].into())
-            }
-            Self::Scan(Scan { chain, keys, .. }) => (&chain.inputs, keys.iter().collect()),
-            Self::Normalize(Normalize { chain, gain, bias, .. }) => {
-                (&chain.inputs, gain.iter().chain(bias).collect())
-            }
-            Self::Gather(Gather { source, indices, .. }) => (&[], [source, indices][..].into()),
+            | Self::Normalize(Normalize { chain, .. })
+            | Self::Locate(Locate { chain, .. }) => (Some(chain), SmallVec::new()),
+            Self::Scatter(Scatter { values, indices, .. }) => (Some(values), smallvec![indices]),
+            Self::Scan(Scan { chain, keys, .. }) => (Some(chain), keys.iter().collect()),
             Self::Attend(Attention { queries, keys, values, mask, .. }) => {
-                (&[], [queries, keys, values].into_iter().chain(mask).collect())
+                (None, [queries, keys, values].into_iter().chain(mask).collect())
             }
-            Self::Contract(Contraction { lhs, rhs, .. }) => (&[], [lhs, rhs][..].into()),
-            Self::Matmul(Matmul { lhs, rhs, bias, .. }) => {
-                (&[], [lhs, rhs].into_iter().chain(bias).collect())
-            }
+            Self::Gather(Gather { source: lhs, indices: rhs, .. })
+            | Self::Matmul(Matmul { lhs, rhs, .. })
+            | Self::Convolve(Convolution { input: lhs, weight: rhs, .. })
+            | Self::Contract(Contraction { lhs, rhs, .. }) => (None, smallvec![lhs, rhs]),
         };
-        let stored =
-            inputs.iter().filter_map(|input| Some((input.storage.as_deref()?, &input.layout)));
-        stored.chain(views.into_iter().map(|view| (&*view.storage, &view.layout)))
+        let views = views.into_iter().map(|view| (&*view.storage, &view.layout));
+        chain.into_iter().flat_map(Chain::sources).chain(views)
+    }
+
+    /// With a chain that its results go through before they are stored.
+    pub fn then(self, epilogue: &'a Chain) -> Fused<'a> {
+        Fused { op: self, epilogue: Some(epilogue).filter(|chain| !chain.is_identity()) }
+    }
+}
+
+/// An operation, and its epilogue if it has one.
+#[derive(Clone, Copy)]
+pub(crate) struct Fused<'a> {
+    pub op: Op<'a>,
+    pub epilogue: Option<&'a Chain>,
+}
+
+impl<'a> From<Op<'a>> for Fused<'a> {
+    fn from(op: Op<'a>) -> Self {
+        Self { op, epilogue: None }
+    }
+}
+
+impl<'a> Fused<'a> {
+    /// Of the result, and then of each kept step.
+    pub fn output_dtypes(self) -> SmallVec<[DType; 4]> {
+        match (self.epilogue, self.op) {
+            (Some(chain), _) | (None, Op::Elementwise(Elementwise { chain, .. })) => {
+                chain.output_dtypes().collect()
+            }
+            (None, op) => smallvec![op.dtype()],
+        }
+    }
+
+    pub fn sources(self) -> impl Iterator<Item = (&'a Storage, &'a Layout)> {
+        self.op.sources().chain(self.epilogue.into_iter().flat_map(Chain::sources))
+    }
+
+    /// The epilogue, which may do nothing.
+    pub fn epilogue_or_identity(self) -> Cow<'a, Chain> {
+        match self.epilogue {
+            Some(chain) => Cow::Borrowed(chain),
+            None => Cow::Owned(Chain::root(&[self.op.len()], self.op.dtype())),
+        }
     }
 }
 
@@ -123,7 +158,8 @@ impl View {
     }
 }
 
-/// Writes a chain's values to `place`, whose offsets rise in row-major order.
+/// Writes a chain's values to `place`, whose offsets rise in row-major order. If the chain keeps
+/// steps, that is the row-major layout.
 pub(crate) struct Elementwise {
     pub chain: Chain,
     pub place: Layout,
@@ -136,18 +172,6 @@ impl Elementwise {
     }
 }
 
-/// Writes a chain's values, and those of some earlier steps too, each to a row-major output.
-pub(crate) struct Fork {
-    pub chain: Chain,
-    /// In the order of their steps, all of which compute.
-    pub branches: Vec<Branch>,
-}
-
-pub(crate) struct Branch {
-    pub step: usize,
-    pub output: Mutex<Storage>,
-}
-
 /// How a reduction combines its terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Reduction {
@@ -157,14 +181,20 @@ pub(crate) enum Reduction {
     Min,
 }
 
-/// Combines values along one axis, into a row-major output.
+/// Combines the values of a chain, whose dtype is wide, along one axis into a row-major output.
 pub(crate) struct Reduce {
     pub chain: Chain,
-    /// The step that gives the terms, in a wide dtype. The later ones finish each result, as by
-    /// dividing it for a mean: to them, this step's value is the combined one.
-    pub terms: usize,
     pub reduction: Reduction,
     pub axis: usize,
+}
+
+impl Reduce {
+    /// For each term, where its result lies.
+    pub fn results(&self) -> Layout {
+        let mut shape = self.chain.shape.clone();
+        let terms = shape.remove(self.axis);
+        Layout::contiguous(&shape).insert_axis(self.axis, terms, 0)
+    }
 }
 
 /// What is done to the values along one axis.
@@ -187,13 +217,10 @@ impl Normalization {
     }
 }
 
-/// Normalises a chain along its last axis, multiplies by a gain, adds a bias, and rounds once.
+/// Normalises a chain along its last axis.
 pub(crate) struct Normalize {
     pub chain: Chain,
     pub normalization: Normalization,
-    /// These two are vectors as long as a row.
-    pub gain: Option<View>,
-    pub bias: Option<View>,
     /// A permutation of the row-major layout.
     pub place: Layout,
 }

@@ -87,7 +87,7 @@ impl State {
         if dtype != dtype.wide() {
             new.push(new[new.len() - 1].cast(dtype));
         }
-        Tensor::eval_together(&mut Vec::from_iter(&mut new))?;
+        Tensor::eval_together(&mut new)?;
         if gate.is_some() {
             new.iter_mut().try_for_each(|chosen| Gate::clear(chosen, parameter))?;
         }

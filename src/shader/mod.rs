@@ -89,6 +89,10 @@ pub(crate) enum SlotKind {
 }
 
 /// OpenCL promises 1024 bytes for all of a kernel's arguments.
+const MAX_ARGUMENT_BYTES: u32 = 1024;
+/// A buffer there is a pointer, an offset and a length.
+const BUFFER_ARGUMENT_BYTES: u32 = 24;
+/// Uniforms get this much of them, or in a built-in kernel whatever its buffers leave.
 const MAX_INLINE_BYTES: u32 = 512;
 
 impl Shader {
@@ -102,6 +106,12 @@ impl Shader {
             .filter_map(|(handle, global)| Some((global.binding?, handle)))
             .collect();
         bound.sort();
+        let room = match origin {
+            Origin::Builtin => {
+                MAX_ARGUMENT_BYTES.saturating_sub(BUFFER_ARGUMENT_BYTES * bound.len() as u32)
+            }
+            Origin::User(_) => MAX_INLINE_BYTES,
+        };
         let mut inline_bytes = 0;
         let mut slots = Vec::new();
         for (binding, (_, handle)) in (0..).zip(bound) {
@@ -114,7 +124,7 @@ impl Shader {
                 }
                 AddressSpace::Storage { .. } => SlotKind::Read,
                 AddressSpace::Handle => SlotKind::Signal,
-                _ if min_bytes > MAX_INLINE_BYTES - inline_bytes => SlotKind::Uniform,
+                _ if inline_bytes + min_bytes > room => SlotKind::Uniform,
                 _ => {
                     inline_bytes += min_bytes.next_multiple_of(16);
                     SlotKind::InlineUniform

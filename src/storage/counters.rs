@@ -12,6 +12,11 @@ impl Counter {
         self.0.fetch_add(amount, Relaxed);
     }
 
+    /// Adds one, and returns the sum.
+    pub fn next(&self) -> u64 {
+        self.0.fetch_add(1, Relaxed) + 1
+    }
+
     pub fn subtract(&self, amount: u64) {
         self.0.fetch_sub(amount, Relaxed);
     }

@@ -9,7 +9,7 @@ use std::{any::Any, sync::Arc};
 
 pub(crate) use self::{
     check::{Check, Checks},
-    counters::Counters,
+    counters::{Counter, Counters},
     host::HostBuffer,
     pool::Pool,
 };

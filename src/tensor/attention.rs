@@ -203,12 +203,9 @@ impl Operands {
                 is_causal: self.is_causal,
                 scale: self.scale as f32,
             };
-            if device.engine().supports(Op::Attend(&op)) {
-                let what = format_args!(
-                    "{OP} of {:?} to {keys} keys",
-                    [batch, heads * group, queries, width]
-                );
-                let storage = device.engine().compute(Op::Attend(&op), what)?;
+            let shape = [batch, heads * group, queries, width];
+            let what = format_args!("{OP} of {shape:?} to {keys} keys");
+            if let Some(storage) = device.engine().try_compute(Op::Attend(&op), what)? {
                 return Ok(
                     Tensor::from_storage(storage, &[output.len()], device).with_layout(output)
                 );

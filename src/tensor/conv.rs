@@ -5,12 +5,13 @@
 
 use super::{
     Tensor, WindowOptions, checked_len,
-    window::{Role, Slide},
+    product::{Product, ProductKind},
+    window::Role,
 };
 use crate::{
     Error, Result,
     layout::{Dims, Layout, with_last},
-    op::{Contraction, Op, PairedAxis},
+    op::{self, Contraction, Op, PairedAxis, Slide},
 };
 
 impl Tensor {
@@ -99,17 +100,10 @@ struct Convolution {
     slides: Vec<Slide>,
 }
 
-fn paired(size: usize, lhs: usize, rhs: usize) -> PairedAxis {
-    PairedAxis { size, strides: [lhs, rhs] }
-}
-
 impl Convolution {
     fn output(&self, x: &Tensor, w: &Tensor) -> Result<Tensor> {
         let (x, w) = (&x.eval()?, &w.eval()?);
-        let y = self
-            .correlate(&self.padded(&x.detach())?, &w.detach())?
-            .cast(x.dtype())
-            .traced_from([x, w]);
+        let y = self.correlate(&x.detach(), &w.detach())?.traced_from([x, w]);
         let [first, second] = [self.clone(), self.clone()];
         y.add_gradient(w, [x], move |g, [x]| first.weight(x, g));
         y.add_gradient(x, [w], move |g, [w]| second.input(g, w));
@@ -118,7 +112,7 @@ impl Convolution {
 
     fn input(&self, y: &Tensor, w: &Tensor) -> Result<Tensor> {
         let (y, w) = (&y.eval()?, &w.eval()?);
-        let x = self.spread(&y.detach(), &w.detach())?.cast(y.dtype()).traced_from([y, w]);
+        let x = self.spread(&y.detach(), &w.detach())?.traced_from([y, w]);
         let [first, second] = [self.clone(), self.clone()];
         x.add_gradient(w, [y], move |g, [y]| first.weight(g, y));
         x.add_gradient(y, [w], move |g, [w]| second.output(g, w));
@@ -143,55 +137,66 @@ impl Convolution {
         x.channels_last(self.slides.iter().map(|slide| slide.padding()))
     }
 
-    /// The output, from a padded input, in the wide dtype.
+    /// The output, as a pending product.
     fn correlate(&self, x: &Tensor, w: &Tensor) -> Result<Tensor> {
-        let (outputs, inputs, rank) = (w.shape()[0] / self.groups, w.shape()[1], w.ndim());
-        let is_depthwise = self.groups > 1 && outputs * inputs == 1;
-        let w = &if is_depthwise {
-            w.moved(0, rank - 1).contiguous()?.moved(rank - 1, 0)
-        } else {
-            w.clone()
-        };
-        let (mut rows, mut inner) =
-            (vec![paired(x.shape()[0], x.layout.strides[0], 0)], Vec::new());
-        for (axis, slide) in (2..).zip(&self.slides) {
-            rows.push(paired(slide.output, slide.stride * x.layout.strides[axis], 0));
-            inner.push(paired(
-                slide.taps,
-                slide.dilation * x.layout.strides[axis],
-                w.layout.strides[axis],
-            ));
+        let rank = w.ndim();
+        let padded_size = |slide: &Slide| slide.input + slide.padding().0 + slide.padding().1;
+        let padded: Dims =
+            x.shape()[..2].iter().copied().chain(self.slides.iter().map(padded_size)).collect();
+        x.device().engine().check_size(x.dtype(), checked_len(self.op, &padded)?)?;
+        let sizes = self.slides.iter().map(|slide| slide.output);
+        let shape: Dims = [x.shape()[0]].into_iter().chain(sizes).chain([w.shape()[0]]).collect();
+        if checked_len(self.op, &shape)? == 0 || x.is_empty() || w.is_empty() {
+            return Ok(Tensor::zeros(&shape, x.dtype(), x.device())?.moved(rank - 1, 1));
         }
-        inner.push(paired(inputs, x.layout.strides[1], w.layout.strides[1]));
-        let group =
-            paired(self.groups, inputs * x.layout.strides[1], outputs * w.layout.strides[0]);
-        Ok(self
-            .contract([x, w], [group, paired(outputs, 0, w.layout.strides[0])], &rows, &inner)?
-            .moved(rank - 1, 1))
+        let (mut x, mut w) = (x.clone(), w.clone());
+        if self.groups > 1 && w.shape()[..2] == [self.groups, 1] {
+            // The depthwise kernels take neighbouring channels together.
+            if x.layout.strides[1] != 1 {
+                x = x.channels_last(self.slides.iter().map(|_| (0, 0)))?;
+            }
+            w = w.moved(0, rank - 1).contiguous()?.moved(rank - 1, 0);
+        }
+        let kind = ProductKind::Convolution(op::Convolution {
+            input: x.stored()?,
+            weight: w.stored()?,
+            groups: self.groups,
+            slides: self.slides.clone(),
+        });
+        Ok(Product::new(self.op, kind, [&x, &w], None)?.record(&shape).moved(rank - 1, 1))
     }
 
     /// The weight, from a padded input and an output, in the wide dtype.
     fn sum_windows(&self, x: &Tensor, y: &Tensor) -> Result<Tensor> {
         let ([inputs, outputs], rank) = ([x, y].map(|own| own.shape()[1] / self.groups), x.ndim());
-        let (mut rows, mut inner) =
-            (Vec::new(), vec![paired(x.shape()[0], x.layout.strides[0], y.layout.strides[0])]);
+        let (mut rows, mut inner) = (
+            Vec::new(),
+            vec![PairedAxis::new(x.shape()[0], x.layout.strides[0], y.layout.strides[0])],
+        );
         for (axis, slide) in (2..).zip(&self.slides) {
-            rows.push(paired(slide.taps, slide.dilation * x.layout.strides[axis], 0));
-            inner.push(paired(
+            rows.push(PairedAxis::new(slide.taps, slide.dilation * x.layout.strides[axis], 0));
+            inner.push(PairedAxis::new(
                 slide.output,
                 slide.stride * x.layout.strides[axis],
                 y.layout.strides[axis],
             ));
         }
-        rows.push(paired(inputs, x.layout.strides[1], 0));
-        let group =
-            paired(self.groups, inputs * x.layout.strides[1], outputs * y.layout.strides[1]);
-        let w =
-            self.contract([x, y], [group, paired(outputs, 0, y.layout.strides[1])], &rows, &inner)?;
+        rows.push(PairedAxis::new(inputs, x.layout.strides[1], 0));
+        let group = PairedAxis::new(
+            self.groups,
+            inputs * x.layout.strides[1],
+            outputs * y.layout.strides[1],
+        );
+        let w = self.contract(
+            [x, y],
+            [group, PairedAxis::new(outputs, 0, y.layout.strides[1])],
+            &rows,
+            &inner,
+        )?;
         Ok(w.permuted([rank - 1, rank - 2].into_iter().chain(0..rank - 2)))
     }
 
-    /// The input, in the wide dtype. Elements that lie a stride apart meet the same taps, so each such
+    /// The input. Elements that lie a stride apart meet the same taps, so each such
     /// phase is a convolution of stride 1, and nothing is multiplied by zeros in between.
     fn spread(&self, y: &Tensor, w: &Tensor) -> Result<Tensor> {
         let (rank, channels) = (y.ndim(), self.groups * w.shape()[1]);
@@ -201,35 +206,30 @@ impl Convolution {
             .chain([channels])
             .collect();
         checked_len(self.op, &stored)?;
-        let mut x = Tensor::zeros(&stored, y.dtype().wide(), y.device())?;
+        let mut x = Tensor::zeros(&stored, y.dtype(), y.device())?;
         let phases: Vec<_> = self.slides.iter().map(|&slide| Phase::all(slide)).collect();
         if x.is_empty() || y.is_empty() || phases.iter().any(Vec::is_empty) {
             return Ok(x.moved(rank - 1, 1));
         }
-        let padding: Vec<_> = self
-            .slides
-            .iter()
-            .zip(&phases)
-            .map(|(slide, phases)| Phase::padding(phases, slide.output))
-            .collect();
-        let (y, w) = (y.channels_last(padding.iter().copied())?, self.turned(w)?);
+        let w = self.turned(w)?;
         let numbering = Layout::contiguous(&phases.iter().map(Vec::len).collect::<Dims>());
         for number in 0..numbering.len() {
             let (mut y, mut w, mut place, mut slides) =
                 (y.clone(), w.clone(), Layout::contiguous(&stored), Vec::new());
             for (axis, phases) in phases.iter().enumerate() {
                 let phase = phases[number / numbering.strides[axis] % phases.len()];
-                y = y.slice(
-                    axis as isize + 2,
-                    padding[axis].0.wrapping_add_signed(phase.first_output)..,
-                )?;
+                let Phase { first_output, mut slide, .. } = phase;
+                let skipped = first_output.clamp(0, slide.input as isize) as usize;
+                y = y.slice(axis as isize + 2, skipped..)?;
+                slide.input -= skipped;
+                slide.before = (-first_output).max(0) as usize;
                 w = w
                     .slice(axis as isize + 2, phase.first_tap..)?
                     .step_by(axis as isize + 2, phase.tap_step)?;
                 place = place
                     .slice(axis + 1, phase.first_input..stored[axis + 1])
                     .step_by(axis + 1, self.slides[axis].stride);
-                slides.push(phase.slide);
+                slides.push(slide);
             }
             let part = Self { slides, ..*self }.correlate(&y, &w)?;
             if part.len() == x.len() {
@@ -265,8 +265,10 @@ impl Convolution {
         if checked_len(self.op, &shape)? == 0 || lhs.is_empty() || rhs.is_empty() {
             return Tensor::zeros(&shape, lhs.dtype().wide(), device);
         }
+        device.engine().backend.check_arithmetic(self.op, lhs.dtype())?;
+        let views = [&lhs.stored()?, &rhs.stored()?];
         let mut product =
-            Contraction::new([&lhs.stored()?, &rhs.stored()?], [group, column], rows, inner);
+            Contraction::new(views, [group, column], rows, inner, group.is_depthwise(column));
         if !device.engine().supports(Op::Contract(&product)) {
             for view in [&mut product.lhs, &mut product.rhs] {
                 let all = Tensor::from_view(
@@ -327,16 +329,5 @@ impl Phase {
             })
         };
         (0..tap_step).filter_map(phase).collect()
-    }
-
-    /// What the outputs need, for all the phases.
-    fn padding(phases: &[Self], outputs: usize) -> (usize, usize) {
-        phases.iter().fold((0, 0), |(before, after), Self { first_output, slide, .. }| {
-            let end = first_output + (slide.output + (slide.taps - 1) * slide.dilation) as isize;
-            (
-                before.max((-first_output).max(0) as usize),
-                after.max((end - outputs as isize).max(0) as usize),
-            )
-        })
     }
 }

@@ -77,7 +77,7 @@ impl Tensor {
         self.check_element::<T>("into_vec")?;
         let (range, engine) = (self.layout.as_range(), self.device().clone());
         if range.is_some() {
-            engine.engine().verify(&*self.node.evaluate()?)?;
+            engine.engine().verify(self.node.evaluate()?)?;
         }
         if let Some(storage) =
             Node::unshared_storage(&mut self.node).filter(|storage| range == Some(0..storage.len))

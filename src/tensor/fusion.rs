@@ -1,187 +1,258 @@
-//! Turns pending work into one chain, and decides what is better computed apart.
+//! Plans one kernel's worth of pending work. Planning computes nothing, and changes nothing.
+//!
+//! Work is fused unless that would repeat it. So a pending value is stored if broadcasting would compute it
+//! many times, if it is seen through two different views, or if it has a user outside the kernel.
 
-use std::{
-    cell::RefCell,
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::{
     Tensor,
-    graph::{Node, Pending, Source, State, max_inputs},
+    graph::{Node, Pending, Source, State},
+    product::{self, Product},
 };
 use crate::{
-    Result,
+    DType, Device,
     layout::{Dims, Layout},
-    op::{Action, Branch, Chain, Fork, Input, Op, View},
+    op::{Action, Chain, Input, Primitive, StepList},
     storage::Storage,
 };
 
-/// The chain that computes all of a node.
-pub(super) fn of_node(node: &Arc<Node>, pending: &Pending) -> Result<Chain> {
-    let layout = Layout::contiguous(&pending.shape);
-    // A node that is computed for the second time takes along what was fused with it the first.
-    fuse(&layout.shape, node.was_fused.load(Relaxed), |fusion| {
-        fusion.expand(node, pending, &layout)
-    })
+/// The most buffers that one kernel takes, beside its output.
+const MAX_BUFFERS: usize = 16;
+
+/// A product has two operands, and may have to be stored.
+const PRODUCT_BUFFERS: usize = 3;
+
+/// Beside a product, so few operations cost less to repeat than to launch. A batch norm's scale has as many.
+const MAX_REPEATED_OPERATIONS: u32 = 6;
+
+/// One kernel's work.
+pub(super) struct Plan {
+    /// With a product, this is its epilogue.
+    pub chain: Chain,
+    pub product: Option<Arc<Product>>,
+    /// The nodes of the steps that the chain keeps.
+    pub kept: SmallVec<[Arc<Node>; 2]>,
 }
 
-impl Tensor {
-    /// The chain that yields this tensor's values, for an operation to take in.
-    pub(super) fn chain(&self) -> Result<Chain> {
-        self.check_untraced()?;
-        fuse(self.shape(), false, |fusion| fusion.add(&self.node, &self.layout))
-    }
+/// A node that has to be stored before the work can be planned.
+pub(super) struct Blocker(pub Arc<Node>);
+
+type Planned<T> = Result<T, Blocker>;
+
+/// The kernel that stores a node.
+pub(super) fn plan_node(node: &Arc<Node>, pending: &Pending) -> Planned<Plan> {
+    let mut planner = Planner::new(&pending.shape, &node.device, true);
+    let whole = Layout::contiguous(&pending.shape);
+    planner.expand(node, pending, &whole)?;
+    planner.finish()
 }
 
-impl Tensor {
-    /// Evaluates tensors of one shape, of which each may build on those before it. Where the device
-    /// allows, one kernel writes them all, in row-major order.
-    pub(crate) fn eval_together(tensors: &mut [&mut Self]) -> Result<()> {
-        if let Some(outputs) = Self::fork(tensors)? {
-            for (tensor, storage) in tensors.iter_mut().zip(outputs) {
-                **tensor = Self::from_storage(storage, tensor.shape(), tensor.device());
-            }
+/// The chain that yields some tensors of one shape, for another operation to take in, and the step of each.
+pub(super) fn plan_operands(tensors: &[&Tensor]) -> Planned<(Chain, SmallVec<[usize; 4]>)> {
+    let mut planner = Planner::new(tensors[0].shape(), tensors[0].device(), false);
+    let mut steps = SmallVec::new();
+    for Tensor { node, layout, .. } in tensors {
+        steps.push(planner.add(node, layout)?);
+        // Unlike the others, this use has yet to be recorded.
+        if let Some(visit) = planner.visit_of(node) {
+            visit.uses -= 1;
         }
-        tensors
-            .iter_mut()
-            .try_for_each(|tensor| tensor.contiguous()?.eval().map(|dense| **tensor = dense))
     }
-
-    fn fork(tensors: &[&mut Self]) -> Result<Option<Vec<Storage>>> {
-        let (first, steps) = (&tensors[0], RefCell::new(Vec::new()));
-        if first.is_empty() || tensors.iter().any(|tensor| tensor.is_traced()) {
-            return Ok(None);
-        }
-        let mut chain = fuse(first.shape(), false, |fusion| {
-            *steps.borrow_mut() =
-                tensors.iter().map(|x| fusion.add(&x.node, &x.layout)).collect::<Result<_, _>>()?;
-            Ok(fusion.chain.last())
-        })?;
-        let (steps, engine) = (steps.into_inner(), first.device().engine());
-        if !steps.is_sorted_by(|a, b| a < b)
-            || steps.iter().any(|&step| chain.steps[step].primitive().is_none())
-        {
-            return Ok(None);
-        }
-        chain.coalesce(&mut Layout::contiguous(first.shape()));
-        let branch = |&step: &usize| {
-            Ok(Branch {
-                step,
-                output: engine.allocate(chain.steps[step].dtype, chain.len())?.into(),
-            })
-        };
-        let fork = Fork {
-            branches: steps[..steps.len() - 1].iter().map(branch).collect::<Result<_>>()?,
-            chain,
-        };
-        if !engine.supports(Op::Fork(&fork)) {
-            return Ok(None);
-        }
-        let last =
-            engine.compute(Op::Fork(&fork), format_args!("{} {:?}", fork.chain, first.shape()))?;
-        let mut outputs: Vec<_> =
-            fork.branches.into_iter().map(|branch| branch.output.into_inner()).collect();
-        outputs.iter_mut().for_each(|output| output.checks.inherit(&last.checks));
-        outputs.push(last);
-        Ok(Some(outputs))
-    }
+    Ok((planner.finish()?.chain, steps))
 }
 
-/// A step's number, or else a node that has to be evaluated before fusing can go on.
-type Fused = Result<usize, Arc<Node>>;
-
-fn fuse(shape: &[usize], recompute: bool, root: impl Fn(&mut Fusion) -> Fused) -> Result<Chain> {
-    loop {
-        let mut fusion = Fusion {
-            chain: Chain { shape: shape.into(), ..Chain::default() },
-            visited: SmallVec::new(),
-            recompute,
-        };
-        match root(&mut fusion) {
-            Ok(_) => {
-                fusion.visited.iter().for_each(|visit| visit.node.was_fused.store(true, Relaxed));
-                return Ok(fusion.chain);
-            }
-            Err(node) => drop(node.evaluate()?),
-        }
-    }
+fn max_buffers(device: &Device) -> usize {
+    (device.info().limits.max_bindings as usize).saturating_sub(1).clamp(3, MAX_BUFFERS)
 }
 
-struct Fusion {
+struct Planner {
     chain: Chain,
-    visited: SmallVec<[Visit; 6]>,
-    recompute: bool,
+    /// Of each of the chain's inputs.
+    input_steps: SmallVec<[usize; 8]>,
+    /// Operands come before their users.
+    visits: SmallVec<[Visit; 8]>,
+    /// Whether the kernel is free to start with a product, and to have more outputs.
+    owns_kernel: bool,
+    max_buffers: usize,
+    root: Option<Root>,
 }
 
+/// Pending work that is in the chain.
 struct Visit {
     node: Arc<Node>,
-    layout: Layout,
     step: usize,
+    /// Within the chain.
+    uses: u32,
+    /// How it is seen, unless that is all of it in row-major order.
+    view: Option<Box<Layout>>,
 }
 
-impl Fusion {
-    /// Adds a view of a node. The view has the chain's shape.
-    fn add(&mut self, node: &Arc<Node>, layout: &Layout) -> Fused {
-        let mut earlier =
-            self.visited.iter().filter(|visit| Arc::ptr_eq(&visit.node, node)).peekable();
-        let has_other_view = earlier.peek().is_some();
-        if let Some(visit) = earlier.find(|visit| visit.layout.has_same_elements(layout)) {
+struct Root {
+    node: Arc<Node>,
+    product: Arc<Product>,
+    shape: Dims,
+}
+
+impl Planner {
+    fn new(shape: &[usize], device: &Device, owns_kernel: bool) -> Self {
+        Self {
+            chain: Chain { shape: Dims::from_slice(shape), ..Chain::default() },
+            input_steps: SmallVec::new(),
+            visits: SmallVec::new(),
+            owns_kernel,
+            max_buffers: max_buffers(device),
+            root: None,
+        }
+    }
+
+    fn visit_of(&mut self, node: &Arc<Node>) -> Option<&mut Visit> {
+        self.visits.iter_mut().rev().find(|visit| Arc::ptr_eq(&visit.node, node))
+    }
+
+    /// Adds a view of a node, and returns its step. The view has the chain's shape.
+    fn add(&mut self, node: &Arc<Node>, layout: &Layout) -> Planned<usize> {
+        let blocked = || Err(Blocker(node.clone()));
+        let pending = match node.state() {
+            State::Stored(storage) => return Ok(self.add_input(Some(storage), layout)),
+            State::Pending(pending) => pending,
+        };
+        if matches!(pending.source, Source::Constant(_) | Source::Counter) {
+            return self.expand(node, &pending, layout);
+        }
+        let is_whole = layout.as_range() == Some(0..pending.len());
+        if let Some(visit) = self.visit_of(node) {
+            if !visit.view.as_ref().map_or(is_whole, |view| view.has_same_elements(layout)) {
+                return blocked();
+            }
+            visit.uses += 1;
             return Ok(visit.step);
         }
-        let step = match node.state() {
-            State::Stored(storage) => {
-                self.chain.push_view(View { storage, layout: layout.clone() })
+        let can_fuse = match pending.source {
+            Source::Product(_) => {
+                is_whole && self.owns_kernel && self.root.is_none() && product::is_latest(node)
             }
-            State::Failed(_) => return Err(node.clone()),
-            State::Pending(pending) => {
-                let is_work = matches!(pending.source, Source::Apply(..));
-                let is_repeated = has_other_view
-                    || layout.repeats()
-                    || (node.was_fused.load(Relaxed) && !self.recompute);
-                if is_work && is_repeated {
-                    return Err(node.clone());
-                }
-                self.expand(node, &pending, layout)?
-            }
+            _ if is_whole || !layout.repeats() => true,
+            _ => self.owns_kernel && node.size().operations <= MAX_REPEATED_OPERATIONS,
         };
-        self.visited.push(Visit { node: node.clone(), layout: layout.clone(), step });
+        if !can_fuse || node.is_cut() {
+            return blocked();
+        }
+        let step = self.expand(node, &pending, layout)?;
+        let view = (!is_whole).then(|| Box::new(layout.clone()));
+        self.visits.push(Visit { node: node.clone(), step, uses: 1, view });
         Ok(step)
     }
 
-    fn expand(&mut self, node: &Arc<Node>, pending: &Pending, layout: &Layout) -> Fused {
+    fn add_input(&mut self, storage: Option<&Arc<Storage>>, layout: &Layout) -> usize {
+        let is_same = |input: &Input| {
+            input.storage.as_ref().map(Arc::as_ptr) == storage.map(Arc::as_ptr)
+                && input.layout.has_same_elements(layout)
+        };
+        if let Some(earlier) = self.chain.inputs.iter().position(is_same) {
+            return self.input_steps[earlier];
+        }
+        let dtype = storage.map_or(DType::U32, |storage| storage.dtype);
+        let step = self
+            .chain
+            .push_input(Input { storage: storage.cloned(), layout: layout.clone() }, dtype);
+        self.input_steps.push(step);
+        step
+    }
+
+    fn expand(&mut self, node: &Arc<Node>, pending: &Pending, layout: &Layout) -> Planned<usize> {
+        let blocker = || Blocker(node.clone());
         let (primitive, operands) = match &pending.source {
             Source::Apply(primitive, operands) => (*primitive, operands),
-            Source::Counter => {
-                let counter = Input { storage: None, layout: layout.clone() };
-                return Ok(self.chain.push_input(counter, node.dtype));
-            }
             Source::Constant(bits) => return Ok(self.chain.push_scalar(*bits, node.dtype)),
+            Source::Counter => return Ok(self.add_input(None, layout)),
+            Source::Product(product) => {
+                let mut step = self.chain.push(Action::Root, node.dtype.wide());
+                if let Some(bias) = &product.bias {
+                    let layout = bias.layout.compose(layout).ok_or_else(blocker)?;
+                    let bias = self.add_input(Some(&bias.storage), &layout);
+                    step = self.chain.push_binary(Primitive::Add, step, bias);
+                }
+                let shape = pending.shape.clone();
+                self.root = Some(Root { node: node.clone(), product: product.clone(), shape });
+                return Ok(self.chain.push_cast(step, node.dtype));
+            }
         };
-        let is_whole = layout.shape == pending.shape && layout.as_range().is_some();
-        let mut steps = Dims::new();
+        let is_plain = layout.shape[..] == pending.shape[..] && layout.as_range().is_some();
+        let mut steps = StepList::default();
         for operand in operands {
-            let composed = if is_whole {
-                Some(operand.layout.clone())
+            steps.push(if is_plain {
+                self.add(&operand.node, &operand.layout)?
             } else {
-                operand.layout.compose(layout)
-            };
-            steps.push(self.add(&operand.node, &composed.ok_or_else(|| node.clone())?)?);
+                self.add(&operand.node, &operand.layout.compose(layout).ok_or_else(blocker)?)?
+            });
         }
-        // Evaluating nodes apart can leave a graph with more inputs than it was built with. With no
-        // pending operand here, some node nearer the root has one.
-        if self.chain.inputs.len() > max_inputs(&node.device)
-            && let Some(operand) = operands.iter().find(|operand| operand.is_pending_work())
+        // With no pending operand here, some node nearer the result has one.
+        if self.chain.inputs.len() > self.max_buffers
+            && let Some(operand) =
+                operands.iter().find(|operand| operand.node.size().operations > 0)
         {
-            return Err(operand.node.clone());
+            return Err(Blocker(operand.node.clone()));
         }
         Ok(self.chain.push(Action::Apply(primitive, steps), node.dtype))
     }
-}
 
-impl Tensor {
-    pub(super) fn is_pending_work(&self) -> bool {
-        matches!(self.node.state(), State::Pending(pending) if matches!(pending.source, Source::Apply(..)))
+    fn finish(mut self) -> Planned<Plan> {
+        let mut buffers = self.chain.inputs.len();
+        if let Some(Root { node, .. }) = &self.root {
+            buffers += PRODUCT_BUFFERS;
+            if buffers > self.max_buffers && !self.visits.is_empty() {
+                return Err(Blocker(node.clone()));
+            }
+        }
+        let mut kept = SmallVec::<[Arc<Node>; 2]>::new();
+        for visit in self.visits.iter().rev() {
+            let is_repeated =
+                self.root.is_none() && visit.view.as_ref().is_some_and(|view| view.repeats());
+            if !is_repeated && visit.node.uses() <= visit.uses {
+                continue;
+            }
+            buffers += 1;
+            if !self.owns_kernel || visit.view.is_some() || buffers > self.max_buffers {
+                return Err(Blocker(visit.node.clone()));
+            }
+            self.chain.kept.push(visit.step);
+            kept.push(visit.node.clone());
+        }
+        let Some(root) = self.root.take() else {
+            return Ok(Plan { chain: self.chain, product: None, kept });
+        };
+        if let Some(step) = self.step_to_spare(&root.node) {
+            self.chain.kept.push(step);
+            kept.push(root.node.clone());
+        }
+        let chain =
+            self.chain.viewed(&Layout::contiguous(&root.shape)).ok_or(Blocker(root.node))?;
+        Ok(Plan { chain, product: Some(root.product), kept })
+    }
+
+    /// The product's step, if the program could still ask for it, or for work that is pending on it. It
+    /// is then stored too, so that it is never computed twice.
+    ///
+    /// This alone looks at who holds a tensor. That decides what is stored, and never how it is computed.
+    fn step_to_spare(&self, product: &Arc<Node>) -> Option<usize> {
+        let first = self.visits.iter().position(|visit| Arc::ptr_eq(&visit.node, product))?;
+        let mut needs_product: SmallVec<[bool; 32]> =
+            smallvec::smallvec![false; self.chain.steps.len()];
+        for visit in &self.visits[first..] {
+            let is_product = Arc::ptr_eq(&visit.node, product);
+            let takes_it = matches!(self.chain.steps[visit.step].action,
+                Action::Apply(_, operands) if operands.iter().any(|&step| needs_product[step]));
+            needs_product[visit.step] =
+                (is_product || takes_it) && !self.chain.kept.contains(&visit.step);
+            // Its users in the chain hold it, and so do its visit and the root.
+            let known_holders = visit.uses as usize + 1 + usize::from(is_product);
+            if needs_product[visit.step] && Arc::strong_count(&visit.node) > known_holders {
+                return Some(self.visits[first].step);
+            }
+        }
+        None
     }
 }

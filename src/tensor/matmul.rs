@@ -1,12 +1,13 @@
 //! The matrix product, and a linear layer.
 
-use std::sync::Arc;
-
-use super::{Tensor, checked_len};
+use super::{
+    Tensor, checked_len,
+    product::{Product, ProductKind},
+};
 use crate::{
     Error, Result,
-    layout::{Dims, Layout, broadcast_shapes},
-    op::{Matmul, Op, View},
+    layout::{Dims, broadcast_shapes},
+    op::{Matmul, Op},
 };
 
 impl Tensor {
@@ -106,22 +107,21 @@ impl Tensor {
     fn multiply_batches(&self, other: &Self, bias: Option<&Self>, shape: &[usize]) -> Result<Self> {
         let (engine, device) = (self.device().engine(), self.device());
         engine.check_size(self.dtype(), shape.iter().product())?;
-        let mut product =
-            Matmul::new(self.stored()?, other.stored()?, bias.map(Self::stored).transpose()?);
-        // Without a kernel that adds it, the bias is left pending.
-        let later_bias = bias.filter(|_| !engine.supports(Op::Matmul(&product)));
-        product.bias.take_if(|_| later_bias.is_some());
-        let name = if product.bias.is_some() { "linear" } else { "matmul" };
-        let what = format_args!("{name} {:?} x {:?}", self.shape(), other.shape());
-        let result = if engine.supports(Op::Matmul(&product)) {
-            let storage = Arc::new(engine.compute(Op::Matmul(&product), what)?);
-            View { storage, layout: Layout::contiguous(shape) }
-        } else {
-            let (terms, reduction) = product.terms();
-            let (last, k) = (terms.last(), terms.shape.len() - 2);
-            engine.reduce(terms.cast(self.dtype()), last, reduction, &[k], what)?
-        };
-        Ok(Self::from_view(result, device).reshape(shape)?.plus(later_bias))
+        let matmul = Matmul::new(self.stored()?, other.stored()?);
+        if engine.supports(Op::Matmul(&matmul)) {
+            let name = if bias.is_some() { "linear" } else { "matmul" };
+            let bias = bias.map(|bias| bias.broadcast_to(shape)?.stored()).transpose()?;
+            return Ok(
+                Product::new(name, ProductKind::Matmul(matmul), [self, other], bias)?.record(shape)
+            );
+        }
+        let (terms, reduction) = matmul.terms();
+        let k = terms.shape.len() - 2;
+        let what = format_args!("matmul {:?} x {:?}", self.shape(), other.shape());
+        let dtype = if bias.is_some() { self.dtype().wide() } else { self.dtype() };
+        let sums = engine.reduce(terms, reduction, &[k], |sums| sums.cast(dtype), what)?;
+        let sums = Self::from_view(sums, device).reshape(shape)?;
+        Ok(sums.plus(bias.map(Self::widened).as_ref()).cast(self.dtype()))
     }
 
     fn trace_product(self, lhs: &Self, rhs: &Self, bias: Option<&Self>) -> Self {
@@ -132,12 +132,17 @@ impl Tensor {
         });
         product.add_gradient(lhs, [rhs], move |g, [rhs]| left.gradient(&g.t(), &rhs.t()));
         product.add_gradient(rhs, [lhs], move |g, [lhs]| right.gradient(lhs, g));
-        bias.into_iter().for_each(|bias| product.add_gradient(bias, [], |g, []| Ok(g.clone())));
+        if let Some(bias) = bias {
+            product.add_gradient(bias, [], |g, []| Ok(g.clone()));
+        }
         product
     }
 
     fn plus(self, bias: Option<&Self>) -> Self {
-        bias.into_iter().fold(self, |product, bias| product + bias)
+        match bias {
+            Some(bias) => self + bias,
+            None => self,
+        }
     }
 }
 

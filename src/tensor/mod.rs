@@ -2,6 +2,7 @@
 
 mod absent;
 mod attention;
+mod budget;
 mod checks;
 mod conv;
 mod convert;
@@ -10,6 +11,7 @@ mod derivatives;
 mod display;
 mod einsum;
 mod elementwise;
+mod evaluate;
 mod fusion;
 mod gather;
 mod graph;
@@ -26,6 +28,8 @@ mod operand;
 mod operators;
 mod pad;
 mod pool;
+mod product;
+mod queue;
 mod random;
 mod reading;
 mod reduce;
@@ -74,7 +78,9 @@ use crate::{
 ///
 /// Elementwise work is recorded, and a whole chain runs as one kernel when its values are needed:
 /// by a read, [`eval`](Self::eval), [`to`](Self::to), or any operation that is neither elementwise
-/// nor a view. Those are queued at once.
+/// nor a view. Those are queued at once, apart from a matrix product or a convolution. That waits for the
+/// elementwise work after it, which then runs in the same kernel. It is queued when its values are
+/// needed, at the thread's next product, by [`Device::sync`], or when it is dropped.
 ///
 /// # Panics
 ///
@@ -158,7 +164,7 @@ impl Tensor {
     /// The values, computed if they are pending.
     pub(crate) fn stored(&self) -> Result<View> {
         self.check_untraced()?;
-        Ok(View { storage: self.node.evaluate()?, layout: self.layout.clone() })
+        Ok(View { storage: self.node.evaluate()?.clone(), layout: self.layout.clone() })
     }
 
     /// Storage that holds just this tensor's values, in row-major order, and that nothing else sees.

@@ -4,7 +4,7 @@ use super::Tensor;
 use crate::{
     DType, Error, Result,
     layout::{Layout, with_last},
-    op::{Normalization, Normalize, Op, Reduction},
+    op::{Chain, Normalization, Normalize, Op, Primitive, Reduction},
 };
 
 impl Tensor {
@@ -91,23 +91,38 @@ impl Tensor {
         if [self].into_iter().chain(gain).chain(bias).any(Self::is_traced) {
             return self.normalize_traced(normalization, axis, gain, bias);
         }
-        let order = with_last(self.ndim(), axis);
-        let (mut chain, mut place) =
-            (self.chain()?, Layout::contiguous(self.shape()).select_axes(order.iter().copied()));
-        chain.permute(&order);
-        chain.coalesce_leading(&mut place, 1);
-        let [gain_view, bias_view] =
-            [gain, bias].map(|vector| vector.map(Self::stored).transpose());
-        let op = Normalize { chain, normalization, gain: gain_view?, bias: bias_view?, place };
-        if engine.supports(Op::Normalize(&op)) {
+        if matches!(normalization, Normalization::Layer { .. } | Normalization::Rms { .. }) {
+            // A norm's input is usually a residual, which is needed again.
+            self.eval_if_epilogue()?;
+        }
+        let affine = [(Primitive::Mul, gain), (Primitive::Add, bias)];
+        let mut epilogue = Chain::root(self.shape(), self.dtype().wide());
+        for (primitive, vector) in affine {
+            if let Some(vector) = vector {
+                let rows = vector.broadcast_to(self.shape())?.stored()?;
+                epilogue = epilogue.then(primitive, |chain| chain.push_view(rows));
+            }
+        }
+        let epilogue = epilogue.cast(self.dtype());
+        let normalized = self.try_with_chain(|mut chain| {
+            let order = with_last(self.ndim(), axis);
+            let mut place = Layout::contiguous(self.shape()).select_axes(order.iter().copied());
+            chain.permute(&order);
+            chain.coalesce_leading(&mut place, 1);
+            let op = Normalize { chain, normalization, place };
             let what = format_args!("{name}{} {:?}", op.chain.as_operand(), self.shape());
-            let storage = engine.compute(Op::Normalize(&op), what)?;
+            engine.try_compute(Op::Normalize(&op).then(&epilogue), what)
+        })?;
+        if let Some(storage) = normalized {
             return Ok(Self::from_storage(storage, self.shape(), self.device()));
         }
-        drop(op);
-        let plain = self.eval()?.normalize_by_definition(normalization, axis)?;
-        let scaled = gain.into_iter().fold(plain, |x, gain| x * gain.widened());
-        Ok(bias.into_iter().fold(scaled, |x, bias| x + bias.widened()).cast(self.dtype()))
+        let mut result = self.eval()?.normalize_by_definition(normalization, axis)?;
+        for (primitive, vector) in affine {
+            if let Some(vector) = vector {
+                result = result.combine(primitive, vector.widened())?;
+            }
+        }
+        Ok(result.cast(self.dtype()))
     }
 
     fn normalize_traced(

@@ -95,8 +95,8 @@ impl Tensor {
         Ok(Self::apply(primitive, operands, dtype))
     }
 
-    /// Of operands with one shape. The result will lie in memory as the first whole one does, so
-    /// that work on a transposed tensor, or on a convolution's result, turns nothing.
+    /// Of operands with one shape. The result will lie in memory as a pending product does, or else as the
+    /// first whole operand. So work on a transposed tensor, or on a convolution's result, transposes nothing.
     fn apply(primitive: Primitive, mut operands: Operands, dtype: DType) -> Self {
         if operands.iter().any(Self::is_traced) {
             let plain = Self::apply(primitive, operands.iter().map(Self::detach).collect(), dtype);
@@ -105,14 +105,21 @@ impl Tensor {
         if stays_absent(primitive, &operands) {
             return Self::absent(operands[0].shape(), dtype, operands[0].device());
         }
-        let leader = operands.iter().find(|x| !x.node.is_constant() && !x.layout.repeats());
+        let whole = || operands.iter().filter(|x| !x.node.is_constant() && !x.layout.repeats());
+        let leader = whole().find(|x| x.node.size().has_product).or_else(|| whole().next());
         let order = leader.and_then(|leader| leader.layout.other_memory_order());
         if let Some(order) = &order {
-            operands.iter_mut().for_each(|x| *x = x.permuted(order.iter().copied()));
+            for operand in &mut operands {
+                *operand = operand.permuted(order.iter().copied());
+            }
         }
-        let (shape, device) = (operands[0].layout.shape.clone(), operands[0].device().clone());
+        let shape = Dims::from_slice(operands[0].shape());
+        let device = operands[0].device().clone();
         let result = Self::pending(Source::Apply(primitive, operands), &shape, dtype, &device);
-        order.into_iter().fold(result, |result, order| result.permuted(inverse(&order)))
+        match order {
+            Some(order) => result.permuted(inverse(&order)),
+            None => result,
+        }
     }
 
     pub(super) fn common_shape<'a>(

@@ -1,10 +1,7 @@
 //! Pools, one axis at a time.
 
-use super::{
-    Tensor, WindowOptions,
-    window::{Role, Slide},
-};
-use crate::{DType, Result, layout::Layout};
+use super::{Tensor, WindowOptions, window::Role};
+use crate::{DType, Result, layout::Layout, op::Slide};
 
 /// Where each element is in up to so many windows, a gradient is stored for every tap of them. Otherwise
 /// it is scattered, which takes less memory, but a sort on GPUs.
@@ -50,16 +47,16 @@ impl Tensor {
         combine: impl Fn(&Self, usize, Slide) -> Result<Self>,
     ) -> Result<Self> {
         self.check_float(op)?;
-        let (slides, mut x) = (options.slides(Role::Pool, op, self, size)?, self.clone());
+        let slides = options.slides(Role::Pool, op, self, size)?;
+        let mut x = self.clone();
+        if slides.iter().any(|slide| slide.is_padded()) {
+            let mut widths = vec![(0, 0); self.ndim() - slides.len()];
+            widths.extend(slides.iter().map(|slide| slide.padding()));
+            let order = x.layout.other_memory_order().unwrap_or_else(|| (0..x.ndim()).collect());
+            x = x.pad_in_order(&order, &widths, padding)?;
+        }
         // With the last axis first, the first of equals is the first in row-major order.
         for (axis, slide) in (0..self.ndim()).rev().zip(slides.into_iter().rev()) {
-            let mut widths = vec![(0, 0); x.ndim()];
-            widths[axis] = slide.padding();
-            if widths[axis] != (0, 0) {
-                let order =
-                    x.layout.other_memory_order().unwrap_or_else(|| (0..x.ndim()).collect());
-                x = x.pad_in_order(&order, &widths, padding)?;
-            }
             x = combine(&x.eval()?, axis, slide)?;
         }
         Ok(x)

@@ -204,8 +204,7 @@ impl Tensor {
         let operand = if is_logged { terms.as_operand().to_string() } else { String::new() };
         let what = format_args!("{op} over {axes:?}{operand} {:?}", self.shape());
         let terms = terms.cast(self.dtype().wide());
-        let last = terms.last();
-        let results = self.device().engine().reduce(finish(terms), last, reduction, axes, what)?;
+        let results = self.device().engine().reduce(terms, reduction, axes, finish, what)?;
         Ok(Self::from_view(results, self.device()))
     }
 
@@ -223,19 +222,15 @@ impl Tensor {
 
     /// A vector of i64, if the device has a kernel for it.
     pub(super) fn locate(&self, op: &'static str, wanted: Wanted) -> Result<Option<Self>> {
-        let engine = self.device().engine();
-        // To make a chain counts as computing it, so the question is first put with a stand-in.
-        let mut locate = Locate { chain: self.zeros_like().chain()?, wanted };
-        if !engine.supports(Op::Locate(&locate)) {
-            return Ok(None);
-        }
-        locate.chain = self.chain()?;
-        let found = engine.compute(
-            Op::Locate(&locate),
-            format_args!("{op}{} {:?}", locate.chain.as_operand(), self.shape()),
-        )?;
-        let shape = [found.len];
-        Ok(Some(Self::from_storage(found, &shape, self.device())))
+        let found = self.try_with_chain(|chain| {
+            let search = Locate { chain, wanted };
+            let what = format_args!("{op}{} {:?}", search.chain.as_operand(), self.shape());
+            self.device().engine().try_compute(Op::Locate(&search), what)
+        })?;
+        Ok(found.map(|found| {
+            let len = found.len;
+            Self::from_storage(found, &[len], self.device())
+        }))
     }
 
     fn position_of(&self, op: &'static str, reduction: Reduction, axes: &[usize]) -> Result<Self> {

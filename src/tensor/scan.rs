@@ -82,20 +82,15 @@ impl Tensor {
             let keys = keys.map(|keys| {
                 view(&keys.along(axis, self.ndim()).broadcast_to(self.shape())?)?.stored()
             });
-            let scan = Scan {
-                chain: view(self)?.chain()?,
-                axis: axis + 1,
-                keys: keys.transpose()?,
-                place,
-            };
-            if !engine.supports(Op::Scan(&scan)) {
+            let keys = keys.transpose()?;
+            let done = view(self)?.try_with_chain(|chain| {
+                let scan = Scan { chain, axis: axis + 1, keys, place: place.clone() };
+                let what = format_args!("{op}{} {:?}", scan.chain.as_operand(), self.shape());
+                engine.try_update(Op::Scan(&scan), &mut output, what)
+            })?;
+            if done.is_none() {
                 return Ok(None);
             }
-            engine.update(
-                Op::Scan(&scan),
-                &mut output,
-                format_args!("{op}{} {:?}", scan.chain.as_operand(), self.shape()),
-            )?;
         }
         Ok(Some(Self::from_storage(output, &shape, self.device())))
     }

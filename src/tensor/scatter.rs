@@ -204,7 +204,7 @@ impl Tensor {
     /// Pending values may be all that shares this tensor's storage. Once stored, they let go of it.
     fn apart_from(&mut self, values: &Self) -> Result<Self> {
         self.eval()?;
-        if self.is_shared() && values.is_pending_work() {
+        if self.is_shared() && values.node.is_pending_work() {
             values.eval()
         } else {
             Ok(values.clone())
@@ -295,19 +295,17 @@ impl Tensor {
         } else {
             repeats
         };
-        let scatter = Scatter {
-            values: self.apart_from(values)?.chain()?,
-            axis,
-            indices: positions.stored()?,
-            size: self.shape()[axis],
-            repeats,
-        };
-        if device.engine().supports(Op::Scatter(&scatter)) {
-            let shape = self.layout.shape.clone();
+        let shape = self.layout.shape.clone();
+        let values = &self.apart_from(values)?;
+        let done = values.try_with_chain(|chain| {
+            let indices = positions.stored()?;
+            let scatter = Scatter { values: chain, axis, indices, size: shape[axis], repeats };
             let what = format_args!("{op} {:?} into {shape:?}", values.shape());
-            return device.engine().update(Op::Scatter(&scatter), self.storage_mut()?, what);
+            device.engine().try_update(Op::Scatter(&scatter), self.storage_mut()?, what)
+        })?;
+        if done.is_some() {
+            return Ok(());
         }
-        drop(scatter);
         self.scatter_by_sorting(op, positions, values, axis, repeats)
     }
 

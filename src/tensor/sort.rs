@@ -197,15 +197,16 @@ impl Tensor {
     /// Of distinct i64 values. Rows that are too long for the device are merged from their halves.
     fn sort_rows(&self, op: &'static str, keep: usize) -> Result<Self> {
         let (last, engine) = (self.ndim() - 1, self.device().engine());
-        let (sort, columns) = (Sort { chain: self.chain()?, keep }, self.shape()[last]);
-        if engine.supports(Op::Sort(&sort)) {
-            let sorted =
-                engine.compute(Op::Sort(&sort), format_args!("{op} {:?}", self.shape()))?;
-            return Ok(Self::from_storage(
-                sorted,
-                &[&self.shape()[..last], &[keep]].concat(),
-                self.device(),
-            ));
+        let columns = self.shape()[last];
+        let sorted = self.try_with_chain(|chain| {
+            engine.try_compute(
+                Op::Sort(&Sort { chain, keep }),
+                format_args!("{op} {:?}", self.shape()),
+            )
+        })?;
+        if let Some(sorted) = sorted {
+            let shape = [&self.shape()[..last], &[keep]].concat();
+            return Ok(Self::from_storage(sorted, &shape, self.device()));
         }
         let half = |range: std::ops::Range<usize>| {
             self.part(last, range.clone()).sort_rows(op, keep.min(range.len()))

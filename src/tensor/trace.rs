@@ -15,7 +15,7 @@ use std::sync::{
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::{Tensor, graph::State};
+use super::Tensor;
 use crate::{Error, Result};
 
 /// Adds to the gradients of an operation's inputs, given that of its result. That has the result's dtype,
@@ -268,14 +268,14 @@ impl Tensor {
 
     /// The form in which a rule keeps a tensor. Work that fails here fails again where it is needed.
     pub(crate) fn saved(&self) -> Self {
-        match self.node.state() {
+        if let Some(storage) = self.node.storage() {
             // A view would keep each version of a tensor that is filled piece by piece.
-            State::Stored(storage) if self.node.is_written && 2 * self.len() <= storage.len => {
+            if self.node.is_written && 2 * self.len() <= storage.len {
                 return self.copy().unwrap_or_else(|_| self.clone());
             }
+        } else if self.node.is_pending_work() {
             // Left pending, each would be computed anew from far back, by a kernel of its own.
-            _ if self.is_pending_work() => drop(self.node.evaluate()),
-            _ => {}
+            let _ = self.node.evaluate();
         }
         self.clone()
     }

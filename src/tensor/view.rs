@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, Range, RangeBounds};
 
-use super::{Tensor, checked_len, graph::State};
+use super::{Tensor, checked_len};
 use crate::{
     DType, Error, Result,
     layout::{Dims, Layout, inverse},
@@ -134,9 +134,9 @@ impl Tensor {
             return Ok(self.absent_like().standing_for(self));
         }
         let engine = self.device().engine();
-        let storage = match self.node.state() {
-            State::Stored(_) => engine.copy(self.detach().stored()?)?,
-            _ => engine.elementwise(self.detach().chain()?)?,
+        let storage = match self.node.storage() {
+            Some(_) => engine.copy(self.detach().stored()?)?,
+            None => engine.elementwise(self.detach().chain()?)?,
         };
         Ok(Self::from_storage(storage, self.shape(), self.device()).standing_for(self))
     }

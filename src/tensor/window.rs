@@ -1,7 +1,7 @@
 //! How windows slide over the last axes of a tensor.
 
 use super::Tensor;
-use crate::{Element, Error, Result, layout::inverse};
+use crate::{Element, Error, Result, layout::inverse, op::Slide};
 
 /// The options of [`conv`](Tensor::conv), [`conv_transpose`](Tensor::conv_transpose) and the pools.
 /// Each list has a value for each axis that windows slide along, or one for them all.
@@ -143,26 +143,6 @@ pub(super) enum Role {
     /// The tensor holds a value for each window.
     Transposed,
     Pool,
-}
-
-/// Along one axis, tap `t` of window `w` is element `w * stride + t * dilation - before`.
-#[derive(Clone, Copy)]
-pub(super) struct Slide {
-    pub input: usize,
-    /// The number of windows.
-    pub output: usize,
-    pub taps: usize,
-    pub stride: usize,
-    pub dilation: usize,
-    pub before: usize,
-}
-
-impl Slide {
-    /// As much as the windows reach.
-    pub fn padding(self) -> (usize, usize) {
-        let end = (self.output - 1) * self.stride + (self.taps - 1) * self.dilation + 1;
-        (self.before, end.saturating_sub(self.before + self.input))
-    }
 }
 
 impl Tensor {

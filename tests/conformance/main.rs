@@ -8,6 +8,7 @@ mod attention;
 mod convolution;
 mod dtypes;
 mod elementwise;
+mod epilogues;
 mod faults;
 mod fine_tuning;
 mod fusion;
@@ -20,6 +21,7 @@ mod launches;
 mod matmul;
 mod memory;
 mod order;
+mod pending;
 mod programs;
 mod reach;
 mod reductions;
@@ -87,6 +89,8 @@ fn main() {
     let topics = [
         elementwise::cases,
         fusion::cases,
+        epilogues::cases,
+        pending::cases,
         matmul::cases,
         reductions::cases,
         rows::cases,

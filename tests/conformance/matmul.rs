@@ -133,8 +133,7 @@ fn thin_products_take_one_launch(device: &Device) -> Result<()> {
     let [x, weight, bias] = [&[8, 264][..], &[136, 264], &[136]]
         .map(|shape| Pair::random(&mut rng, shape, DType::F16, device).tensor);
     x.linear(&weight, Some(&bias))?.eval()?;
-    // The CPU rounds its sums, and adds the bias, in passes of their own.
-    assert_eq!(device.stats().launches, if device.info().api == anygpu::Api::Cpu { 3 } else { 1 });
+    assert_eq!(device.stats().launches, 1);
     Ok(())
 }
 

@@ -114,7 +114,7 @@ fn each_new_token_costs_the_same() {
     in_child(&[H100, &[("ANYGPU_CUBLAS", "off")]].concat(), 1, || {
         const LAYERS: u64 = 30;
         let device = cuda();
-        check("resnet18 f16 64x224", &device, 80, ANY);
+        check("resnet18 f16 64x224", &device, 30, ANY);
         let model =
             models::small_llama(&|shape, _| Tensor::zeros(shape, DType::BF16, &device)).unwrap();
         let mut cache = model.cache(4096).unwrap();
@@ -128,7 +128,7 @@ fn each_new_token_costs_the_same() {
         for position in 9..600 {
             let after = read(&[1]);
             let launches = after.launches - before.launches;
-            assert!(launches <= 16 * LAYERS, "{launches} launches at {position}");
+            assert!(launches <= 11 * LAYERS, "{launches} launches at {position}");
             let costs = [
                 after.waits - before.waits,
                 after.compiles - before.compiles,

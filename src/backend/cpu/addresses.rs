@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::evaluator::BLOCK;
+use super::blocks::BLOCK;
 use crate::layout::{Layout, Run};
 
 /// Shorter rows cost more to find than to read, so their elements are listed.

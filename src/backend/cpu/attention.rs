@@ -11,9 +11,8 @@ use pulp::{Simd, WithSimd};
 
 use super::{
     addresses::Stretch,
-    convert,
-    evaluator::blocks,
-    math,
+    blocks::blocks,
+    convert, math,
     matmul::{
         matrix::Matrix,
         packed::{self, ROWS, Strip},

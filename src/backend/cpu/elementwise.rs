@@ -4,16 +4,16 @@ use std::ops::Range;
 
 use super::{
     addresses::Addresses,
+    blocks::{BLOCK, blocks},
     convert,
-    evaluator::{BLOCK, Evaluator, blocks},
+    evaluator::Evaluator,
+    outputs::{self, OutputBytes},
     panel, parallel,
-    program::Program,
-    reader::Reader,
     simd::Scratch,
 };
 use crate::{
     layout::{Layout, Run},
-    op::{Chain, Fork},
+    op::Chain,
 };
 
 /// Elements in a task.
@@ -26,7 +26,16 @@ struct Task<'a> {
 }
 
 pub(super) fn run(chain: &Chain, output: &mut [u8], place: &Layout) {
-    let (len, dtype, size) = (chain.len(), chain.dtype(), chain.dtype().size());
+    let len = chain.len();
+    if len <= BLOCK
+        && let Some(range) = place.as_range()
+    {
+        let size = chain.dtype().size();
+        return Evaluator::new(chain)
+            .store(0..len, &mut output[range.start * size..range.end * size]);
+    }
+    let dtype = chain.dtype();
+    let size = dtype.size();
     // Two tasks would each read the panel that they share.
     let turned = chain.inputs.iter().find(|input| panel::suits(&input.layout));
     let unit = turned.map_or(1, |input| input.layout.shape[input.layout.rank() - 1]);
@@ -69,43 +78,17 @@ pub(super) fn run(chain: &Chain, output: &mut [u8], place: &Layout) {
     );
 }
 
-pub(super) fn fork(Fork { chain, branches }: &Fork, output: &mut [u8]) {
-    let steps: Vec<_> = branches.iter().map(|branch| branch.step).collect();
-    let dtypes: Vec<_> = steps.iter().map(|&step| chain.steps[step].dtype).collect();
-    let mut storages: Vec<_> = branches.iter().map(|branch| branch.output.lock()).collect();
-    let mut parts: Vec<_> = (storages.iter_mut().zip(&dtypes))
-        .map(|(storage, dtype)| storage.host_bytes_mut().chunks_mut(TASK * dtype.size()))
-        .collect();
-    let (dtype, wide) = (chain.dtype(), convert::wide_size(chain.dtype()));
-    let tasks = blocks(0..chain.len(), TASK)
-        .zip(output.chunks_mut(TASK * dtype.size()))
-        .map(|task| (task, parts.iter_mut().flat_map(Iterator::next).collect::<Vec<_>>()));
+/// Writes the result and each kept step to a row-major output. An epilogue is given its root's values.
+pub(super) fn run_all(chain: &Chain, root: &[u8], outputs: OutputBytes<'_>) {
+    let len = chain.len();
+    let root_size = root.len() / len;
     parallel::for_each(
-        parallel::threads_for(chain.len().saturating_mul(chain.steps.len()), 2 * TASK),
-        tasks,
-        || {
-            (
-                Program::keeping(chain, &steps),
-                Vec::from_iter(chain.inputs.iter().map(Reader::new)),
-                Scratch::default(),
-            )
-        },
-        |(program, readers, scratch), ((positions, output), mut beside)| {
-            for block in blocks(positions.clone(), BLOCK) {
-                let (done, values) =
-                    (block.start - positions.start, scratch.resized(block.len() * wide));
-                program.run_and_keep(readers, block.clone(), values, |branch, strip, values| {
-                    let size = dtypes[branch].size();
-                    let out =
-                        &mut beside[branch][(done + strip.start) * size..(done + strip.end) * size];
-                    convert::narrow(dtypes[branch], values, out);
-                });
-                convert::narrow(
-                    dtype,
-                    values,
-                    &mut output[done * dtype.size()..][..block.len() * dtype.size()],
-                );
-            }
+        parallel::threads_for(len.saturating_mul(chain.steps.len()), 2 * TASK),
+        outputs::chunks(outputs, len, TASK),
+        || Evaluator::new(chain),
+        |evaluator, (positions, mut outputs)| {
+            let root = &root[positions.start * root_size..positions.end * root_size];
+            evaluator.store_all(positions, root, &mut outputs);
         },
     );
 }

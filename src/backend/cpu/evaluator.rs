@@ -2,19 +2,20 @@
 
 use std::ops::Range;
 
-use super::{convert, program::Program, reader::Reader, simd::Scratch};
+use smallvec::SmallVec;
+
+use super::{
+    blocks::{BLOCK, blocks},
+    convert,
+    program::Program,
+    reader::Reader,
+    simd::Scratch,
+};
 use crate::{DType, op::Chain};
-
-/// Elements of each input that are located, or converted, at a time.
-pub(super) const BLOCK: usize = 1024;
-
-/// A range in parts of at most `len`.
-pub(super) fn blocks(all: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
-    all.clone().step_by(len).map(move |start| start..all.end.min(start + len))
-}
 
 /// One thread's state for one chain.
 pub(super) struct Evaluator<'a> {
+    chain: &'a Chain,
     dtype: DType,
     readers: Vec<Reader<'a>>,
     program: Program,
@@ -24,6 +25,7 @@ pub(super) struct Evaluator<'a> {
 impl<'a> Evaluator<'a> {
     pub fn new(chain: &'a Chain) -> Self {
         Self {
+            chain,
             dtype: chain.dtype(),
             readers: chain.inputs.iter().map(Reader::new).collect(),
             program: Program::new(chain),
@@ -37,7 +39,7 @@ impl<'a> Evaluator<'a> {
             return self.readers[0].block(positions);
         }
         let out = self.results.resized(positions.len() * convert::wide_size(self.dtype));
-        self.program.run(&mut self.readers, positions, out);
+        self.program.run(&mut self.readers, &[], positions, out, |_, _, _| ());
         out
     }
 
@@ -47,8 +49,9 @@ impl<'a> Evaluator<'a> {
             return self.readers[0].fill(positions, out);
         }
         let size = convert::wide_size(self.dtype);
-        for (start, out) in positions.step_by(BLOCK).zip(out.chunks_mut(BLOCK * size)) {
-            self.program.run(&mut self.readers, start..start + out.len() / size, out);
+        for block in blocks(positions.clone(), BLOCK) {
+            let out = &mut out[(block.start - positions.start) * size..][..block.len() * size];
+            self.program.run(&mut self.readers, &[], block, out, |_, _, _| ());
         }
     }
 
@@ -63,6 +66,32 @@ impl<'a> Evaluator<'a> {
         }
         for (start, out) in positions.step_by(BLOCK).zip(out.chunks_mut(BLOCK * size)) {
             convert::narrow(dtype, self.block(start..start + out.len() / size), out);
+        }
+    }
+
+    /// As [`Self::store`], for the result and each kept step. An epilogue is given its root's wide values.
+    pub fn store_all(&mut self, positions: Range<usize>, root: &[u8], outputs: &mut [&mut [u8]]) {
+        let Self { chain, dtype, ref mut readers, ref mut program, ref mut results } = *self;
+        let (output, kept_outputs) = outputs.split_first_mut().expect("there is a result");
+        let kept_dtypes: SmallVec<[DType; 4]> = chain.output_dtypes().skip(1).collect();
+        let root_size = root.len() / positions.len();
+        let wide_size = convert::wide_size(dtype);
+        for part in blocks(0..positions.len(), BLOCK) {
+            let root = &root[part.start * root_size..part.end * root_size];
+            let block = positions.start + part.start..positions.start + part.end;
+            let keep = |number: usize, strip: Range<usize>, values: &[u8]| {
+                let dtype = kept_dtypes[number];
+                let out = &mut kept_outputs[number][(part.start + strip.start) * dtype.size()..];
+                convert::narrow(dtype, values, &mut out[..strip.len() * dtype.size()]);
+            };
+            let out = &mut output[part.start * dtype.size()..part.end * dtype.size()];
+            if dtype.size() == wide_size {
+                program.run(readers, root, block, out, keep);
+            } else {
+                let values = results.resized(part.len() * wide_size);
+                program.run(readers, root, block, values, keep);
+                convert::narrow(dtype, values, out);
+            }
         }
     }
 

@@ -4,8 +4,8 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::{
     addresses::{Addresses, Stretch},
+    blocks::{BLOCK, blocks},
     convert::{self, with_bits},
-    evaluator::{BLOCK, blocks},
     parallel,
     reader::Reader,
 };

@@ -3,7 +3,8 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::{
-    evaluator::{BLOCK, Evaluator, blocks},
+    blocks::{BLOCK, blocks},
+    evaluator::Evaluator,
     parallel, simd,
 };
 use crate::{

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod attention;
+mod blocks;
 mod convert;
 mod crew;
 mod elementwise;
@@ -12,6 +13,7 @@ mod locate;
 mod math;
 mod matmul;
 mod normalize;
+mod outputs;
 mod panel;
 mod parallel;
 mod primitives;
@@ -41,7 +43,7 @@ use super::{
 use crate::{
     Api, DType, DeviceInfo, DeviceKind, Error, Limits, Result, TimedLaunch,
     layout::Layout,
-    op::{Chain, Matmul, Op, Reduce, View},
+    op::{Chain, Fused, Matmul, Op, Reduce, View},
     shader::{Shader, ShaderCache},
     storage::{Check, Counters, HostBuffer, Memory, Storage, host},
 };
@@ -93,42 +95,46 @@ impl Cpu {
     }
 
     /// As a tree of passes, each of which leaves a few partial results along the axis.
-    fn reduce(&self, op: &Reduce, output: &mut Storage) -> Result<()> {
-        let &Reduce { ref chain, terms, reduction, axis } = op;
-        let mut level = chain.up_to(terms);
-        loop {
-            let mut shape = level.shape.clone();
-            shape[axis] = reduce::parts(&shape, axis);
-            if shape[axis] == 1 && terms == chain.last() {
-                reduce::run(&level, reduction, axis, 1, output.host_bytes_mut());
-                return Ok(());
+    fn reduce(&self, op: &Reduce, epilogue: Option<&Chain>, outputs: &mut [Storage]) -> Result<()> {
+        let &Reduce { ref chain, reduction, axis } = op;
+        let parts = reduce::parts(&chain.shape, axis);
+        if parts == 1 && epilogue.is_none() {
+            reduce::run(chain, reduction, axis, 1, outputs[0].host_bytes_mut());
+            return Ok(());
+        }
+        let mut shape = chain.shape.clone();
+        shape[axis] = parts;
+        let layout = Layout::contiguous(&shape);
+        let mut partials = self.allocate(chain.dtype(), layout.len())?;
+        reduce::run(chain, reduction, axis, parts, partials.host_bytes_mut());
+        match epilogue {
+            Some(epilogue) if parts == 1 => {
+                let (results, outputs) = (partials.host_bytes(), outputs::bytes_of(outputs));
+                elementwise::run_all(epilogue, results, outputs);
+                Ok(())
             }
-            let layout = Layout::contiguous(&shape);
-            let mut partials = self.allocate(level.dtype(), layout.len())?;
-            reduce::run(&level, reduction, axis, shape[axis], partials.host_bytes_mut());
-            let partials = View { storage: Arc::new(partials), layout };
-            if shape[axis] == 1 {
-                let place = Layout::contiguous(&[output.len]);
-                elementwise::run(&chain.after(terms, partials), output.host_bytes_mut(), &place);
-                return Ok(());
+            _ => {
+                let chain = Chain::copy(View { storage: Arc::new(partials), layout });
+                self.reduce(&Reduce { chain, reduction, axis }, epilogue, outputs)
             }
-            level = Chain::copy(partials);
         }
     }
 
-    fn matmul(&self, product: &Matmul, output: &mut Storage) -> Result<KernelName> {
-        let multiply = |product: &Matmul, output: &mut Storage| {
+    /// Sums slices of k apart, and then adds those up.
+    fn matmul_in_slices(
+        &self,
+        product: &Matmul,
+        depth: usize,
+        epilogue: &Chain,
+        outputs: &mut [Storage],
+    ) -> Result<KernelName> {
+        slices::in_slices(self, product, depth, epilogue, outputs, |slices, partials| {
             let start = self.start();
-            let kernel = matmul::run(product, output.host_bytes_mut());
-            self.count(Op::Matmul(product), output, kernel, start);
+            let fused = Op::Matmul(slices).into();
+            let kernel = matmul::run(slices, None, std::slice::from_mut(partials));
+            self.count(fused, kernel, start);
             Ok(KernelName::Plain(kernel))
-        };
-        match matmul::slice_depth(product) {
-            depth if depth >= product.size().k && output.dtype == output.dtype.wide() => {
-                multiply(product, output)
-            }
-            depth => slices::in_slices(self, product, depth, output, multiply),
-        }
+        })
     }
 
     /// The time, if launches are being timed.
@@ -149,14 +155,13 @@ impl Cpu {
         }
     }
 
-    fn count(&self, op: Op<'_>, output: &Storage, kernel: &str, start: Option<Duration>) {
-        let branches = if let Op::Fork(fork) = op { &fork.branches[..] } else { &[] };
-        let beside: usize = branches.iter().map(|branch| branch.output.lock().dtype.size()).sum();
-        let written = op.len() * (output.dtype.size() + beside);
-        let read = match op {
+    fn count(&self, fused: Fused<'_>, kernel: &str, start: Option<Duration>) {
+        let written =
+            fused.op.len() * fused.output_dtypes().iter().map(|dtype| dtype.size()).sum::<usize>();
+        let read = match fused.op {
             Op::Gather(gather) => written + 4 * gather.indices.layout.distinct(),
             // Windows overlap.
-            _ => op
+            _ => fused
                 .sources()
                 .map(|(source, layout)| layout.distinct().min(source.len) * source.dtype.size())
                 .sum(),
@@ -188,59 +193,81 @@ impl Backend for Cpu {
             Op::Elementwise(_) | Op::Reduce(_) | Op::Gather(_) | Op::Scatter(_) | Op::Sort(_) => {
                 true
             }
-            Op::Fork(_) => true,
+            Op::Convolve(_) => true,
             Op::Attend(_) => op.dtype().wide() == DType::F32,
             Op::Contract(product) => product.lhs.storage.dtype == op.dtype(),
             Op::Scan(op) => scan::supports(op),
             Op::Locate(op) => locate::supports(op),
             Op::Normalize(op) => normalize::supports(op),
-            // A bias that stays pending is added on the way to whatever comes next.
-            Op::Matmul(product) => {
-                product.dtype().is_float()
-                    && product.bias.is_none()
-                    && !matmul::has_tiny_sums(product)
-            }
+            Op::Matmul(product) => product.dtype().is_float() && !matmul::has_tiny_sums(product),
         }
     }
 
-    fn run(&self, op: Op<'_>, output: &mut Storage) -> Result<KernelName> {
+    fn fuses(&self, op: Op<'_>, epilogue: &Chain) -> bool {
+        match op {
+            Op::Reduce(_) | Op::Normalize(_) => true,
+            Op::Matmul(product) => matmul::has_columns(epilogue, product.size().n),
+            Op::Convolve(op) => matmul::has_columns(epilogue, op.weight.layout.shape[0]),
+            _ => false,
+        }
+    }
+
+    fn run(&self, fused: Fused<'_>, outputs: &mut [Storage]) -> Result<KernelName> {
         let start = self.start();
-        let kernel = match op {
-            Op::Matmul(product) => return self.matmul(product, output),
-            Op::Reduce(op) => self.reduce(op, output).map(|()| "reduce")?,
-            Op::Elementwise(op) => {
-                elementwise::run(&op.chain, output.host_bytes_mut(), &op.place);
+        let output = outputs[0].host_bytes_mut();
+        let kernel = match fused.op {
+            Op::Elementwise(op) if op.chain.kept.is_empty() => {
+                elementwise::run(&op.chain, output, &op.place);
                 "elementwise"
             }
-            Op::Contract(product) => matmul::contraction::run(product, output.host_bytes_mut()),
+            Op::Elementwise(op) => {
+                elementwise::run_all(&op.chain, &[], outputs::bytes_of(outputs));
+                "elementwise"
+            }
+            Op::Reduce(op) => {
+                self.reduce(op, fused.epilogue, outputs)?;
+                "reduce"
+            }
+            Op::Normalize(op) => {
+                normalize::run(op, &fused.epilogue_or_identity(), outputs::bytes_of(outputs));
+                "normalize"
+            }
+            Op::Matmul(product) => {
+                let depth = matmul::slice_depth(product);
+                if depth < product.size().k {
+                    let epilogue = fused.epilogue_or_identity();
+                    return self.matmul_in_slices(product, depth, &epilogue, outputs);
+                }
+                matmul::run(product, fused.epilogue, outputs)
+            }
+            Op::Convolve(op) => matmul::contraction::convolve(op, fused.epilogue, outputs),
+            Op::Contract(product) => matmul::contraction::contract(product, outputs),
             Op::Attend(op) => {
-                attention::run(op, output.host_bytes_mut());
+                attention::run(op, output);
                 "attention"
             }
-            Op::Fork(op) => {
-                elementwise::fork(op, output.host_bytes_mut());
-                "elementwise"
-            }
             Op::Gather(op) => {
-                gather::run(op, output.host_bytes_mut());
+                gather::run(op, output);
                 "gather"
             }
-            Op::Scatter(op) => scatter::run(op, output.host_bytes_mut()).map(|()| "scatter")?,
-            Op::Sort(op) => sort::run(op, output.host_bytes_mut()).map(|()| "sort")?,
+            Op::Scatter(op) => {
+                scatter::run(op, output)?;
+                "scatter"
+            }
+            Op::Sort(op) => {
+                sort::run(op, output)?;
+                "sort"
+            }
             Op::Scan(op) => {
-                scan::run(op, output.host_bytes_mut());
+                scan::run(op, output);
                 "scan"
             }
             Op::Locate(op) => {
-                locate::run(op, output.host_bytes_mut());
+                locate::run(op, output);
                 "locate"
             }
-            Op::Normalize(op) => {
-                normalize::run(op, output.host_bytes_mut());
-                "normalize"
-            }
         };
-        self.count(op, output, kernel, start);
+        self.count(fused, kernel, start);
         Ok(KernelName::Plain(kernel))
     }
 

@@ -7,12 +7,14 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::{
     convert,
     evaluator::Evaluator,
-    math, parallel,
+    math,
+    outputs::{self, OutputBytes},
+    parallel,
     simd::{self, Scratch},
 };
 use crate::{
     DType,
-    op::{Chain, Normalization, Normalize, View},
+    op::{Chain, Normalization, Normalize},
 };
 
 /// Shorter rows do not fill a vector, and longer ones are better divided among threads.
@@ -33,48 +35,30 @@ pub(super) fn supports(op: &Normalize) -> bool {
         && op.place.as_range().is_some()
 }
 
-pub(super) fn run(op: &Normalize, output: &mut [u8]) {
+pub(super) fn run(op: &Normalize, epilogue: &Chain, outputs: OutputBytes<'_>) {
     let &Normalize { ref chain, normalization, .. } = op;
-    let (dtype, columns) = (chain.dtype(), op.columns());
-    let [gain, bias] = [&op.gain, &op.bias].map(|view| view.as_ref().map(widened));
-    let (size, group) = (dtype.size(), GROUP.next_multiple_of(columns));
-    let groups = TASK.div_ceil(group);
+    let columns = op.columns();
+    let group = GROUP.next_multiple_of(columns);
     parallel::for_each(
         parallel::threads_for(chain.len(), TASK),
-        output.chunks_mut(groups * group * size).enumerate(),
-        || (Evaluator::new(chain), Scratch::default()),
-        |(evaluator, scratch), (task, output)| {
-            for (index, out) in output.chunks_mut(group * size).enumerate() {
-                let start = (task * groups + index) * group;
-                let values: &mut [f32] = scratch.resized(out.len() / size);
-                let end = start + values.len();
-                evaluator.fill(start..end, cast_slice_mut(values));
-                let next = evaluator.stored(end..chain.len().min(end + group));
+        outputs::chunks(outputs, chain.len(), TASK.next_multiple_of(group)),
+        || (Evaluator::new(chain), Evaluator::new(epilogue), Scratch::default()),
+        |(evaluator, finisher, scratch), (task, outputs)| {
+            for (part, mut outputs) in outputs::chunks(outputs, task.len(), group) {
+                let positions = task.start + part.start..task.start + part.end;
+                let values: &mut [f32] = scratch.resized(part.len());
+                evaluator.fill(positions.clone(), cast_slice_mut(values));
+                let next = evaluator.stored(positions.end..chain.len().min(positions.end + group));
                 if simd::has_fma() {
-                    rows::<true>(normalization, values, columns, [next, out]);
+                    rows::<true>(normalization, values, columns, [next, outputs[0]]);
                 } else {
-                    rows::<false>(normalization, values, columns, [next, out]);
+                    rows::<false>(normalization, values, columns, [next, outputs[0]]);
                 }
-                gain.iter().for_each(|gain| update_rows(values, gain, |x, gain| x * gain));
-                bias.iter().for_each(|bias| update_rows(values, bias, |x, bias| x + bias));
-                convert::narrow(dtype, cast_slice(values), out);
-            }
-        },
-    );
-}
-
-fn widened(vector: &View) -> Vec<f32> {
-    let mut values = vec![0.0; vector.layout.len()];
-    Evaluator::new(&Chain::copy(vector.clone())).fill(0..values.len(), cast_slice_mut(&mut values));
-    values
-}
-
-fn update_rows(values: &mut [f32], vector: &[f32], update: impl Fn(f32, f32) -> f32) {
-    simd::vectorize(
-        #[inline(always)]
-        || {
-            for row in values.chunks_exact_mut(vector.len()) {
-                row.iter_mut().zip(vector).for_each(|(x, &other)| *x = update(*x, other));
+                if epilogue.only_casts() && epilogue.dtype().wide() == DType::F32 {
+                    convert::narrow(epilogue.dtype(), cast_slice(values), outputs[0]);
+                } else {
+                    finisher.store_all(positions, cast_slice(values), &mut outputs);
+                }
             }
         },
     );

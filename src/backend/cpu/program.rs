@@ -3,18 +3,18 @@
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::{
+    blocks::{BLOCK, blocks},
     convert,
-    evaluator::BLOCK,
     primitives::{self, Rule},
     reader::Reader,
     simd::{self, Line, Scratch},
 };
 use crate::{
     DType,
-    op::{Action, Chain, Primitive, Step},
+    op::{Action, Chain, Primitive, Step, StepList},
 };
 
 /// Elements of a long chain that go through the steps together. With more, memory would idle while they are
@@ -30,13 +30,13 @@ const PREFETCH_FROM: usize = 1 << 20;
 /// The steps, with their rules looked up and their values placed.
 pub(super) struct Program {
     /// The last gives the result.
-    instructions: Vec<Instruction>,
+    instructions: SmallVec<[Instruction; 4]>,
     /// A strip of each step's values, in order, so that operands lie before their result.
     registers: Scratch,
     strip: usize,
     prefetches: bool,
     /// Those of the earlier steps whose values are wanted too.
-    kept: Vec<Place>,
+    kept: SmallVec<[Place; 2]>,
 }
 
 struct Instruction {
@@ -48,7 +48,7 @@ struct Instruction {
     rounding: Option<DType>,
 }
 
-/// Where a step's values are. `size` is that of one value.
+/// Where a step's values are. `size` is that of one value. A root follows the inputs.
 #[derive(Clone, Copy)]
 enum Place {
     Input { index: usize, size: usize },
@@ -58,12 +58,6 @@ enum Place {
 
 impl Program {
     pub fn new(chain: &Chain) -> Self {
-        Self::keeping(chain, &[])
-    }
-
-    pub fn keeping(chain: &Chain, kept: &[usize]) -> Self {
-        let (mut places, mut instructions) = (Vec::new(), Vec::new());
-        let (mut registers, mut start) = (Scratch::default(), 0);
         let is_one_loop = chain.steps.iter().filter(|step| step.primitive().is_some()).count() < 2;
         let prefetches = chain.len() >= PREFETCH_FROM && !is_one_loop;
         let strip = if is_one_loop {
@@ -73,51 +67,59 @@ impl Program {
         } else {
             2 * STRIP
         };
-        let products = summed_products(&chain.steps, kept);
-        for (number, &Step { ref action, dtype }) in chain.steps.iter().enumerate() {
+        let register_len = chain.len().min(strip);
+        let is_merged =
+            if is_one_loop { smallvec![false; chain.steps.len()] } else { merged_products(chain) };
+        let mut places = SmallVec::<[Place; 16]>::with_capacity(chain.steps.len());
+        let mut instructions = SmallVec::new();
+        let mut registers = Scratch::default();
+        let mut start = 0;
+        for (number, &Step { action, dtype }) in chain.steps.iter().enumerate() {
             let size = convert::wide_size(dtype);
-            let end = start + (chain.len().min(strip) * size).next_multiple_of(size_of::<Line>());
-            let register = &mut registers.resized::<u8>(end)[start..];
-            let mut compute = |rule, operands: &[usize], rounding| {
-                let place = |n| operands.get(n).map_or(Place::Nowhere, |&step| places[step]);
-                let operands = std::array::from_fn(place);
-                instructions.push(Instruction { rule, operands, start, size, rounding });
-            };
-            match *action {
-                Action::Input(index) => {
-                    places.push(Place::Input { index, size });
-                    continue;
+            let end = start + (register_len * size).next_multiple_of(size_of::<Line>());
+            let place = match action {
+                Action::Input(index) => Place::Input { index, size },
+                Action::Root => Place::Input { index: chain.inputs.len(), size },
+                Action::Scalar(index) => {
+                    splat(chain.scalars[index], size, &mut registers.resized(end)[start..]);
+                    Place::Register { start, size }
                 }
-                Action::Scalar(index) if size == 1 => register.fill(chain.scalars[index] as u8),
-                Action::Scalar(index) if size == 8 => {
-                    cast_slice_mut(register).fill(chain.scalars[index])
-                }
-                Action::Scalar(index) => cast_slice_mut(register).fill(chain.scalars[index] as u32),
-                Action::Apply(..) if products[number].is_some() => {
-                    places.push(Place::Nowhere);
-                    continue;
-                }
-                Action::Apply(primitive, ref operands) => {
-                    match operands.iter().enumerate().find_map(|(n, &x)| Some((n, products[x]?))) {
-                        Some((n, [a, b])) => {
-                            compute(primitives::MULTIPLY_THEN_ADD, &[a, b, operands[1 - n]], None)
+                Action::Apply(..) if is_merged[number] => Place::Nowhere,
+                Action::Apply(primitive, operands) => {
+                    let (rule, operands) = match operands.iter().position(|&step| is_merged[step]) {
+                        Some(side) => {
+                            let mut list = f32_operands(chain, operands[side], Primitive::Mul)
+                                .expect("only products are merged");
+                            list.push(operands[1 - side]);
+                            (primitives::MULTIPLY_THEN_ADD, list)
                         }
                         None => {
                             let from = chain.steps[operands[operands.len() - 1]].dtype;
-                            let rule = primitives::rule(primitive, from, dtype);
-                            compute(rule, operands, primitives::rounding(primitive, dtype))
+                            (primitives::rule(primitive, from, dtype), operands)
                         }
-                    }
+                    };
+                    let place = |n| operands.get(n).map_or(Place::Nowhere, |&step| places[step]);
+                    let rounding = primitives::rounding(primitive, dtype);
+                    let operands = std::array::from_fn(place);
+                    instructions.push(Instruction { rule, operands, start, size, rounding });
+                    Place::Register { start, size }
                 }
+            };
+            if let Place::Register { .. } = place {
+                start = end;
             }
-            places.push(Place::Register { start, size });
-            start = end;
+            places.push(place);
         }
-        if let [scalar @ Place::Register { size, .. }] = places[..] {
-            let (rule, operands) = (primitives::COPY, [scalar, Place::Nowhere, Place::Nowhere]);
-            instructions.push(Instruction { rule, operands, start, size, rounding: None });
+        if chain.inputs.is_empty() && instructions.is_empty() {
+            instructions.push(Instruction {
+                rule: primitives::COPY,
+                operands: [places[0], Place::Nowhere, Place::Nowhere],
+                start,
+                size: convert::wide_size(chain.dtype()),
+                rounding: None,
+            });
         }
-        let kept = kept.iter().map(|&step| places[step]).collect();
+        let kept = chain.kept.iter().map(|&step| places[step]).collect();
         Self { instructions, registers, strip, prefetches, kept }
     }
 
@@ -126,65 +128,87 @@ impl Program {
         self.instructions.is_empty()
     }
 
-    /// Writes the wide values at some positions.
-    pub fn run(&mut self, readers: &mut [Reader<'_>], positions: Range<usize>, out: &mut [u8]) {
-        self.run_and_keep(readers, positions, out, |_, _, _| ());
-    }
-
-    /// `keep` gets the number of each kept step, a part of the positions, and its wide values there.
-    pub fn run_and_keep(
+    /// Writes the wide values at up to [`BLOCK`] positions. `keep` gets the number of each kept step, a
+    /// part of the positions counted from the first, and its wide values there.
+    pub fn run(
         &mut self,
         readers: &mut [Reader<'_>],
+        root: &[u8],
         positions: Range<usize>,
         out: &mut [u8],
         mut keep: impl FnMut(usize, Range<usize>, &[u8]),
     ) {
         let Some((last, earlier)) = self.instructions.split_last() else { return };
-        let blocks: SmallVec<[_; 8]> =
-            readers.iter_mut().map(|reader| reader.block(positions.clone())).collect();
-        let (registers, prefetches) = (self.registers.resized(last.start), self.prefetches);
-        for (first, out) in (0..).step_by(self.strip).zip(out.chunks_mut(self.strip * last.size)) {
-            let len = self.strip.min(positions.len() - first);
-            let strip = Strip { blocks: &blocks, first, len, prefetches };
+        let mut inputs = SmallVec::<[&[u8]; 8]>::new();
+        for reader in readers {
+            inputs.push(reader.block(positions.clone()));
+        }
+        inputs.push(root);
+        let registers = self.registers.resized(last.start);
+        for part in blocks(0..positions.len(), self.strip) {
+            let out = &mut out[part.start * last.size..part.end * last.size];
+            let strip = Strip {
+                blocks: &inputs,
+                first: part.start,
+                len: part.len(),
+                prefetches: self.prefetches,
+            };
             for instruction in earlier {
                 let (before, rest) = registers.split_at_mut(instruction.start);
-                strip.compute(instruction, before, &mut rest[..len * instruction.size]);
+                strip.compute(instruction, before, &mut rest[..part.len() * instruction.size]);
             }
             strip.prefetch_after(out);
             strip.compute(last, registers, out);
             for (number, place) in self.kept.iter().enumerate() {
-                keep(number, first..first + len, strip.values(place, registers));
+                keep(number, part.clone(), strip.values(place, registers));
             }
         }
     }
 }
 
-/// For each step, its factors if it is an f32 product that only one sum uses. The two are then
-/// computed in one loop.
-fn summed_products(steps: &[Step], kept: &[usize]) -> Vec<Option<[usize; 2]>> {
-    let operands_of = |step: usize, wanted: Primitive| match &steps[step] {
-        Step { action: Action::Apply(primitive, operands), dtype: DType::F32 }
-            if *primitive == wanted =>
-        {
-            Some([operands[0], operands[1]])
+/// Fills a register with a scalar of some size.
+fn splat(bits: u64, size: usize, register: &mut [u8]) {
+    match size {
+        1 => register.fill(bits as u8),
+        8 => cast_slice_mut(register).fill(bits),
+        _ => cast_slice_mut(register).fill(bits as u32),
+    }
+}
+
+/// A step's operands, if it is that primitive in f32.
+fn f32_operands(chain: &Chain, step: usize, wanted: Primitive) -> Option<StepList> {
+    match chain.steps[step] {
+        Step { action: Action::Apply(primitive, operands), dtype: DType::F32 } => {
+            (primitive == wanted).then_some(operands)
         }
         _ => None,
-    };
-    let mut uses = vec![0; steps.len()];
-    kept.iter().for_each(|&step| uses[step] += 1);
-    for step in steps {
-        if let Action::Apply(_, operands) = &step.action {
-            operands.iter().for_each(|&operand| uses[operand] += 1);
+    }
+}
+
+/// For each step, whether it is an f32 product that only one sum uses. The two are then computed in one loop.
+fn merged_products(chain: &Chain) -> SmallVec<[bool; 64]> {
+    let mut uses: SmallVec<[u16; 64]> = smallvec![0; chain.steps.len()];
+    for &step in &chain.kept {
+        uses[step] += 1;
+    }
+    for step in &chain.steps {
+        if let Action::Apply(_, operands) = step.action {
+            for &operand in operands.iter() {
+                uses[operand] += 1;
+            }
         }
     }
-    let mut products = vec![None; steps.len()];
-    for terms in (0..steps.len()).filter_map(|step| operands_of(step, Primitive::Add)) {
-        let is_own_product = |&x: &usize| uses[x] == 1 && operands_of(x, Primitive::Mul).is_some();
-        if let Some(product) = terms.into_iter().find(is_own_product) {
-            products[product] = operands_of(product, Primitive::Mul);
+    let is_own_product =
+        |&&step: &&usize| uses[step] == 1 && f32_operands(chain, step, Primitive::Mul).is_some();
+    let mut is_merged = smallvec![false; chain.steps.len()];
+    for step in 0..chain.steps.len() {
+        if let Some(terms) = f32_operands(chain, step, Primitive::Add)
+            && let Some(&product) = terms.iter().find(is_own_product)
+        {
+            is_merged[product] = true;
         }
     }
-    products
+    is_merged
 }
 
 /// A part of the inputs' blocks.

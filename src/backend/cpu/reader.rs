@@ -6,8 +6,8 @@ use bytemuck::cast_slice_mut;
 
 use super::{
     addresses::{Addresses, Stretch},
+    blocks::{BLOCK, blocks},
     convert,
-    evaluator::{BLOCK, blocks},
     panel::{self, Panel},
     simd::{self, Scratch},
 };

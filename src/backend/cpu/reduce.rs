@@ -5,7 +5,8 @@ use std::ops::Range;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::{
-    evaluator::{BLOCK, Evaluator, blocks},
+    blocks::{BLOCK, blocks},
+    evaluator::Evaluator,
     parallel, simd,
 };
 use crate::{

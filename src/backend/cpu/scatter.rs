@@ -6,8 +6,9 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::{bf16, f16};
 
 use super::{
+    blocks::{BLOCK, blocks},
     convert::with_bits,
-    evaluator::{BLOCK, Evaluator, blocks},
+    evaluator::Evaluator,
     parallel,
     simd::{self, Scratch},
 };

@@ -1,6 +1,6 @@
 //! The choice of instruction set, and memory that suits it and the caches.
 
-use std::sync::LazyLock;
+use std::{cell::RefCell, sync::LazyLock};
 
 use bytemuck::{Pod, Zeroable};
 use half::{f16, slice::HalfFloatSliceExt};
@@ -144,18 +144,51 @@ pub(super) struct Line([u8; 64]);
 #[derive(Default)]
 pub(super) struct Scratch(Vec<Line>);
 
+thread_local! {
+    /// Aligned memory takes longer to allocate than a small operation does to run.
+    static SPARE: RefCell<Vec<Vec<Line>>> = const { RefCell::new(Vec::new()) };
+}
+const MAX_SPARE: usize = 8;
+const MAX_SPARE_LINES: usize = 1024;
+
 impl Scratch {
-    /// Room for `len` values, with unspecified contents.
+    /// Room for `len` values. Those that it already had are kept, and the others are zero.
+    #[inline]
     pub fn resized<T: Pod>(&mut self, len: usize) -> &mut [T] {
         let lines = (len * size_of::<T>()).div_ceil(size_of::<Line>());
         if self.0.len() < lines {
-            self.0.resize(lines, Line::zeroed());
+            self.grow(lines);
         }
         &mut bytemuck::cast_slice_mut(&mut self.0)[..len]
     }
 
+    fn grow(&mut self, lines: usize) {
+        if self.0.is_empty()
+            && let Ok(Some(spare)) = SPARE.try_with(|spare| spare.borrow_mut().pop())
+        {
+            self.0 = spare;
+        }
+        self.0.resize(lines, Line::zeroed());
+    }
+
     pub fn bytes(&self) -> &[u8] {
         bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl Drop for Scratch {
+    #[inline]
+    fn drop(&mut self) {
+        if (1..=MAX_SPARE_LINES).contains(&self.0.capacity()) {
+            self.0.clear();
+            // It fails only while this thread is ending.
+            let _ = SPARE.try_with(|spare| {
+                let mut spare = spare.borrow_mut();
+                if spare.len() < MAX_SPARE {
+                    spare.push(std::mem::take(&mut self.0));
+                }
+            });
+        }
     }
 }
 

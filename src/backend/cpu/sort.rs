@@ -3,7 +3,8 @@
 use bytemuck::cast_slice_mut;
 
 use super::{
-    evaluator::{BLOCK, Evaluator, blocks},
+    blocks::{BLOCK, blocks},
+    evaluator::Evaluator,
     parallel,
 };
 use crate::{DType, Result, op::Sort, storage::HostBuffer};

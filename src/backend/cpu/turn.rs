@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::{evaluator::blocks, simd};
+use super::{blocks::blocks, simd};
 
 /// The rows of the output that are filled together, and so stay in the cache.
 const BAND: usize = 64;

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable, bytes_of};
 use smallvec::SmallVec;
 
 use super::{
-    Bindings, Gpu, Launch, Work,
+    Gpu, Launch, Work,
     driver::Binding,
     planner::{Operand, Operands, Piece, Planner, longest},
 };
@@ -69,7 +69,7 @@ fn boxed<'a>(storage: &'a Storage, layout: &Layout, tokens: Option<usize>) -> Op
             layout.select_axes(3..5).span() - 1,
         ),
     };
-    Operand { storage: Some(storage), layout: outer, overhang }
+    Operand { overhang, ..Operand::new(storage, outer) }
 }
 
 fn inputs(op: &Attention) -> impl Iterator<Item = (&View, Option<usize>)> {
@@ -153,7 +153,7 @@ impl Gpu {
     fn attend_piece(
         &self,
         op: &Attention,
-        piece: &Piece<'_>,
+        piece: &Piece<'_, '_>,
         Plan { blocks, parts }: Plan,
     ) -> Result<()> {
         let (shape, mut buffers) = (piece.shape(), SmallVec::<[_; 5]>::new());
@@ -202,12 +202,10 @@ impl Gpu {
             (op.queries.storage.dtype, op.mask.as_ref().map(|mask| mask.storage.dtype));
         let (heads, rows) = (shape[0] * shape[1], shape[2] * shape[3]);
         let launch = |pass, buffers: &[Binding<'_>], workgroups, work| {
-            let mut all = Bindings::new();
-            buffers.iter().for_each(|buffer| all.push(buffer.clone()));
             let kernel = Builtin::Attention(AttentionKernel { pass, blocks, dtype, mask, access });
             self.launch_builtin(
                 kernel,
-                Launch { params: bytes_of(&params), buffers: all, workgroups, work },
+                Launch { params: bytes_of(&params), buffers, workgroups, work },
             )
         };
         let (workgroups, work) = (

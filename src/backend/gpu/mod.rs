@@ -24,6 +24,7 @@ mod user;
 mod walk;
 
 use std::{
+    borrow::Cow,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, OnceLock},
 };
@@ -43,7 +44,7 @@ use super::{
 };
 use crate::{
     DType, DeviceInfo, Error, Result,
-    op::{Op, Repeats},
+    op::{Chain, Fused, Op, Repeats},
     shader::{
         Doubles, Origin, Shader, ShaderCache, SlotKind,
         builtin::{Builtin, F16Mode},
@@ -71,16 +72,21 @@ struct Kernel {
     name: String,
     handle: Handle,
     slots: Vec<SlotKind>,
+    /// The size that its first slot is declared with.
+    params_bytes: usize,
     /// As [`Driver::scratch_bytes`].
     scratch_bytes: u64,
 }
+
+/// Why an epilogue fits its operation.
+const ACCEPTED: &str = "`fuses` has accepted it";
 
 type Bindings<'a> = SmallVec<[Binding<'a>; 8]>;
 
 /// One launch of a built-in kernel.
 struct Launch<'a> {
     params: &'a [u8],
-    buffers: Bindings<'a>,
+    buffers: &'a [Binding<'a>],
     workgroups: [usize; 3],
     work: Work,
 }
@@ -158,6 +164,7 @@ impl Gpu {
             name: name.clone(),
             scratch_bytes: self.stream.call(0, |driver| driver.scratch_bytes(&handle))?,
             handle,
+            params_bytes: shader.slots.first().map_or(0, |slot| slot.min_bytes as usize),
             slots: shader.slots.iter().map(|slot| slot.kind).collect(),
         })
     }
@@ -168,8 +175,19 @@ impl Gpu {
                 if builtin.computes(DType::F16) { self.f16_mode()? } else { F16Mode::Integer };
             self.compile(&builtin.shader([self.prefix, builtin.name()].concat(), f16_mode)?)
         })?;
-        let Launch { params, buffers: mut bindings, workgroups, work } = launch;
-        bindings.insert(0, Binding::Inline(params));
+        let Launch { params, buffers, workgroups, work } = launch;
+        // Rust and WGSL each spell out the parameters, and a driver would read past ones that are too short.
+        if params.len() != kernel.params_bytes {
+            return Err(Error::kernel(format!(
+                "`{}` declares {} bytes of parameters, but was given {}; please report it",
+                kernel.name,
+                kernel.params_bytes,
+                params.len()
+            )));
+        }
+        let mut bindings = Bindings::new();
+        bindings.push(Binding::Inline(params));
+        bindings.extend(buffers.iter().cloned());
         self.launch(&kernel, &bindings, Grid::Given(workgroups.map(|count| count as u32)), work)
     }
 
@@ -189,9 +207,9 @@ impl Gpu {
                 spilled.push((slot, buffer, bytes.len().next_multiple_of(16) as u64));
             }
         }
-        let mut bindings = Bindings::from(bindings);
+        let mut bindings = Cow::Borrowed(bindings);
         for (slot, buffer, bytes) in &spilled {
-            bindings[*slot] = Binding::Buffer(handle(buffer), 0..*bytes);
+            bindings.to_mut()[*slot] = Binding::Buffer(handle(buffer), 0..*bytes);
         }
         self.allocator.retrying(|| {
             self.allocator.reserve_scratch(&kernel.name, kernel.scratch_bytes)?;
@@ -251,34 +269,54 @@ impl Backend for Gpu {
 
     fn supports(&self, op: Op<'_>) -> bool {
         match op {
-            Op::Elementwise(_) | Op::Reduce(_) | Op::Gather(_) | Op::Contract(_) => true,
-            Op::Fork(op) => self.can_fork(op),
+            Op::Elementwise(_)
+            | Op::Reduce(_)
+            | Op::Gather(_)
+            | Op::Convolve(_)
+            | Op::Contract(_) => true,
             Op::Attend(op) => self.plan_attention(op).is_some(),
             Op::Scatter(op) => op.repeats == Repeats::Absent,
             Op::Scan(op) => self.can_scan(op),
             Op::Sort(op) => self.can_sort(op),
             Op::Locate(_) => false,
-            Op::Normalize(op) => self.can_normalize(op),
+            Op::Normalize(op) => self.can_normalize(op, None),
             Op::Matmul(product) => self.can_multiply(product),
         }
     }
 
-    fn run(&self, op: Op<'_>, output: &mut Storage) -> Result<KernelName> {
+    fn fuses(&self, op: Op<'_>, epilogue: &Chain) -> bool {
+        let buffers = op.then(epilogue).sources().count() + 1 + epilogue.kept.len();
+        buffers <= self.stream.info.limits.max_bindings as usize
+            && match op {
+                Op::Reduce(op) => epilogue.viewed(&op.results()).is_some(),
+                Op::Normalize(op) => self.can_normalize(op, Some(epilogue)),
+                Op::Matmul(product) => self.fuses_into_matmul(product, epilogue),
+                Op::Convolve(op) => matmul::fuses_into_convolution(op, epilogue),
+                _ => false,
+            }
+    }
+
+    fn check_arithmetic(&self, op: &'static str, dtype: DType) -> Result<()> {
+        if dtype == DType::F64 { self.require_doubles(op, Doubles::Arithmetic) } else { Ok(()) }
+    }
+
+    fn run(&self, fused: Fused<'_>, outputs: &mut [Storage]) -> Result<KernelName> {
+        let epilogue = || fused.epilogue_or_identity();
         loop {
             let limits = self.tuning.limits();
-            let outcome = match op {
-                Op::Elementwise(op) => self.elementwise(op, output),
-                Op::Reduce(op) => self.reduce(op, output),
-                Op::Gather(op) => self.gather(op, output),
-                Op::Scatter(op) => self.scatter(op, output),
-                Op::Scan(op) => self.scan(op, output),
-                Op::Sort(op) => self.sort(op, output),
+            let outcome = match fused.op {
+                Op::Elementwise(op) => self.elementwise(op, outputs),
+                Op::Reduce(op) => self.reduce(op, &epilogue(), outputs),
+                Op::Gather(op) => self.gather(op, &outputs[0]),
+                Op::Scatter(op) => self.scatter(op, &outputs[0]),
+                Op::Scan(op) => self.scan(op, &outputs[0]),
+                Op::Sort(op) => self.sort(op, &outputs[0]),
                 Op::Locate(_) => unreachable!("it is not supported"),
-                Op::Normalize(op) => self.normalize(op, output),
-                Op::Matmul(product) => self.multiply(product, output),
-                Op::Contract(product) => self.contract(product, output),
-                Op::Fork(op) => self.fork(op, output),
-                Op::Attend(op) => self.attend(op, output),
+                Op::Normalize(op) => self.normalize(op, fused.epilogue, outputs),
+                Op::Matmul(product) => self.multiply(product, &epilogue(), outputs),
+                Op::Convolve(op) => self.convolve(op, &epilogue(), outputs),
+                Op::Contract(product) => self.contract(product, &epilogue(), outputs),
+                Op::Attend(op) => self.attend(op, &outputs[0]),
             };
             // A kernel that needs smaller workgroups has lowered the limit, and the work starts over.
             if outcome.is_ok() || self.tuning.limits() == limits {

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Result,
     layout::{Dims, Layout},
+    op::Input,
     shader::builtin::Access,
     storage::Storage,
 };
@@ -30,11 +31,22 @@ pub(super) struct Operand<'a> {
     pub layout: Layout,
     /// How many elements past those of the layout the kernel touches.
     pub overhang: usize,
+    /// The layout counts from this many elements before the buffer, for a convolution's padding.
+    /// The kernel reads nothing outside the buffer.
+    pub lead: usize,
 }
 
 impl<'a> Operand<'a> {
     pub fn new(storage: &'a Storage, layout: Layout) -> Self {
-        Self { storage: Some(storage), layout, overhang: 0 }
+        Self { storage: Some(storage), ..Self::counter(layout) }
+    }
+
+    pub fn counter(layout: Layout) -> Self {
+        Self { storage: None, layout, overhang: 0, lead: 0 }
+    }
+
+    pub fn of_input(Input { storage, layout }: &'a Input) -> Self {
+        Self { storage: storage.as_deref(), ..Self::counter(layout.clone()) }
     }
 
     pub fn element_bytes(&self) -> usize {
@@ -54,7 +66,8 @@ impl<'a> Operand<'a> {
         let stays_aligned = |other: usize| {
             other == axis || shape[other] == 1 || strides[other].is_multiple_of(width)
         };
-        let is_aligned = offset.is_multiple_of(width) && (0..shape.len()).all(stays_aligned);
+        let is_aligned =
+            offset.abs_diff(self.lead).is_multiple_of(width) && (0..shape.len()).all(stays_aligned);
         match strides[axis] {
             _ if self.storage.is_none() => Access::Counter,
             0 => Access::Repeated,
@@ -86,21 +99,26 @@ impl<'a> Operand<'a> {
     }
 }
 
-pub(super) struct Piece<'a> {
+pub(super) struct Piece<'p, 'a> {
     pub start: Dims,
     /// Cut down to the piece.
-    pub operands: Operands<'a>,
+    pub operands: &'p [Operand<'a>],
 }
 
-impl Piece<'_> {
+impl Piece<'_, '_> {
     pub fn shape(&self) -> &[usize] {
         &self.operands[0].layout.shape
+    }
+
+    /// The sizes of up to four axes.
+    pub fn sizes(&self, axes: &[usize]) -> [u32; 4] {
+        std::array::from_fn(|i| axes.get(i).map_or(1, |&axis| self.shape()[axis] as u32))
     }
 }
 
 pub(super) struct Window<'a> {
     pub binding: Option<Binding<'a>>,
-    /// Of the operand's first element, from the window's start.
+    /// Of the operand's first element, from the window's start. In a lead it wraps below zero.
     pub offset: u32,
 }
 
@@ -136,9 +154,12 @@ impl Planner {
     pub fn split<'a>(
         operands: &[Operand<'a>],
         tile: &[usize],
-        mut run: impl FnMut(Piece<'a>) -> Result<()>,
+        mut run: impl FnMut(Piece<'_, 'a>) -> Result<()>,
     ) -> Result<()> {
         let shape = &operands[0].layout.shape;
+        if shape[..] == *tile {
+            return run(Piece { operands, start: Dims::from_elem(0, tile.len()) });
+        }
         let grid: Dims = shape.iter().zip(tile).map(|(size, tile)| size.div_ceil(*tile)).collect();
         let numbering = Layout::contiguous(&grid);
         (0..numbering.len()).try_for_each(|number| {
@@ -151,7 +172,8 @@ impl Planner {
                     .fold(operand.layout.clone(), |layout, axis| layout.slice(axis, range(axis)));
                 Operand { layout, ..*operand }
             };
-            run(Piece { operands: operands.iter().map(cut).collect(), start })
+            let operands: Operands<'a> = operands.iter().map(cut).collect();
+            run(Piece { operands: &operands, start })
         })
     }
 
@@ -174,15 +196,17 @@ impl Planner {
     }
 
     pub fn window<'a>(self, operand: &Operand<'a>) -> Window<'a> {
-        let Operand { storage, layout, overhang } = operand;
+        let &Operand { storage, ref layout, overhang, lead } = operand;
         let Some(storage) = storage else {
             return Window { binding: None, offset: layout.offset as u32 };
         };
+        let first = layout.offset.saturating_sub(lead).min(storage.len - 1);
+        let end = (layout.offset + layout.span() + overhang).saturating_sub(lead);
         let size = storage.dtype.size() as u64;
-        let (first, alignment) = (layout.offset as u64 * size, self.alignment.max(PADDING));
-        let end = (first + (layout.span() + overhang) as u64 * size).next_multiple_of(PADDING);
-        let range: Range<u64> = first / alignment * alignment..end;
-        let offset = ((first - range.start) / size) as u32;
+        let alignment = self.alignment.max(PADDING);
+        let range: Range<u64> = first as u64 * size / alignment * alignment
+            ..(end.clamp(first + 1, storage.len) as u64 * size).next_multiple_of(PADDING);
+        let offset = layout.offset.wrapping_sub(lead + (range.start / size) as usize) as u32;
         Window { binding: Some(Binding::Buffer(handle(storage.lease()), range)), offset }
     }
 }

@@ -57,10 +57,15 @@ impl Gpu {
         let verdict = self.vendor_verdicts.get_or_compile(&dtype, || {
             let probe = self.probe(F16Mode::Integer);
             let size = MatmulSize { batches: 1, m: 24, k: 72, n: 40 };
-            let is_right =
-                multiplies_rightly(&probe, size, dtype, [false, true], |product, output| {
-                    probe.multiply_by_vendor(library, product, output)
-                });
+            let is_right = multiplies_rightly(
+                &probe,
+                size,
+                dtype,
+                [false, true],
+                |product, rounding, outputs| {
+                    probe.multiply_by_vendor(library, product, rounding, outputs)
+                },
+            );
             self.verdict(&format!("{library} library for {dtype}"), "anygpu's own kernel", is_right)
         });
         verdict.map(|is_right| *is_right)
@@ -81,10 +86,13 @@ impl Gpu {
             // A little more than one tile.
             let [m, n] = tiles.extent().map(|extent| extent + 8);
             let size = MatmulSize { batches: 1, m, k: 72, n };
-            let is_right =
-                multiplies_rightly(&probe, size, dtype, is_transposed, |product, output| {
-                    probe.run(Op::Matmul(product), output)
-                });
+            let is_right = multiplies_rightly(
+                &probe,
+                size,
+                dtype,
+                is_transposed,
+                |product, rounding, outputs| probe.run(Op::Matmul(product).then(rounding), outputs),
+            );
             self.verdict("matrix units", "its other cores", is_right)
         });
         verdict.map(|is_right| *is_right)
@@ -124,9 +132,9 @@ impl Gpu {
         let chain =
             Chain::copy(self.upload_view(HostBuffer::from_vec(values.clone()), layout.clone())?);
         let there_and_back = Elementwise::new(chain.cast(DType::F16).cast(DType::F32), layout);
-        let mut output = self.allocate(DType::F32, values.len())?;
-        self.run(Op::Elementwise(&there_and_back), &mut output)?;
-        let found = self.download(&[Part::whole(&output)])?.remove(0).into_vec::<f32>();
+        let mut outputs = [self.allocate(DType::F32, values.len())?];
+        self.run(Op::Elementwise(&there_and_back).into(), &mut outputs)?;
+        let found = self.download(&[Part::whole(&outputs[0])])?.remove(0).into_vec::<f32>();
         let is_right = |x: f32, found: f32| {
             found.to_bits() == f16::from_f32(x).to_f32().to_bits() || (x.is_nan() && found.is_nan())
         };
@@ -150,7 +158,7 @@ fn multiplies_rightly(
     MatmulSize { m, k, n, .. }: MatmulSize,
     dtype: DType,
     is_transposed: [bool; 2],
-    multiply: impl FnOnce(&Matmul, &mut Storage) -> Result<KernelName>,
+    multiply: impl FnOnce(&Matmul, &Chain, &mut [Storage]) -> Result<KernelName>,
 ) -> Result<bool> {
     let value = |row: usize, column: usize| {
         ((row * 37 + column) * (row + column * 11) % 101 % 3) as f32 - 1.0
@@ -168,9 +176,10 @@ fn multiplies_rightly(
     };
     let lhs = operand(m, k, is_transposed[0])?;
     let rhs = operand(k, n, is_transposed[1])?;
-    let mut output = probe.allocate(dtype, m * n)?;
-    multiply(&Matmul::new(lhs, rhs, None), &mut output)?;
-    let found = probe.download(&[Part::whole(&output)])?.remove(0);
+    let mut outputs = [probe.allocate(dtype, m * n)?];
+    let rounding = Chain::root(&[m * n], dtype.wide()).cast(dtype);
+    multiply(&Matmul::new(lhs, rhs), &rounding, &mut outputs)?;
+    let found = probe.download(&[Part::whole(&outputs[0])])?.remove(0);
     let expected = |at: usize| (0..k).map(|i| value(at / n, i) * value(i, at % n)).sum::<f32>();
     Ok(decoded(found).into_iter().eq((0..m * n).map(|at| f64::from(expected(at)))))
 }

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable, bytes_of};
 
 use super::{
-    Gpu, Launch, Work,
+    Bindings, Gpu, Launch, Work,
     planner::{Operand, Planner},
     teams::Teams,
 };
@@ -51,7 +51,7 @@ impl Gpu {
         let mut source = self.allocate(DType::I64, op.chain.len())?;
         self.elementwise(
             &Elementwise::new(op.chain.clone(), Layout::contiguous(&op.chain.shape)),
-            &source,
+            std::slice::from_ref(&source),
         )?;
         let (mut stages, mut spare) = (self.stages(op.columns()).peekable(), None);
         while let Some(stage) = stages.next() {
@@ -102,7 +102,7 @@ impl Gpu {
         let operands = [output, source].map(|storage| {
             let stride = storage.len / rows;
             let layout = Layout::contiguous(&[rows, stride]).remove_axis(1);
-            Operand { storage: Some(storage), layout, overhang: stride - 1 }
+            Operand { overhang: stride - 1, ..Operand::new(storage, layout) }
         });
         let cost = |rows: usize| (rows * columns).saturating_mul(ITEM_COST) as u64;
         let too_long = |tile: &[usize]| {
@@ -133,7 +133,7 @@ impl Gpu {
             };
             let launch = Launch {
                 params: bytes_of(&params),
-                buffers: output.binding.into_iter().chain(source.binding).collect(),
+                buffers: &Bindings::from_iter(output.binding.into_iter().chain(source.binding)),
                 workgroups: [self.sort_workgroups(op, stage, rows), 1, 1],
                 work: Work { cost: cost(rows), bytes: (8 * rows * (read + kept)) as u64 },
             };

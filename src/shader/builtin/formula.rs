@@ -1,4 +1,4 @@
-//! Spells a chain in WGSL, as the functions `evaluate` and `finish` of `shaders/walk.wgsl`.
+//! Spells a chain in WGSL, as the functions `evaluate` and `finish` that the templates call.
 
 use std::ops::Range;
 
@@ -10,35 +10,42 @@ use super::{
 };
 use crate::{
     DType,
-    op::{Action, Primitive, Step},
+    op::{Action, Chain, Primitive, Step, Steps},
 };
 
-pub(crate) struct Formula<'a> {
-    steps: &'a [Step],
-    /// The last step of `evaluate`, if it is not simply the last.
-    middle: Option<usize>,
-    inputs: &'a [Access],
-    width: usize,
-    /// A bit for each step that `evaluate` stores on its way.
-    kept: u128,
+/// All of a chain that its code depends on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Formula {
+    pub steps: Steps,
+    /// The step that the kernel works on, if it does more than store the last. The later ones are its epilogue.
+    pub middle: Option<usize>,
+    pub inputs: SmallVec<[Access; 8]>,
+    pub kept: SmallVec<[KeptStep; 2]>,
+    pub width: usize,
 }
 
-impl<'a> Formula<'a> {
+/// A step that is stored on the way to the result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct KeptStep {
+    pub step: usize,
+    pub access: Access,
+}
+
+impl Formula {
+    /// `access` says how the chain's inputs are reached, and then its kept steps.
     pub fn new(
-        steps: &'a [Step],
+        chain: &Chain,
         middle: Option<usize>,
-        inputs: &'a [Access],
         width: usize,
+        mut access: impl Iterator<Item = Access>,
     ) -> Self {
-        Self { steps, middle, inputs, width, kept: 0 }
+        let inputs = access.by_ref().take(chain.inputs.len()).collect();
+        let kept = chain.kept.iter().zip(access).map(|(&step, access)| KeptStep { step, access });
+        Self { steps: Steps::from_slice(&chain.steps), middle, inputs, kept: kept.collect(), width }
     }
 
-    pub fn keeping(self, kept: u128) -> Self {
-        Self { kept, ..self }
-    }
-
-    pub(super) fn kept(&self) -> impl Iterator<Item = usize> {
-        (0..u128::BITS as usize).filter(|step| self.kept >> step & 1 == 1)
+    pub(super) fn dtype(&self) -> DType {
+        self.steps[self.steps.len() - 1].dtype
     }
 
     fn scalars(&self) -> impl Iterator<Item = DType> {
@@ -64,15 +71,16 @@ impl<'a> Formula<'a> {
     /// given in its wide type, so it does not.
     pub(super) fn is_copy(&self) -> bool {
         let moves_bits = |only: &Step| !self.inputs.is_empty() || only.dtype.size() >= 4;
-        self.middle.is_none() && matches!(self.steps, [only] if moves_bits(only))
+        self.middle.is_none() && matches!(&self.steps[..], [only] if moves_bits(only))
     }
 
     pub(super) fn computes(&self, dtype: DType) -> bool {
         !self.is_copy() && self.steps.iter().any(|step| step.dtype == dtype)
     }
 
-    pub(super) fn buffers(&self) -> usize {
-        self.inputs.iter().filter(|&&access| access != Access::Counter).count()
+    /// How many of `params.views` it takes, with the output's.
+    pub(super) fn views(&self) -> usize {
+        1 + self.inputs.len() + self.kept.len()
     }
 
     /// The dtype that a step is computed as.
@@ -80,6 +88,7 @@ impl<'a> Formula<'a> {
         if self.is_copy() { carrier(dtype) } else { dtype }
     }
 
+    /// Declares the buffers of the inputs and then of the kept steps, and the functions.
     pub(super) fn declare(&self, prelude: &mut Prelude) {
         let scalars = self.scalars().chain(self.scalars().next().is_none().then_some(DType::U32));
         let members: String = scalars
@@ -87,56 +96,78 @@ impl<'a> Formula<'a> {
             .map(|(index, dtype)| format!("s{index}: {}, ", value_type(self.computed(dtype))))
             .collect();
         prelude.line(format_args!("struct Scalars {{ {members}}}"));
+        for step in &self.steps {
+            if let Action::Input(input) = step.action {
+                Accessor::new(&format!("input{input}"), step.dtype, self.inputs[input], self.width)
+                    .raw_if(self.is_copy())
+                    .declare_input(prelude);
+            }
+        }
+        for &KeptStep { step, access } in &self.kept {
+            Accessor::new(&format!("step{step}"), self.steps[step].dtype, access, self.width)
+                .declare_output(prelude);
+        }
+
         let middle = self.middle.unwrap_or(self.steps.len() - 1);
         let value = self.computed(self.steps[middle].dtype);
         prelude.line(format_args!("alias Value = {};", value_type(value)));
         prelude.line(format_args!("alias Pack = {};", pack_type(value, self.width)));
-        self.declare_function(prelude, "evaluate", 0..middle + 1);
-        self.declare_function(prelude, "finish", middle + 1..self.steps.len());
+        let (kept_before, kept_after) = match self.middle {
+            Some(_) => (&[][..], &self.kept[..]),
+            None => (&self.kept[..], &[][..]),
+        };
+        if self.steps[middle].action != Action::Root {
+            self.declare_function(prelude, "evaluate", 0..middle + 1, kept_before);
+        }
+        self.declare_function(prelude, "finish", middle + 1..self.steps.len(), kept_after);
     }
 
-    /// A function that loads packs, and passes each lane through some steps. If those are not the
-    /// first, it also takes the values of the step before them.
-    fn declare_function(&self, prelude: &mut Prelude, name: &str, steps: Range<usize>) {
-        let (given, last) = (steps.start.checked_sub(1), steps.end - 1);
+    /// A function that loads packs, passes each lane through some steps, and stores those that are kept.
+    /// If the steps are not the first, it also takes the values of the step before them.
+    fn declare_function(
+        &self,
+        prelude: &mut Prelude,
+        name: &str,
+        steps: Range<usize>,
+        kept: &[KeptStep],
+    ) {
+        let given = steps.start.checked_sub(1);
+        let last = steps.end - 1;
         let mut uses = vec![0; self.steps.len()];
-        let (mut loads, mut lines, mut packs) =
-            (String::new(), String::new(), Vec::from_iter(given));
+        let mut packs = Vec::from_iter(given);
+        let mut body = String::new();
+        let mut lines = String::new();
         for index in steps {
-            let Step { ref action, dtype } = self.steps[index];
-            match *action {
+            match self.steps[index].action {
                 Action::Input(input) => {
-                    Accessor::new(&format!("input{input}"), dtype, self.inputs[input], self.width)
-                        .raw_if(self.is_copy())
-                        .declare_input(prelude);
                     let view = format!("params.views[{}]", input + 1);
-                    loads += &format!(
-                        "    let v{index} = load_input{input}(address({view}, row, column), 0u, {view}.column_stride, last_lane(column));\n"
+                    body += &format!(
+                        "    let v{index} = load_input{input}(address({view}, row, column), 0u, {view}.column_stride, last);\n"
                     );
                     packs.push(index);
                 }
                 Action::Scalar(scalar) => {
                     lines += &format!("    let v{index} = params.scalars.s{scalar};\n")
                 }
-                Action::Apply(primitive, ref operands) => {
-                    let value = self.spell(primitive, operands, index, &mut uses);
+                Action::Apply(primitive, operands) => {
+                    let value = self.spell(primitive, &operands, index, &mut uses);
                     lines += &format!("    let v{index} = {value};\n")
                 }
+                Action::Root => unreachable!("a root is given"),
             }
         }
         let dtype_of = |step: usize| self.computed(self.steps[step].dtype);
-        let parameters =
-            list(packs.len(), |at| format!("v{}: {}", packs[at], value_type(dtype_of(packs[at]))));
-        let results: Vec<_> = self.kept().filter(|_| given.is_none()).chain([last]).collect();
-        let members = list(results.len(), |at| {
-            format!("v{}: {}", results[at], value_type(dtype_of(results[at])))
-        });
+        let typed = |steps: &[usize]| {
+            list(steps.len(), |at| format!("v{}: {}", steps[at], value_type(dtype_of(steps[at]))))
+        };
+        let results: Vec<_> = kept.iter().map(|kept| kept.step).chain([last]).collect();
         prelude.line(format_args!(
-            "struct {name}_results {{ {members} }}\nfn {name}_lane({parameters}) -> {name}_results {{\n{lines}    return {name}_results({});\n}}",
+            "struct {name}_results {{ {} }}\nfn {name}_lane({}) -> {name}_results {{\n{lines}    return {name}_results({});\n}}",
+            typed(&results),
+            typed(&packs),
             list(results.len(), |at| format!("v{}", results[at]))
         ));
 
-        let mut body = loads;
         for lane in 0..self.width {
             body += &format!(
                 "    let lane{lane} = {name}_lane({});\n",
@@ -145,22 +176,19 @@ impl<'a> Formula<'a> {
         }
         let pack_type = |step: usize| pack_type(dtype_of(step), self.width);
         let pack = |step: usize| {
-            format!(
-                "{}({})",
-                pack_type(step),
-                list(self.width, |lane| format!("lane{lane}.v{step}"))
-            )
+            let lanes = list(self.width, |lane| format!("lane{lane}.v{step}"));
+            format!("{}({lanes})", pack_type(step))
         };
-        for (number, &step) in (1 + self.inputs.len()..).zip(&results[..results.len() - 1]) {
+        for (number, KeptStep { step, .. }) in (1 + self.inputs.len()..).zip(kept) {
             let view = format!("params.views[{number}]");
             body += &format!(
-                "    store_step{step}(address({view}, row, column), {view}.column_stride, last_lane(column), {});\n",
-                pack(step)
+                "    store_step{step}(address({view}, row, column), {view}.column_stride, last, {});\n",
+                pack(*step)
             );
         }
         let given = given.map(|step| format!(", v{step}: Pack")).unwrap_or_default();
         prelude.line(format_args!(
-            "fn {name}(row: vec4<u32>, column: u32{given}) -> {} {{\n{body}    return {};\n}}",
+            "fn {name}(row: Row, column: u32, last: u32{given}) -> {} {{\n{body}    return {};\n}}",
             pack_type(last),
             pack(last)
         ));

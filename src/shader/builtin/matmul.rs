@@ -3,6 +3,7 @@
 use super::{
     Access, Prelude, Staging, Tiles,
     accessor::{Accessor, pack_type},
+    formula::Formula,
     template,
 };
 use crate::DType;
@@ -26,6 +27,8 @@ pub(crate) enum MatmulForm {
 pub(crate) struct Windows {
     pub m_axes: u32,
     pub k_axes: u32,
+    /// How many axes of the input have padding.
+    pub padded_axes: u32,
     /// For the left operand and the right one, whether the values of a pack are evenly spaced.
     pub is_even: [bool; 2],
 }
@@ -72,9 +75,9 @@ pub(crate) struct MatmulKernel {
     pub dtype: DType,
     pub lhs: MatmulOperand,
     pub rhs: MatmulOperand,
-    pub bias: Option<Access>,
+    /// Its first step is the root.
+    pub epilogue: Formula,
     pub output: Access,
-    pub output_dtype: DType,
     /// Whether to add to the output, and not replace it.
     pub accumulate: bool,
     /// Whether k may be other than a multiple of four.
@@ -96,7 +99,7 @@ impl MatmulKernel {
         prelude.flag("LHS_ALONG_K", self.lhs.along_k);
         prelude.flag("RHS_ALONG_K", self.rhs.along_k);
         prelude.flag("ACCUMULATE", self.accumulate);
-        prelude.flag("HAS_BIAS", self.bias.is_some());
+        prelude.constant("VIEWS", self.epilogue.views() as u32);
         self.declare_buffers(prelude);
         let own = match self.form {
             MatmulForm::Tiled(tiles) => self.declare_tiles(prelude, tiles),
@@ -107,15 +110,15 @@ impl MatmulKernel {
             }
         };
         let windows = self.declare_windows(prelude);
-        [template!("teams"), template!("matmul")].into_iter().chain(windows).chain(own).collect()
+        let shared = [template!("teams"), template!("opaque"), template!("matmul"), windows];
+        shared.into_iter().chain(own).collect()
     }
 
-    fn declare_windows(&self, prelude: &mut Prelude) -> Option<&'static str> {
-        let Some(Windows { m_axes, k_axes, is_even }) = self.windows else {
-            prelude.line("alias Windows = u32;");
-            prelude.line("fn output_row(m: u32) -> u32 { return m * params.output.outer_stride; }");
-            return None;
+    fn declare_windows(&self, prelude: &mut Prelude) -> &'static str {
+        let Some(Windows { m_axes, k_axes, padded_axes, is_even }) = self.windows else {
+            return template!("matmul_plain");
         };
+        prelude.constant("PADDED_AXES", padded_axes);
         prelude.constant("M_AXES", m_axes);
         prelude.constant("K_AXES", k_axes);
         prelude.constant("WIDTH", self.form.width() as u32);
@@ -130,16 +133,16 @@ impl MatmulKernel {
         prelude.line(format_args!(
             "fn with_lane(word: {word}, lane: u32, value: {word}) -> {word} {{ return {merged}; }}"
         ));
-        Some(template!("matmul_windows"))
+        template!("matmul_windows")
     }
 
     fn declare_buffers(&self, prelude: &mut Prelude) {
-        let output = Accessor::new("output", self.output_dtype, self.output, 4);
+        let output = Accessor::new("output", self.epilogue.dtype(), self.output, 4);
         output.declare_output(prelude);
         if self.accumulate {
             output.declare_load(prelude)
         } else {
-            output.declare_absent(prelude)
+            Accessor::new("output", self.dtype, self.output, 4).declare_absent(prelude)
         }
         let names = if self.windows.is_some() { ["windows", "filters"] } else { ["lhs", "rhs"] };
         for (name, operand) in names.into_iter().zip([self.lhs, self.rhs]) {
@@ -149,8 +152,7 @@ impl MatmulKernel {
                 false => accessor.declare_input(prelude),
             }
         }
-        let bias = Accessor::new("bias", self.dtype, self.bias.unwrap_or(Access::Elements), 4);
-        if self.bias.is_some() { bias.declare_input(prelude) } else { bias.declare_absent(prelude) }
+        self.epilogue.declare(prelude);
     }
 
     fn declare_thin(&self, prelude: &mut Prelude, thin: Thin) -> Vec<&'static str> {

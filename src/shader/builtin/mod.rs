@@ -13,6 +13,7 @@ use self::prelude::Prelude;
 pub(crate) use self::{
     accessor::Access,
     attention::{AttentionBlocks, AttentionKernel, AttentionPass},
+    formula::Formula,
     matmul::{MatmulForm, MatmulKernel, MatmulOperand, Thin, Windows},
     sort::{SortKernel, SortPass},
     tiles::{Staging, Tiles},
@@ -25,7 +26,6 @@ use crate::{DType, Result};
 ///
 /// Its slots are the parameters, the output, and then the stored inputs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[expect(clippy::large_enum_variant, reason = "a box would cost every launch an allocation")]
 pub(crate) enum Builtin {
     Walk(WalkKernel),
     Matmul(MatmulKernel),
@@ -62,8 +62,8 @@ impl Builtin {
     /// Whether it does more with some dtype than copy it.
     pub fn computes(&self, dtype: DType) -> bool {
         match self {
-            Self::Walk(kernel) => kernel.formula().computes(dtype),
-            Self::Matmul(kernel) => kernel.dtype == dtype,
+            Self::Walk(kernel) => kernel.formula.computes(dtype),
+            Self::Matmul(kernel) => kernel.dtype == dtype || kernel.epilogue.computes(dtype),
             Self::Sort(_) => false,
             Self::Attention(kernel) => kernel.dtype == dtype || kernel.mask == Some(dtype),
         }
@@ -77,7 +77,8 @@ impl Builtin {
         };
         let module = source.parse()?;
         let shader = Shader::new(name, source, module, Origin::Builtin)?;
-        Ok(Shader { has_bf16_matrices: self.computes(DType::BF16), ..shader })
+        let has_bf16_matrices = matches!(self, Self::Matmul(kernel) if kernel.dtype == DType::BF16);
+        Ok(Shader { has_bf16_matrices, ..shader })
     }
 
     fn parts(&self, f16_mode: F16Mode) -> (Prelude, Vec<&'static str>) {
@@ -129,31 +130,36 @@ pub(crate) const MATMUL_VERSION: &str = concat!(
 #[cfg(test)]
 mod tests {
     use super::{walk::RowFormula, *};
-    use crate::op::{Action, Primitive, Reduction, Step};
+    use crate::op::{Action, Chain, Input, Primitive, Reduction};
+
+    /// Goes on with the product of the result and an input.
+    fn formula(chain: Chain, middle: Option<usize>, width: usize) -> Formula {
+        let input = Input { storage: None, layout: crate::layout::Layout::contiguous(&[]) };
+        let chain = chain.then(Primitive::Mul, |chain| chain.push_input(input, DType::F32));
+        Formula::new(&chain, middle, width, std::iter::repeat(Access::Packed))
+    }
 
     fn walks() -> impl Iterator<Item = Builtin> {
-        let rows = |formula, pass| Role::Normalize { formula, values: 1, packs: 2, pass };
+        let rows = |formula, pass| Role::Normalize { formula, packs: 2, pass };
         let (reduction, along_columns) = (Reduction::Max, true);
         let roles = [
             Role::Elementwise,
             Role::Transpose,
             Role::Gather,
-            Role::Scan { values: 1, packs: 2, has_keys: true },
-            Role::Reduce { reduction, terms: 1, along_columns, in_flight: 4, accumulate: true },
+            Role::Scan { packs: 2, has_keys: true },
+            Role::Reduce { reduction, along_columns, in_flight: 4, accumulate: true },
             rows(RowFormula::Softmax { is_logarithm: true }, RowPass::Held),
             rows(RowFormula::Standardize { is_centred: true }, RowPass::WriteParts),
         ];
-        let steps = [Action::Input(0), Action::Apply(Primitive::Neg, [0][..].into())]
-            .map(|action| Step { action, dtype: DType::F32 });
         roles.into_iter().map(move |role| {
+            let mut chain = Chain::default();
+            chain.scalars.push(0);
+            chain.push(Action::Scalar(0), DType::F32);
             Builtin::Walk(WalkKernel {
-                branches: Default::default(),
                 role,
-                steps: steps[..].into(),
+                formula: formula(chain, role.combines().then_some(2), 8),
                 output: Access::Elements,
-                inputs: [Access::Packed][..].into(),
                 row_axes: 2,
-                width: 8,
                 workgroup: 64,
                 has_lanes: true,
             })
@@ -176,9 +182,8 @@ mod tests {
                 dtype: DType::F16,
                 lhs: operand,
                 rhs: operand,
-                bias: Some(Access::Packed),
+                epilogue: formula(Chain::root(&[], DType::F32), Some(0), 4),
                 output: Access::Packed,
-                output_dtype: DType::F16,
                 accumulate: false,
                 ragged: true,
             })

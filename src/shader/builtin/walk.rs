@@ -1,23 +1,17 @@
 //! The parameters of the kernels that are built on `shaders/walk.wgsl`.
 
-use smallvec::SmallVec;
-
 use super::{Access, Prelude, accessor::Accessor, formula::Formula, template};
 use crate::{
     DType,
-    op::{Normalization, Primitive, Reduction, Steps},
+    op::{Normalization, Primitive, Reduction},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct WalkKernel {
     pub role: Role,
-    pub steps: Steps,
+    pub formula: Formula,
     pub output: Access,
-    pub inputs: SmallVec<[Access; 8]>,
-    /// Of the buffers after those, which in a fork are outputs.
-    pub branches: SmallVec<[Access; 2]>,
     pub row_axes: u32,
-    pub width: usize,
     pub workgroup: u32,
     /// Whether a team has more than one lane.
     pub has_lanes: bool,
@@ -27,31 +21,23 @@ pub(crate) struct WalkKernel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Role {
     Elementwise,
-    /// Also stores the steps whose bits are set.
-    Fork {
-        kept: u128,
-    },
     Transpose,
     Gather,
     Scatter,
-    /// `values` is the last step, of which a lane holds `packs`.
+    /// A lane holds `packs` of values.
     Scan {
-        values: usize,
         packs: u32,
         has_keys: bool,
     },
-    /// `terms` is the step that is combined.
     Reduce {
         reduction: Reduction,
-        terms: usize,
         along_columns: bool,
         in_flight: u32,
         accumulate: bool,
     },
-    /// `values` is the step that is normalised, and a lane holds `packs` of them.
+    /// A lane holds `packs` of values.
     Normalize {
         formula: RowFormula,
-        values: usize,
         packs: u32,
         pass: RowPass,
     },
@@ -88,7 +74,7 @@ pub(crate) enum RowPass {
 impl Role {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Elementwise | Self::Fork { .. } => "elementwise",
+            Self::Elementwise => "elementwise",
             Self::Transpose => "transpose",
             Self::Gather => "gather",
             Self::Scatter => "scatter",
@@ -98,50 +84,29 @@ impl Role {
         }
     }
 
-    /// The step whose values the kernel works on, if it does more than store the last one's.
-    pub fn middle(self) -> Option<usize> {
-        match self {
-            Self::Reduce { terms: step, .. }
-            | Self::Normalize { values: step, .. }
-            | Self::Scan { values: step, .. } => Some(step),
-            _ => None,
-        }
+    /// Whether a team works on the values together, and does not only store them.
+    pub fn combines(self) -> bool {
+        matches!(self, Self::Reduce { .. } | Self::Normalize { .. } | Self::Scan { .. })
     }
 }
 
 impl WalkKernel {
-    pub fn formula(&self) -> Formula<'_> {
-        let kept = if let Role::Fork { kept } = self.role { kept } else { 0 };
-        Formula::new(&self.steps, self.role.middle(), &self.inputs, self.width).keeping(kept)
-    }
-
     /// Returns the templates.
     pub(super) fn declare(&self, prelude: &mut Prelude) -> Vec<&'static str> {
-        let (formula, dtype) = (self.formula(), self.steps[self.steps.len() - 1].dtype);
-        let output =
-            Accessor::new("output", dtype, self.output, self.width).raw_if(formula.is_copy());
+        let formula = &self.formula;
+        let (dtype, width) = (formula.dtype(), formula.width);
+        let output = Accessor::new("output", dtype, self.output, width).raw_if(formula.is_copy());
         output.declare_output(prelude);
         formula.declare(prelude);
+        let chain_buffers = prelude.buffers();
         prelude.constant("WORKGROUP", self.workgroup);
-        prelude.constant("WIDTH", self.width as u32);
+        prelude.constant("WIDTH", width as u32);
         prelude.constant("ROW_AXES", self.row_axes);
-        let mut templates = vec![template!("teams"), template!("walk")];
+        let mut templates = vec![template!("teams"), template!("opaque"), template!("walk")];
         match self.role {
             Role::Elementwise => templates.push(template!("elementwise")),
-            Role::Fork { .. } => {
-                for (step, &access) in formula.kept().zip(&self.branches) {
-                    Accessor::new(
-                        &format!("step{step}"),
-                        self.steps[step].dtype,
-                        access,
-                        self.width,
-                    )
-                    .declare_output(prelude);
-                }
-                templates.push(template!("elementwise"));
-            }
             Role::Transpose => templates.push(template!("transpose")),
-            Role::Scan { packs, has_keys, .. } => {
+            Role::Scan { packs, has_keys } => {
                 declare_reduction(prelude, Reduction::Sum, dtype);
                 declare_key(prelude, has_keys);
                 prelude.constant("PACKS", packs);
@@ -152,19 +117,22 @@ impl WalkKernel {
                 prelude.storage("indices", "read", "u32");
                 templates.push(template!("gather"));
             }
-            Role::Reduce { reduction, terms, along_columns, in_flight, accumulate } => {
-                declare_reduction(prelude, reduction, self.steps[terms].dtype);
+            Role::Reduce { reduction, along_columns, in_flight, accumulate } => {
+                let terms = formula.middle.map_or(dtype, |step| formula.steps[step].dtype);
+                declare_reduction(prelude, reduction, terms);
                 prelude.flag("ALONG_COLUMNS", along_columns);
                 prelude.flag("ACCUMULATE", accumulate);
                 prelude.constant("IN_FLIGHT", in_flight);
-                prelude.constant("RESULTS", if along_columns { 1 } else { self.width as u32 });
+                prelude.constant("RESULTS", if along_columns { 1 } else { width as u32 });
                 match accumulate {
                     true => output.declare_load(prelude),
-                    false => self.absent_output(terms).declare_absent(prelude),
+                    false => {
+                        Accessor::new("output", terms, self.output, width).declare_absent(prelude)
+                    }
                 }
                 templates.push(template!("reduce"));
             }
-            Role::Normalize { formula, packs, pass, .. } => {
+            Role::Normalize { formula, packs, pass } => {
                 prelude.constant("PACKS", packs);
                 templates.extend([template!("normalize"), declare_formula(prelude, formula)]);
                 templates.push(declare_pass(prelude, pass));
@@ -173,13 +141,8 @@ impl WalkKernel {
         if matches!(self.role, Role::Reduce { .. } | Role::Normalize { .. }) {
             templates.extend(prelude.across(self.has_lanes));
         }
-        prelude
-            .constant("VIEWS", (self.inputs.len() + prelude.buffers() - formula.buffers()) as u32);
+        prelude.constant("VIEWS", (formula.views() + prelude.buffers() - chain_buffers) as u32);
         templates
-    }
-
-    fn absent_output(&self, terms: usize) -> Accessor<'static> {
-        Accessor::new("output", self.steps[terms].dtype, self.output, self.width)
     }
 }
 

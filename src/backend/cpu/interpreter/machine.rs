@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     backend::cpu::{
-        evaluator::blocks,
+        blocks::blocks,
         simd::{self, Scratch},
     },
     shader::scalar::Kind,

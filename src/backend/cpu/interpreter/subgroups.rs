@@ -170,7 +170,7 @@ impl SubgroupCall {
 }
 
 fn subgroups(lanes: usize, invocations: usize) -> impl Iterator<Item = Range<usize>> {
-    use crate::backend::cpu::evaluator::blocks;
+    use crate::backend::cpu::blocks::blocks;
     blocks(0..lanes, invocations).flat_map(|workgroup| blocks(workgroup, SIZE))
 }
 

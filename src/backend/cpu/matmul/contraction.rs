@@ -1,28 +1,30 @@
 //! Contractions, in the tiles of the packed product. The left operand, which has the windows, is read
-//! where it lies, through a table of offsets.
+//! through a table of offsets, and is never unfolded.
 
 use std::ops::Range;
 
-use bytemuck::{cast_slice, cast_slice_mut};
-use ndarray::{ArrayViewMut2, ArrayViewMut3};
+use bytemuck::cast_slice;
+use ndarray::ArrayViewMut2;
 use pulp::{Simd, WithSimd};
 
 use super::{
-    THREAD_WORK, Task, VECTOR_COST,
+    THREAD_WORK, VECTOR_COST,
     matrix::Matrix,
     packed::{self, ROWS, Strip},
+    padded::Padded,
     real::Real,
-    split,
+    task::{self, Batches, MAX_FUSED_ROWS},
 };
 use crate::{
     DType,
     backend::cpu::{
-        evaluator::blocks,
+        blocks::blocks,
         parallel,
         simd::{self, Scratch},
     },
     layout::{Layout, Run},
-    op::{Contraction, MatmulSize},
+    op::{Chain, Contraction, Convolution, MatmulSize},
+    storage::Storage,
 };
 
 /// The most terms that are added in turn.
@@ -31,17 +33,46 @@ const MAX_DEPTH: usize = 1152;
 const DEPTHWISE_DEPTH: usize = 256;
 const MANY_ROWS: usize = 512;
 
-/// Returns the kernel's name.
-pub(in crate::backend::cpu) fn run(product: &Contraction, output: &mut [u8]) -> &'static str {
-    let product = &product.in_order_of(&product.rhs);
+/// Both of these return the kernel's name.
+pub(in crate::backend::cpu) fn convolve(
+    op: &Convolution,
+    epilogue: Option<&Chain>,
+    outputs: &mut [Storage],
+) -> &'static str {
+    let padded = Padded::of(op);
+    let input = padded.as_ref().map_or_else(|| op.grouped_input(), Padded::layout);
+    run(op.contraction(&input), padded.as_ref(), epilogue, outputs)
+}
+
+/// The left operand has the wide dtype.
+pub(in crate::backend::cpu) fn contract(
+    product: &Contraction,
+    outputs: &mut [Storage],
+) -> &'static str {
+    run(product.clone(), None, None, outputs)
+}
+
+/// If there is a padded copy, the left operand's layout is within that.
+fn run(
+    product: Contraction,
+    padded: Option<&Padded<'_>>,
+    epilogue: Option<&Chain>,
+    outputs: &mut [Storage],
+) -> &'static str {
+    let product = &product.in_order_of_rhs();
     match product.lhs.storage.dtype {
-        DType::F64 => run_as::<f64>(product, cast_slice_mut(output)),
-        _ => run_as::<f32>(product, cast_slice_mut(output)),
+        DType::F64 => run_as::<f64>(product, padded, epilogue, outputs),
+        _ => run_as::<f32>(product, padded, epilogue, outputs),
     }
     if product.is_depthwise { "conv_depthwise" } else { "conv_packed" }
 }
 
-fn run_as<T: Real>(product: &Contraction, output: &mut [T]) {
+fn run_as<T: Real>(
+    product: &Contraction,
+    padded: Option<&Padded<'_>>,
+    epilogue: Option<&Chain>,
+    outputs: &mut [Storage],
+) {
     let size @ MatmulSize { batches, m, n, .. } = product.size();
     let cost =
         size.multiplications().saturating_mul(if product.is_depthwise { VECTOR_COST } else { 1 });
@@ -58,26 +89,28 @@ fn run_as<T: Real>(product: &Contraction, output: &mut [T]) {
         .div_ceil(parts * (m / parts / MANY_ROWS).clamp(1, 8))
         .next_multiple_of(if m > 4 * ROWS { ROWS } else { 1 });
 
-    let output =
-        ArrayViewMut3::from_shape([m, batches, n], output).expect("it has that many elements");
-    let tasks = split(Task { origin: [0; 3], output: output.permuted_axes([1, 0, 2]) }, 0, 1)
-        .flat_map(|task| split(task, 1, rows))
-        .flat_map(|task| split(task, 2, columns));
-    parallel::for_each(
-        threads,
-        tasks,
-        || (),
-        |(), Task { origin, output }| {
-            packed::SCRATCH.with_borrow_mut(|[_, panels]| {
-                simd::dispatch(Block::new(
-                    product,
-                    origin,
-                    output.index_axis_move(ndarray::Axis(0), 0),
-                    panels,
-                ))
-            })
-        },
-    );
+    let rows = if padded.is_some() || epilogue.is_some() { rows.min(MAX_FUSED_ROWS) } else { rows };
+
+    task::with_whole::<T>(size, Batches::SideBySide, epilogue, outputs, |whole| {
+        parallel::for_each(
+            threads,
+            whole.divided([1, rows, columns]),
+            || (),
+            |(), task| {
+                let origin = task.origin;
+                task.fill(|_, out| {
+                    packed::SCRATCH.with_borrow_mut(|[copy, panels]| {
+                        let mut block = Block::new(product, origin, out, panels);
+                        match padded {
+                            Some(padded) => block.read_from(padded, copy),
+                            None => block.lhs = cast_slice(product.lhs.storage.host_bytes()),
+                        }
+                        simd::dispatch(block)
+                    })
+                })
+            },
+        )
+    });
 }
 
 /// Some rows and columns of one group.
@@ -112,7 +145,7 @@ impl<'a, 'b, T: Real> Block<'a, 'b, T> {
         });
         Self {
             product,
-            lhs: cast_slice(product.lhs.storage.host_bytes()),
+            lhs: &[],
             starts: offsets(&lhs.select_axes(1..product.column), row..row + out.nrows()),
             inner: [
                 Layout { offset: 0, ..lhs.select_axes(product.inner()) },
@@ -120,6 +153,17 @@ impl<'a, 'b, T: Real> Block<'a, 'b, T> {
             ],
             out,
             panels,
+        }
+    }
+
+    /// Makes the part of a padded input that these rows reach.
+    fn read_from(&mut self, padded: &Padded<'_>, copy: &'a mut Scratch) {
+        let first = self.starts[0];
+        let columns = if self.product.is_depthwise { self.out.ncols() } else { 1 };
+        let end = self.starts[self.starts.len() - 1] + self.inner[0].span() + columns - 1;
+        self.lhs = padded.fill(first..end, copy);
+        for start in &mut self.starts {
+            *start -= first;
         }
     }
 
@@ -161,9 +205,15 @@ impl<'a, 'b, T: Real> Block<'a, 'b, T> {
     /// Each column has operands of its own, so the columns are the lanes.
     #[inline(always)]
     fn multiply_depthwise<S: Simd>(&mut self, simd: S, terms: Range<usize>) {
-        let rhs: &[T] = cast_slice(self.product.rhs.storage.host_bytes());
-        let [left, right] = [0, 1].map(|side| offsets(&self.inner[side], terms.clone()));
         let (n, lanes) = (self.out.ncols(), T::lanes::<S>());
+        let rhs = self.panels.resized::<T>(terms.len() * n);
+        let mut done = 0;
+        for run in self.inner[1].runs(terms.clone()) {
+            Matrix::of_run(&self.product.rhs.storage, run, n, 1).copy_to(&mut rhs[done * n..], n);
+            done += run.len;
+        }
+        let left = offsets(&self.inner[0], terms.clone());
+        let right = Vec::from_iter((0..terms.len()).map(|term| term * n));
         let results = self.out.rows_mut().into_iter().filter_map(|row| row.into_slice());
         for (&start, out) in self.starts.iter().zip(results) {
             if terms.start == 0 {

@@ -3,16 +3,22 @@
 pub(super) mod contraction;
 pub(super) mod matrix;
 pub(super) mod packed;
+mod padded;
 pub(super) mod real;
+mod task;
 mod vector;
 
-use ndarray::{ArrayViewMut3, Axis};
-
-use self::{matrix::Matrix, real::Real};
+pub(super) use self::task::has_columns;
+use self::{
+    matrix::Matrix,
+    real::Real,
+    task::{Batches, MAX_FUSED_ROWS},
+};
 use super::parallel;
 use crate::{
     DType,
-    op::{Matmul, MatmulSize},
+    op::{Chain, Matmul, MatmulSize},
+    storage::Storage,
 };
 
 /// The least multiplications worth a thread.
@@ -42,20 +48,22 @@ pub(super) fn has_tiny_sums(product: &Matmul) -> bool {
 }
 
 /// Returns the kernel's name.
-pub(super) fn run(product: &Matmul, output: &mut [u8]) -> &'static str {
-    match product.lhs.storage.dtype {
-        DType::F64 => run_as::<f64>(product, bytemuck::cast_slice_mut(output)),
-        _ => run_as::<f32>(product, bytemuck::cast_slice_mut(output)),
+pub(super) fn run(
+    product: &Matmul,
+    epilogue: Option<&Chain>,
+    outputs: &mut [Storage],
+) -> &'static str {
+    match product.dtype() {
+        DType::F64 => run_as::<f64>(product, epilogue, outputs),
+        _ => run_as::<f32>(product, epilogue, outputs),
     }
 }
 
-struct Task<'a, T> {
-    /// The batch, row and column of the output's first element.
-    origin: [usize; 3],
-    output: ArrayViewMut3<'a, T>,
-}
-
-fn run_as<T: Real>(product: &Matmul, output: &mut [T]) -> &'static str {
+fn run_as<T: Real>(
+    product: &Matmul,
+    epilogue: Option<&Chain>,
+    outputs: &mut [Storage],
+) -> &'static str {
     let size = product.size();
     let MatmulSize { batches, m, n, .. } = size;
     // A layer's weight lies along k, and so can be read as it is, with no packing.
@@ -79,56 +87,41 @@ fn run_as<T: Real>(product: &Matmul, output: &mut [T]) -> &'static str {
     } else {
         [rows, columns]
     };
+    let rows = if epilogue.is_some() && n > 1 { rows.min(MAX_FUSED_ROWS) } else { rows };
     let batches_per_task = (THREAD_WORK / (cost / batches)).max(1);
 
-    let output = &mut output[product.output.offset..][..size.outputs()];
-    let output = ArrayViewMut3::from_shape([batches, m, n], output)
-        .expect("the slice has that many elements");
-    let tasks = split(Task { origin: [0; 3], output }, 0, batches_per_task)
-        .flat_map(|task| split(task, 1, rows))
-        .flat_map(|task| split(task, 2, columns));
-    parallel::for_each(
-        threads,
-        tasks,
-        || None,
-        |packed_rows, Task { origin: [first, row, column], mut output }| {
-            for (batch, mut out) in (first..).zip(output.outer_iter_mut()) {
-                let lhs = Matrix::of(&product.lhs, batch).block(row..row + out.nrows(), 0..size.k);
-                let rhs =
-                    Matrix::of(&product.rhs, batch).block(0..size.k, column..column + out.ncols());
-                match out.as_slice_mut() {
-                    Some(out) if n == 1 && m > 1 => {
-                        vector::multiply(rhs.transposed(), lhs.transposed(), &mut [out])
+    let arrangement = Batches::Stacked { offset: product.output.offset };
+    task::with_whole::<T>(size, arrangement, epilogue, outputs, |whole| {
+        let tasks = whole.divided([batches_per_task, rows, columns]);
+        parallel::for_each(
+            threads,
+            tasks,
+            || None,
+            |packed_rows, task| {
+                let [_, row, column] = task.origin;
+                task.fill(|batch, mut out| {
+                    let lhs =
+                        Matrix::of(&product.lhs, batch).block(row..row + out.nrows(), 0..size.k);
+                    let rhs = Matrix::of(&product.rhs, batch)
+                        .block(0..size.k, column..column + out.ncols());
+                    match out.as_slice_mut() {
+                        Some(out) if n == 1 && m > 1 => {
+                            vector::multiply(rhs.transposed(), lhs.transposed(), &mut [out])
+                        }
+                        _ if is_vector => {
+                            let rows =
+                                out.rows_mut().into_iter().filter_map(|row| row.into_slice());
+                            vector::multiply(lhs, rhs, &mut rows.collect::<Vec<_>>())
+                        }
+                        _ if is_turned => {
+                            let is_packed = packed_rows.replace([batch, row]) == Some([batch, row]);
+                            packed::multiply_turned(lhs, rhs, out, is_packed)
+                        }
+                        _ => packed::multiply(lhs, rhs, out),
                     }
-                    _ if is_vector => {
-                        let rows = out.rows_mut().into_iter().filter_map(|row| row.into_slice());
-                        vector::multiply(lhs, rhs, &mut rows.collect::<Vec<_>>())
-                    }
-                    _ if is_turned => packed::multiply_turned(
-                        lhs,
-                        rhs,
-                        out,
-                        packed_rows.replace([batch, row]) == Some([batch, row]),
-                    ),
-                    _ => packed::multiply(lhs, rhs, out),
-                }
-            }
-        },
-    );
+                })
+            },
+        )
+    });
     if is_vector { "matmul_vector" } else { "matmul_packed" }
-}
-
-fn split<T>(task: Task<'_, T>, axis: usize, len: usize) -> impl Iterator<Item = Task<'_, T>> {
-    let mut rest = Some(task);
-    std::iter::from_fn(move || {
-        let Task { origin, output } = rest.take()?;
-        if output.len_of(Axis(axis)) <= len {
-            return Some(Task { origin, output });
-        }
-        let (output, later) = output.split_at(Axis(axis), len);
-        let mut next = origin;
-        next[axis] += len;
-        rest = Some(Task { origin: next, output: later });
-        Some(Task { origin, output })
-    })
 }

@@ -9,7 +9,7 @@ use super::{
     real::Real,
 };
 use crate::backend::cpu::{
-    evaluator::blocks,
+    blocks::blocks,
     simd::{self, Scratch},
 };
 

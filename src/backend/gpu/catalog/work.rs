@@ -116,6 +116,9 @@ const JOBS: &[Job] = &[
         x.of(&[8, 4096])?.linear(&x.square()?, Some(&x.of(&[4096])?))
     }),
     job("matmul", NUMBERS, |x| x.square()?.matmul(&x.square()?)),
+    job("linear, GELU and a residual", UP_TO_F32, |x| {
+        Ok(x.square()?.linear(&x.square()?, Some(&x.of(&[4096])?))?.gelu() + x.square()?)
+    }),
     job("attention of 64 features", UP_TO_F32, |x| attend(x, 1024, 64, None)),
     job("attention of 128 features", UP_TO_F32, |x| attend(x, 1024, 128, Some(Bool))),
     job("attention of 1 query", UP_TO_F32, |x| attend(x, 1, 64, Some(x.dtype))),
@@ -142,8 +145,10 @@ fn attend(
 }
 
 fn convolve(x: &Operands<'_>, groups: usize) -> Result<Tensor> {
-    let options = WindowOptions::default().groups(groups);
-    x.of(&[64, 128, 30, 30])?.conv(&x.of(&[128, 128 / groups, 3, 3])?, &options)
+    let options = WindowOptions::default().groups(groups).padding(&[1]);
+    let input = x.of(&[64, 28, 28, 128])?.permute(&[0, 3, 1, 2])?;
+    let (weight, bias) = (x.of(&[128, 128 / groups, 3, 3])?, x.of(&[128, 1, 1])?);
+    Ok((input.conv(&weight, &options)? + bias + input).relu())
 }
 
 /// Calls `done` with each job's name, once its kernels have been compiled.

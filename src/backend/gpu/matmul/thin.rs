@@ -1,6 +1,10 @@
 //! Products with a few rows, or a few columns, which are bound by reading the other operand.
 
-use super::{Gpu, Plan, Product};
+use super::{
+    Gpu,
+    launch::Plan,
+    product::{Destination, Product},
+};
 use crate::{
     Result,
     backend::{
@@ -8,7 +12,7 @@ use crate::{
         gpu::teams::{MAX_STEPS, Sums, Teams},
         slices::through_partials,
     },
-    op::{Matmul, MatmulSize},
+    op::{Chain, Matmul, MatmulSize},
     shader::builtin::{Access, MatmulForm, Thin},
     storage::Storage,
 };
@@ -22,44 +26,40 @@ pub(super) fn suits(MatmulSize { m, k, n, .. }: MatmulSize) -> bool {
     m.min(n) <= MAX_ROWS && m.max(n) > 1 && m.max(n) * k >= MIN_ELEMENTS
 }
 
-impl<'a> Product<'a> {
-    /// The product or its transpose, whichever has the fewer rows.
-    fn with_few_rows(product: &'a Matmul, output: &'a Storage) -> Self {
-        let (mut boxed, size) = (Self::new(product, output), product.size());
-        if size.m > size.n {
-            boxed.operands.swap(1, 2);
-            for operand in &mut boxed.operands {
-                operand.layout.shape.swap(boxed.axes.m, boxed.axes.n);
-                operand.layout.strides.swap(boxed.axes.m, boxed.axes.n);
-            }
-        }
-        boxed
-    }
+/// The product or its transpose, whichever has the fewer rows.
+fn with_few_rows<'a>(product: &'a Matmul, to: Destination<'a>) -> Product<'a> {
+    let MatmulSize { m, n, .. } = product.size();
+    let boxed = Product::of_matmul(product, to);
+    if m > n { boxed.transposed() } else { boxed }
 }
 
 impl Gpu {
     pub(super) fn multiply_thin(
         &self,
         product: &Matmul,
-        output: &mut Storage,
+        epilogue: &Chain,
+        outputs: &mut [Storage],
     ) -> Result<KernelName> {
-        let whole = Product::with_few_rows(product, output);
+        let whole = with_few_rows(product, Destination::Outputs { epilogue, outputs });
         let mut plan = self.plan_thin(&whole);
-        if plan.teams.parts == 1 && !self.needs_wide_output(&whole, plan) {
-            return self.launch_product(&whole, plan);
+        if plan.teams.parts == 1
+            && let Some(kernel) = self.launch_finished(&whole, plan)?
+        {
+            return Ok(kernel);
         }
         drop(whole);
         plan.teams.part_stride = product.output.len();
-        through_partials(self, product, plan.teams.parts, output, |partials, _| {
-            let mut parts = Product::with_few_rows(product, partials);
-            parts.operands.truncate(3);
-            parts.operands[0].overhang = (plan.teams.parts - 1) * plan.teams.part_stride;
-            self.launch_product(&parts, plan)
+        let Teams { parts, part_stride, .. } = plan.teams;
+        through_partials(self, product.dtype().wide(), parts, epilogue, outputs, |partials| {
+            let sums = with_few_rows(product, Destination::Partials(partials));
+            self.launch_sums(&sums.with_partial_sets(parts, part_stride), plan)
         })
     }
 
-    fn plan_thin(&self, Product { operands, axes, dtype, .. }: &Product<'_>) -> Plan {
-        let (matrix, size) = (&operands[2], axes.size(&operands[0].layout.shape));
+    fn plan_thin(&self, product: &Product<'_>) -> Plan {
+        let Product { axes, dtype, .. } = product;
+        let matrix = product.whole().rhs;
+        let size = product.size();
         let along_k = matrix.layout.strides[axes.k] == 1;
         let is_packed = matrix.access(if along_k { axes.k } else { axes.n }, 8) == Access::Packed;
         let depth = if dtype.size() == 2 && is_packed { 8 } else { 4 };

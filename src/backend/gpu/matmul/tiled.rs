@@ -1,10 +1,14 @@
 //! Products in tiles, on the matrix units where they serve.
 
-use super::{Gpu, Plan, Product};
+use super::{
+    Gpu,
+    launch::Plan,
+    product::{Destination, Product},
+};
 use crate::{
-    DType, Result,
+    Result,
     backend::{KernelName, gpu::teams::Teams, slices::in_slices},
-    op::Matmul,
+    op::{Chain, Matmul},
     shader::builtin::MatmulForm,
     storage::Storage,
 };
@@ -20,26 +24,31 @@ impl Gpu {
     pub(super) fn multiply_tiled(
         &self,
         product: &Matmul,
-        output: &mut Storage,
+        epilogue: &Chain,
+        outputs: &mut [Storage],
     ) -> Result<KernelName> {
-        let (size, whole) = (product.size(), Product::new(product, output));
-        let plan = self.plan_tiles(&whole, output.dtype)?;
+        let size = product.size();
+        let whole = Product::of_matmul(product, Destination::Outputs { epilogue, outputs });
+        let plan = self.plan_tiles(&whole)?;
         // A long product may have too few tiles to keep a device busy, unless k is split too.
         let workgroups = plan.workgroups(size).iter().product();
         let slices = self.tuning.busy_workgroups().div_ceil(workgroups).min(size.k / 1024).max(1);
-        if slices == 1 && !self.needs_wide_output(&whole, plan) {
-            return self.launch_product(&whole, plan);
+        if slices == 1
+            && let Some(kernel) = self.launch_finished(&whole, plan)?
+        {
+            return Ok(kernel);
         }
         drop(whole);
         let depth = size.k.div_ceil(slices).next_multiple_of(32);
-        in_slices(self, product, depth, output, |slices, partials| {
-            self.launch_product(&Product::new(slices, partials), plan)
+        in_slices(self, product, depth, epilogue, outputs, |slices, partials| {
+            self.launch_sums(&Product::of_matmul(slices, Destination::Partials(partials)), plan)
         })
     }
 
-    pub(super) fn plan_tiles(&self, product: &Product<'_>, output: DType) -> Result<Plan> {
-        let (size, dtype) = (product.axes.size(&product.operands[0].layout.shape), product.dtype);
-        let is_transposed = [!product.is_along_k(1), product.is_along_k(2)];
+    pub(super) fn plan_tiles(&self, product: &Product<'_>) -> Result<Plan> {
+        let (size, dtype) = (product.size(), product.dtype);
+        let [lhs_along_k, rhs_along_k] = product.is_along_k();
+        let is_transposed = [!lhs_along_k, rhs_along_k];
         let tiles = match self.tuning.cooperative_tiles(size, dtype) {
             Some(tiles)
                 if self.tuning.is_forced()
@@ -52,7 +61,7 @@ impl Gpu {
         Ok(Plan {
             form: MatmulForm::Tiled(tiles),
             teams: Teams::single(&self.tuning.limits()),
-            max_depth: if output.size() == 2 { MAX_NARROW_DEPTH } else { MAX_DEPTH },
+            max_depth: if dtype.size() == 2 { MAX_NARROW_DEPTH } else { MAX_DEPTH },
         })
     }
 }

@@ -1,6 +1,9 @@
 //! Products through the vendor's library.
 
-use super::{Axes, Gpu, Product, cost};
+use super::{
+    Gpu, cost,
+    product::{Axes, Destination, Parts, Product},
+};
 use crate::{
     Error, Result,
     backend::{
@@ -13,7 +16,7 @@ use crate::{
         },
         slices::in_slices,
     },
-    op::Matmul,
+    op::{Chain, Matmul},
     storage::Storage,
 };
 
@@ -37,13 +40,14 @@ impl Gpu {
     pub(super) fn try_vendor(
         &self,
         product: &Matmul,
-        output: &mut Storage,
+        epilogue: &Chain,
+        outputs: &mut [Storage],
     ) -> Result<Option<KernelName>> {
         let Some(library) = self.vendor_library(product) else { return Ok(None) };
         if !self.trusts_vendor(library, product.dtype())? {
             return Ok(None);
         }
-        match self.multiply_by_vendor(library, product, output) {
+        match self.multiply_by_vendor(library, product, epilogue, outputs) {
             Err(Error::Driver { device, reason }) => {
                 log::warn!(
                     "{device} uses anygpu's own kernel in place of {library} from now on: {reason}"
@@ -59,23 +63,20 @@ impl Gpu {
         &self,
         library: &'static str,
         product: &Matmul,
-        output: &mut Storage,
+        epilogue: &Chain,
+        outputs: &mut [Storage],
     ) -> Result<KernelName> {
-        let multiply = |product: &Matmul, output: &mut Storage| {
-            self.call_vendor(library, &Product::new(product, output))
-                .map(|()| KernelName::Plain(library))
-        };
-        match product.size().k {
-            ..=MAX_DEPTH => multiply(product, output),
-            _ => in_slices(self, product, MAX_DEPTH, output, multiply),
+        if product.size().k <= MAX_DEPTH {
+            let to = Destination::Outputs { epilogue, outputs };
+            return self.call_vendor(library, &Product::of_matmul(product, to));
         }
+        in_slices(self, product, MAX_DEPTH, epilogue, outputs, |slices, partials| {
+            self.call_vendor(library, &Product::of_matmul(slices, Destination::Partials(partials)))
+        })
     }
 
-    fn call_vendor(
-        &self,
-        library: &str,
-        Product { operands, axes, dtype, .. }: &Product<'_>,
-    ) -> Result<()> {
+    fn call_vendor(&self, library: &'static str, whole: &Product<'_>) -> Result<KernelName> {
+        let Product { operands, axes, dtype, .. } = whole;
         // The library has its own addressing, so only the watchdog and its one batch axis matter.
         let planner = Planner { max_binding_bytes: u64::MAX, ..self.planner };
         let too_long = |tile: &[usize]| match axes.size(tile) {
@@ -89,8 +90,8 @@ impl Gpu {
             _ => surplus_axis(tile, 0..axes.m, 1),
         };
         Planner::split(operands, &planner.tile(operands, too_long), |piece| {
-            let product =
-                describe(&piece.operands, *axes).expect("a piece has the strides of the whole");
+            let product = describe(whole.parts(piece.operands), *axes)
+                .expect("a piece has the strides of the whole");
             // How often the library reads an operand is not known.
             let once = |operand: &Operand<'_>| operand.bytes_for(operand.layout.distinct());
             let work = Work {
@@ -102,18 +103,22 @@ impl Gpu {
                     driver.vendor_matmul(&product, is_timed)
                 })
             })
-        })
+        })?;
+        Ok(KernelName::Plain(library))
     }
 }
 
-fn describe<'a>(operands: &[Operand<'a>], axes: Axes) -> Option<VendorMatmul<'a>> {
+fn describe<'a>(
+    Parts { output, lhs, rhs, .. }: Parts<'_, 'a>,
+    axes: Axes,
+) -> Option<VendorMatmul<'a>> {
     Some(VendorMatmul {
-        dtype: operands[1].storage?.dtype,
-        output_dtype: operands[0].storage?.dtype,
-        size: axes.size(&operands[0].layout.shape),
-        output: matrix(&operands[0], axes.m, axes.m, axes.n)?,
-        lhs: matrix(&operands[1], axes.m, axes.m, axes.k)?,
-        rhs: matrix(&operands[2], axes.m, axes.k, axes.n)?,
+        dtype: lhs.storage?.dtype,
+        output_dtype: output.storage?.dtype,
+        size: axes.size(&output.layout.shape),
+        output: matrix(output, axes.m, axes.m, axes.n)?,
+        lhs: matrix(lhs, axes.m, axes.m, axes.k)?,
+        rhs: matrix(rhs, axes.m, axes.k, axes.n)?,
     })
 }
 

@@ -1,25 +1,25 @@
 //! Contractions: the tiled kernels with a loader that reads windows, and the depthwise kernel.
 
-use std::{ops::Range, sync::Arc};
+use bytemuck::{Pod, Zeroable, bytes_of};
 
-use bytemuck::{Pod, Zeroable};
-
-use super::{Axes, Gpu, MatrixParams, Params, Plan, Product};
+use super::{
+    Gpu,
+    launch::{Header, ListedAxes, MatrixParams, Plan},
+    product::{Axes, Destination, PaddedAxis, Product},
+};
 use crate::{
-    DType, Result,
+    Result,
     backend::{
-        Backend, KernelName,
+        KernelName,
         gpu::{
             planner::{Operand, Piece},
             teams::{MAX_STEPS, STARVED, Teams},
         },
+        slices::through_partials,
     },
     layout::{Dims, Layout},
-    op::{Chain, Contraction, Op, Reduce, Reduction, View},
-    shader::{
-        Doubles,
-        builtin::{Access, MatmulForm, MatmulKernel, MatmulOperand, Windows},
-    },
+    op::{Chain, Contraction, Convolution},
+    shader::builtin::{Access, MatmulForm, MatmulKernel, MatmulOperand, Windows},
     storage::Storage,
 };
 
@@ -27,157 +27,216 @@ use crate::{
 const MIN_DEPTH: usize = 256;
 const MAX_PARTIALS: usize = 1 << 24;
 
-/// `Windows` in `shaders/matmul_windows.wgsl`.
+/// The start of `Windows` in `shaders/matmul_windows.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct WindowParams {
+struct WindowParams {
     m_sizes: [u32; 4],
     k_sizes: [u32; 4],
     lhs_m_strides: [u32; 4],
     lhs_k_strides: [u32; 4],
     rhs_k_strides: [u32; 4],
-    output_m_strides: [u32; 4],
     lhs: MatrixParams,
 }
 
-impl<'a> Product<'a> {
-    fn of_windows(product: &'a Contraction, output: &'a Storage) -> Self {
-        let inputs = [&product.lhs, &product.rhs]
-            .map(|view| Operand::new(&view.storage, view.layout.clone()));
-        Self {
-            operands: [Operand::new(output, product.output.clone())]
-                .into_iter()
-                .chain(inputs)
-                .collect(),
-            axes: Axes { m: 1, n: product.column, k: product.column + 1 },
-            dtype: product.lhs.storage.dtype,
-            has_windows: true,
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct PaddedAxisParams {
+    batch_strides: [u32; 4],
+    m_strides: [u32; 4],
+    k_strides: [u32; 4],
+    start: u32,
+    len: u32,
+    padding: [u32; 2],
+}
+
+/// A contraction whose left operand may reach into padding, which is read as zeros.
+struct Windowed {
+    product: Contraction,
+    padded: Vec<PaddedAxis>,
+    /// As [`Operand::lead`].
+    lead: usize,
+}
+
+impl Windowed {
+    fn of_convolution(op: &Convolution) -> Self {
+        let input = op.grouped_input();
+        let mut windowed = Self { product: op.contraction(&input), padded: Vec::new(), lead: 0 };
+        for (axis, slide) in (2..).zip(&op.slides).filter(|(_, slide)| slide.is_padded()) {
+            // In an input that has strides along this axis alone, addresses are coordinates.
+            let strides = (0..input.rank()).map(|other| usize::from(other == axis)).collect();
+            let along = Layout { shape: input.shape.clone(), strides, offset: 0 };
+            windowed.padded.push(PaddedAxis {
+                coordinates: op.contraction(&along).lhs.layout,
+                inside: slide.before..slide.before + slide.input,
+            });
+            windowed.lead += slide.before * input.strides[axis];
         }
+        windowed
     }
 
-    /// With some slices of k's outermost axis as one more batch axis. Their outputs lie `len` apart.
-    fn sliced(mut self, slices: Range<usize>, depth: usize, len: usize) -> Self {
-        let Axes { m, n, k } = self.axes;
-        for (index, Operand { layout, .. }) in self.operands.iter_mut().enumerate() {
-            let (start, stride) =
-                (slices.start * depth, if index == 0 { len } else { depth * layout.strides[k] });
-            let terms = depth.min(layout.shape[k] - start);
-            *layout = layout
-                .clone()
-                .slice(k, 0..terms)
-                .insert_axis(0, slices.end, stride)
-                .slice(0, slices.clone());
-        }
-        Self { axes: Axes { m: m + 1, n: n + 1, k: k + 1 }, ..self }
+    /// With as few axes as its operands and an epilogue's inputs allow.
+    fn coalesced(mut self, epilogue: &Chain) -> Self {
+        let output = &self.product.output;
+        let mut inputs =
+            Vec::from_iter(epilogue.inputs.iter().flat_map(|input| input.layout.compose(output)));
+        let coordinates = self.padded.iter_mut().map(|axis| &mut axis.coordinates);
+        self.product.coalesce(coordinates.chain(&mut inputs));
+        self
     }
+
+    fn boxed<'a>(&'a self, to: Destination<'a>) -> Product<'a> {
+        let Contraction { lhs, rhs, output, column, .. } = &self.product;
+        let lhs = Operand { lead: self.lead, ..Operand::new(&lhs.storage, lhs.layout.clone()) };
+        let rhs = Operand::new(&rhs.storage, rhs.layout.clone());
+        let axes = Axes { m: 1, n: *column, k: column + 1 };
+        Product::new([lhs, rhs], output.clone(), axes, to).with_windows(&self.padded)
+    }
+}
+
+pub(in crate::backend::gpu) fn fuses_into_convolution(op: &Convolution, epilogue: &Chain) -> bool {
+    let output = Windowed::of_convolution(op).coalesced(epilogue).product.output;
+    epilogue.inputs.iter().all(|input| input.layout.compose(&output).is_some())
 }
 
 impl Gpu {
+    pub(in crate::backend::gpu) fn convolve(
+        &self,
+        op: &Convolution,
+        epilogue: &Chain,
+        outputs: &mut [Storage],
+    ) -> Result<KernelName> {
+        self.multiply_windows(&Windowed::of_convolution(op).coalesced(epilogue), epilogue, outputs)
+    }
+
     pub(in crate::backend::gpu) fn contract(
         &self,
         product: &Contraction,
-        output: &mut Storage,
+        epilogue: &Chain,
+        outputs: &mut [Storage],
     ) -> Result<KernelName> {
-        if output.dtype == DType::F64 {
-            self.require_doubles("conv", Doubles::Arithmetic)?;
-        }
-        let (product, size) = (&product.in_order_of(&product.lhs), product.size());
-        let (whole, teams) =
-            (Product::of_windows(product, output), Teams::single(&self.tuning.limits()));
-        let (plan, busy) = match product.is_depthwise {
-            true => {
-                let form = MatmulForm::Depthwise { workgroup: teams.workgroup as u32 };
-                (Plan { form, teams, max_depth: MAX_STEPS }, STARVED / teams.workgroup)
-            }
-            false => (self.plan_tiles(&whole, output.dtype)?, self.tuning.busy_workgroups()),
+        let windowed = Windowed { product: product.clone(), padded: Vec::new(), lead: 0 };
+        self.multiply_windows(&windowed.coalesced(epilogue), epilogue, outputs)
+    }
+
+    fn multiply_windows(
+        &self,
+        windowed: &Windowed,
+        epilogue: &Chain,
+        outputs: &mut [Storage],
+    ) -> Result<KernelName> {
+        let whole = windowed.boxed(Destination::Outputs { epilogue, outputs });
+        let size = whole.size();
+        let (plan, busy) = if windowed.product.is_depthwise {
+            let teams = Teams::single(&self.tuning.limits());
+            let form = MatmulForm::Depthwise { workgroup: teams.workgroup as u32 };
+            (Plan { form, teams, max_depth: MAX_STEPS }, STARVED / teams.workgroup)
+        } else {
+            (self.plan_tiles(&whole)?, self.tuning.busy_workgroups())
         };
         // A weight's gradient has few tiles, and a very long k.
-        let to_fill = busy.div_ceil(plan.workgroups(size).iter().product()).min(size.k / MIN_DEPTH);
+        let workgroups: usize = plan.workgroups(size).iter().product();
+        let to_fill = (busy / workgroups).min(size.k / MIN_DEPTH);
         let slices =
             to_fill.max(size.k.div_ceil(plan.max_depth)).min(MAX_PARTIALS / size.outputs()).max(1);
-        let outermost = product.output.shape[whole.axes.k];
+        let outermost = whole.shape()[whole.axes.k];
         // Slices of a single axis start on whole packs.
-        let depth =
-            outermost.div_ceil(slices).next_multiple_of(if outermost == size.k { 8 } else { 1 });
-        if depth >= outermost {
-            return self.launch_product(&whole, plan);
+        let unit = if outermost == size.k { 8 } else { 1 };
+        let depth = outermost.div_ceil(slices).next_multiple_of(unit).min(outermost);
+        if depth == outermost
+            && let Some(kernel) = self.launch_finished(&whole, plan)?
+        {
+            return Ok(kernel);
         }
+        let (dtype, count) = (whole.dtype.wide(), outermost.div_ceil(depth));
         drop(whole);
 
-        let layout = Layout::contiguous(&[outermost.div_ceil(depth), output.len]);
-        let partials = self.allocate(output.dtype, layout.len())?;
-        let launch = |slices| {
-            self.launch_product(
-                &Product::of_windows(product, &partials).sliced(slices, depth, output.len),
-                plan,
-            )
-        };
-        let kernel = launch(0..outermost / depth)?;
-        if outermost % depth > 0 {
-            launch(outermost / depth..layout.shape[0])?;
-        }
-        let chain = Chain::copy(View { storage: Arc::new(partials), layout });
-        self.run(
-            Op::Reduce(&Reduce { chain, terms: 0, reduction: Reduction::Sum, axis: 0 }),
-            output,
-        )?;
-        Ok(kernel)
+        through_partials(self, dtype, count, epilogue, outputs, |partials| {
+            let launch = |slices| {
+                let sums = windowed.boxed(Destination::Partials(partials));
+                self.launch_sums(&sums.sliced(slices, depth, size.outputs()), plan)
+            };
+            let kernel = launch(0..outermost / depth)?;
+            if !outermost.is_multiple_of(depth) {
+                launch(outermost / depth..count)?;
+            }
+            Ok(kernel)
+        })
     }
 }
 
-/// Turns a launch that was described as a plain product into one over windows.
+/// Turns a launch that was described as a plain product into one over windows. Returns the bytes of `Windows`.
 pub(super) fn describe(
-    piece: &Piece<'_>,
-    axes: Axes,
-    params: &mut Params,
+    product: &Product<'_>,
+    piece: &Piece<'_, '_>,
+    listed: &ListedAxes,
+    header: &mut Header,
     kernel: &mut MatmulKernel,
-) -> WindowParams {
-    let (shape, [output, lhs, rhs]) =
-        (piece.shape(), [0, 1, 2].map(|index| &piece.operands[index]));
-    // From the innermost, which is there whatever its size.
-    let listed = |axes: Range<usize>| -> Dims {
-        axes.clone().rev().filter(|&axis| shape[axis] > 1 || axis + 1 == axes.end).collect()
-    };
-    let (m, k, width) = (listed(axes.m..axes.n), listed(axes.k..shape.len()), kernel.form.width());
-    let sizes =
-        |axes: &Dims| std::array::from_fn(|i| axes.get(i).map_or(1, |&axis| shape[axis] as u32));
+) -> Vec<u8> {
+    let ListedAxes { batch, m, k } = listed;
+    let parts = product.parts(piece.operands);
+    let shape = piece.shape();
     let windows = WindowParams {
-        m_sizes: sizes(&m),
-        k_sizes: sizes(&k),
-        lhs_m_strides: lhs.strides(&m),
-        lhs_k_strides: lhs.strides(&k),
-        rhs_k_strides: rhs.strides(&k),
-        output_m_strides: output.strides(&m),
-        lhs: params.lhs,
+        m_sizes: piece.sizes(m),
+        k_sizes: piece.sizes(k),
+        lhs_m_strides: parts.lhs.strides(m),
+        lhs_k_strides: parts.lhs.strides(k),
+        rhs_k_strides: parts.rhs.strides(k),
+        lhs: header.lhs,
     };
+    let mut bytes = bytes_of(&windows).to_vec();
+    for (coordinates, inside) in parts.coordinates.iter().zip(product.windows.iter().flatten()) {
+        let within_piece = |end: usize| {
+            end.saturating_sub(coordinates.layout.offset).min(u32::MAX as usize) as u32
+        };
+        bytes.extend_from_slice(bytes_of(&PaddedAxisParams {
+            batch_strides: coordinates.strides(batch),
+            m_strides: coordinates.strides(m),
+            k_strides: coordinates.strides(k),
+            start: within_piece(inside.start),
+            len: within_piece(inside.end) - within_piece(inside.start),
+            padding: [0; 2],
+        }));
+    }
+    // An array may not be empty.
+    bytes.resize(bytes.len().max(size_of::<WindowParams>() + size_of::<PaddedAxisParams>()), 0);
 
-    let rows = axes.size(shape).m as u32;
+    let rows = product.axes.size(shape).m as u32;
     let periods = [0, 1, 2, 3]
-        .map(|axis| params.batches[..axis].iter().fold(rows, |all, &size| all.wrapping_mul(size)));
-    params.lhs = MatrixParams {
+        .map(|axis| header.batches[..axis].iter().fold(rows, |all, &size| all.wrapping_mul(size)));
+    header.lhs = MatrixParams {
         batch_strides: periods,
         outer_stride: 1,
         inner_stride: 1,
         outer_len: rows,
         offset: 0,
     };
-    params.rhs.inner_stride = 1;
+    header.rhs.inner_stride = 1;
 
-    let (n, is_depthwise) =
-        (Dims::from_elem(axes.n, 1), matches!(kernel.form, MatmulForm::Depthwise { .. }));
-    let reading = |operand: &Operand<'_>, own: &mut MatmulOperand, outer: &Dims| {
-        let along = if is_depthwise {
-            &n
-        } else if own.along_k {
-            &k
-        } else {
-            outer
+    let n = &Dims::from_elem(product.axes.n, 1);
+    let width = kernel.form.width();
+    let is_depthwise = matches!(kernel.form, MatmulForm::Depthwise { .. });
+    let reading =
+        |operand: &Operand<'_>, own: &mut MatmulOperand, outer, padded: &[Operand<'_>]| {
+            let along: &Dims = match (is_depthwise, own.along_k) {
+                (true, _) => n,
+                (false, true) => k,
+                (false, false) => outer,
+            };
+            let is_even = (along.len() == 1 || shape[along[0]].is_multiple_of(width))
+                && padded.iter().all(|coordinates| coordinates.stride(along[0]) == 0);
+            own.access = if is_even { operand.access(along[0], width) } else { Access::Elements };
+            is_even
         };
-        let is_even = along.len() == 1 || shape[along[0]].is_multiple_of(width);
-        own.access = if is_even { operand.access(along[0], width) } else { Access::Elements };
-        is_even
-    };
-    let is_even = [reading(lhs, &mut kernel.lhs, &m), reading(rhs, &mut kernel.rhs, &n)];
-    kernel.windows = Some(Windows { m_axes: m.len() as u32, k_axes: k.len() as u32, is_even });
-    windows
+    let is_even = [
+        reading(parts.lhs, &mut kernel.lhs, m, parts.coordinates),
+        reading(parts.rhs, &mut kernel.rhs, n, &[]),
+    ];
+    kernel.windows = Some(Windows {
+        m_axes: m.len() as u32,
+        k_axes: k.len() as u32,
+        padded_axes: parts.coordinates.len() as u32,
+        is_even,
+    });
+    bytes
 }

@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable, bytes_of};
 use smallvec::SmallVec;
 
 use super::{
-    Gpu, Launch, Work,
+    Bindings, Gpu, Launch, Work,
     planner::{Operand, Operands, Piece, Planner, longest, surplus_axis},
     stream::relative_cost,
     teams::{MAX_STEPS, TeamParams, Teams},
@@ -19,11 +19,12 @@ use crate::{
     DType, Result,
     backend::KernelName,
     layout::{Dims, Layout},
-    op::{Chain, Class, Step},
+    op::{Action, Chain, Class},
     shader::{
         Doubles,
-        builtin::{Access, Builtin, Role, RowPass, WalkKernel},
+        builtin::{Access, Builtin, Formula, Role, RowPass, WalkKernel},
     },
+    storage::Storage,
 };
 
 /// What an element's trip through memory costs, in multiplications of a matmul.
@@ -31,10 +32,6 @@ const MEMORY_COST: usize = 32;
 
 /// A chain of more instructions is not copied for several packs: it is bound by arithmetic anyway.
 const LIGHT_CHAIN: usize = 128;
-
-fn instructions(chain: &Chain) -> usize {
-    chain.steps.iter().map(Step::instructions).sum()
-}
 
 /// The start of `Params` in `shaders/walk.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -63,8 +60,10 @@ struct ViewParams {
 /// How a kernel crosses its box of indices, whose last axis is the columns.
 struct Walk<'a> {
     chain: &'a Chain,
+    /// As [`Formula::middle`].
+    middle: Option<usize>,
     role: Role,
-    /// The output, the chain's inputs, and any buffer of the kernel's own.
+    /// The output, the chain's inputs, its kept steps, and any buffer of the kernel's own.
     operands: Operands<'a>,
     /// The kernel's own axis, which is not simply divided among teams.
     axis: Option<usize>,
@@ -74,6 +73,7 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
+    /// Of a chain that keeps no steps, and has no epilogue.
     fn new(
         gpu: &Gpu,
         chain: &'a Chain,
@@ -81,23 +81,51 @@ impl<'a> Walk<'a> {
         role: Role,
         axis: Option<usize>,
     ) -> Self {
-        let inputs = chain.inputs.iter().map(|input| Operand {
-            storage: input.storage.as_deref(),
-            layout: input.layout.clone(),
-            overhang: 0,
-        });
-        let operands = std::iter::once(output).chain(inputs).collect();
+        Self::fused(gpu, chain, role.combines().then(|| chain.last()), output, &[], role, axis)
+    }
+
+    /// The kept steps lie as the output does.
+    fn fused(
+        gpu: &Gpu,
+        chain: &'a Chain,
+        middle: Option<usize>,
+        output: Operand<'a>,
+        kept: &'a [Storage],
+        role: Role,
+        axis: Option<usize>,
+    ) -> Self {
+        let mut operands = Operands::new();
+        operands.push(output);
+        operands.extend(chain.inputs.iter().map(Operand::of_input));
+        for storage in kept {
+            operands.push(Operand::new(storage, operands[0].layout.clone()));
+        }
         let teams = Teams::single(&gpu.tuning.limits());
-        let mut walk = Self { chain, role, operands, axis, width: 4, teams, epsilon: 0.0 };
-        let operands = || walk.operands.iter().enumerate();
-        let access = |(index, operand), width| walk.access(index, operand, width);
-        let gains = |operand: (usize, &Operand<'_>)| {
-            operand.1.element_bytes() == 2 && walk.access(operand.0, operand.1, 8) == Access::Packed
-        };
-        if operands().any(gains) && operands().all(|each| access(each, 8) == access(each, 4)) {
+        let mut walk = Self { chain, middle, role, operands, axis, width: 4, teams, epsilon: 0.0 };
+        if walk.gains_from_wide_packs() {
             walk.width = 8;
         }
         walk
+    }
+
+    /// Whether packs of eight fill the loads of some 16-bit operand, and cost no other its vector loads.
+    fn gains_from_wide_packs(&self) -> bool {
+        // The width orders a team's sums, so an epilogue has no say in it.
+        let deciding = match self.middle {
+            Some(_) => 1..1 + self.inputs_before_epilogue(),
+            None => 0..self.operands.len(),
+        };
+        let access = |index: usize, width| self.access(index, &self.operands[index], width);
+        let gains = |index: usize| {
+            self.operands[index].element_bytes() == 2 && access(index, 8) == Access::Packed
+        };
+        deciding.clone().any(gains)
+            && deciding.into_iter().all(|index| access(index, 8) == access(index, 4))
+    }
+
+    fn inputs_before_epilogue(&self) -> usize {
+        let steps = &self.chain.steps[..=self.middle.unwrap_or(self.chain.last())];
+        steps.iter().filter(|step| matches!(step.action, Action::Input(_))).count()
     }
 
     fn last(&self) -> usize {
@@ -108,9 +136,7 @@ impl<'a> Walk<'a> {
         match (index, self.role, self.axis) {
             (0, Role::Transpose, Some(axis)) => operand.store_access(axis, width),
             (0, ..) => operand.store_access(self.last(), width),
-            (_, Role::Fork { .. }, _) if index > self.chain.inputs.len() => {
-                operand.store_access(self.last(), width)
-            }
+            _ if index > self.chain.inputs.len() => operand.store_access(self.last(), width),
             _ => operand.access(self.last(), width),
         }
     }
@@ -158,13 +184,10 @@ impl<'a> Walk<'a> {
         self.values(shape).saturating_mul(MEMORY_COST + each.sum::<usize>()) as u64
     }
 
-    fn bytes_moved(&self, piece: &Piece<'_>, role: Role) -> u64 {
+    fn bytes_moved(&self, piece: &Piece<'_, '_>, role: Role) -> u64 {
         let values = self.values(piece.shape());
         let (output, inputs) = (&piece.operands[0], &piece.operands[1..]);
-        let middle = role.middle().unwrap_or(self.chain.last());
-        let is_input = |step: &&Step| matches!(step.action, crate::op::Action::Input(_));
-        let (first, later) =
-            inputs.split_at(self.chain.steps[..=middle].iter().filter(is_input).count());
+        let (first, later) = inputs.split_at(self.inputs_before_epilogue());
         let read = |operands: &[Operand<'_>], values: usize| -> u64 {
             operands.iter().map(|operand| operand.bytes_for(values)).sum()
         };
@@ -221,14 +244,14 @@ impl Gpu {
 
     fn walk(&self, walk: &Walk<'_>) -> Result<KernelName> {
         // A copy or a fill only moves bits.
-        if walk.chain.steps.len() > 1 || walk.role.middle().is_some() {
+        if walk.chain.steps.len() > 1 || walk.middle.is_some() {
             self.check_doubles(walk.chain)?;
         }
         Planner::split(&walk.operands, &self.tile(walk), |piece| self.launch_piece(walk, &piece))?;
         Ok(KernelName::Plain(walk.role.name()))
     }
 
-    fn launch_piece(&self, walk: &Walk<'_>, piece: &Piece<'_>) -> Result<()> {
+    fn launch_piece(&self, walk: &Walk<'_>, piece: &Piece<'_, '_>) -> Result<()> {
         let (shape, first_axis) = (piece.shape(), walk.first_row_axis());
         let others = walk.row_axes().rev().filter(|&axis| shape[axis] > 1);
         let row_axes: Dims = first_axis.into_iter().chain(others).collect();
@@ -238,16 +261,14 @@ impl Gpu {
             *accumulate = axis_start > 0;
         }
         let access = |index: usize| walk.access(index, &piece.operands[index], walk.width);
+        let others = (1..piece.operands.len()).map(access);
         let kernel = WalkKernel {
             role,
-            steps: walk.chain.steps.clone(),
+            formula: Formula::new(walk.chain, walk.middle, walk.width, others),
             output: access(0),
-            inputs: (1..=walk.chain.inputs.len()).map(access).collect(),
-            branches: (1 + walk.chain.inputs.len()..piece.operands.len()).map(access).collect(),
             row_axes: row_axes.len() as u32,
-            width: walk.width,
             workgroup: walk.teams.workgroup as u32,
-            has_lanes: walk.teams.lanes > 1 && role.middle().is_some(),
+            has_lanes: walk.teams.lanes > 1 && role.combines(),
         };
         let header = Header {
             rows: std::array::from_fn(|i| {
@@ -264,8 +285,8 @@ impl Gpu {
             padding: [0; 2],
         };
         let mut params = SmallVec::<[u8; 512]>::from_slice(bytes_of(&header));
-        let mut buffers = SmallVec::new();
-        for operand in &piece.operands {
+        let mut buffers = Bindings::new();
+        for operand in piece.operands {
             let window = self.planner.window(operand);
             params.extend_from_slice(bytes_of(&ViewParams {
                 row_strides: operand.strides(&row_axes),
@@ -275,16 +296,16 @@ impl Gpu {
             }));
             buffers.extend(window.binding);
         }
-        params.extend_from_slice(&kernel.formula().scalar_bytes(&walk.chain.scalars));
+        params.extend_from_slice(&kernel.formula.scalar_bytes(&walk.chain.scalars));
         let workgroups = [walk.teams.workgroups(walk.items(shape)), walk.teams.parts, 1];
         let work = Work { cost: walk.cost(shape), bytes: walk.bytes_moved(piece, role) };
         self.launch_builtin(
             Builtin::Walk(kernel),
-            Launch { params: &params, buffers, workgroups, work },
+            Launch { params: &params, buffers: &buffers, workgroups, work },
         )
     }
 
-    fn check_doubles(&self, chain: &Chain) -> Result<()> {
+    pub(super) fn check_doubles(&self, chain: &Chain) -> Result<()> {
         chain.steps.iter().filter(|step| step.dtype == DType::F64).try_for_each(|step| {
             match step.primitive().filter(|primitive| primitive.class() == Class::Transcendental) {
                 Some(primitive) => self.require_doubles(primitive.name(), Doubles::Full),

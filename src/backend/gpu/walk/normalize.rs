@@ -1,14 +1,17 @@
 //! Normalises rows: held in registers, read twice, or shared among workgroups.
 
-use super::{Gpu, LIGHT_CHAIN, Operand, Walk, instructions};
+use super::{Gpu, LIGHT_CHAIN, Operand, Walk};
 use crate::{
     DType, Error, Result,
     backend::{
         Backend, KernelName,
-        gpu::teams::{BUSY, STARVED, Teams},
+        gpu::{
+            ACCEPTED,
+            teams::{BUSY, STARVED, Teams},
+        },
     },
     layout::Layout,
-    op::{Normalization, Normalize, Op, Primitive},
+    op::{Chain, Fused, Normalization, Normalize, Op},
     shader::builtin::{Role, RowPass},
     storage::Storage,
 };
@@ -33,11 +36,20 @@ struct Plan {
 }
 
 impl Gpu {
-    pub(in crate::backend::gpu) fn can_normalize(&self, op: &Normalize) -> bool {
-        self.plan_rows(op).is_some()
+    pub(in crate::backend::gpu) fn can_normalize(
+        &self,
+        op: &Normalize,
+        epilogue: Option<&Chain>,
+    ) -> bool {
+        match epilogue.map(|epilogue| epilogue.viewed(&op.place)) {
+            Some(None) => false,
+            viewed => self.plan_rows(op, viewed.flatten().as_ref()).is_some(),
+        }
     }
 
-    fn plan_rows(&self, op: &Normalize) -> Option<Plan> {
+    /// The epilogue has the operation's shape.
+    fn plan_rows(&self, op: &Normalize, epilogue: Option<&Chain>) -> Option<Plan> {
+        let fused = Fused { op: Op::Normalize(op), epilogue };
         let (limits, columns) = (&self.tuning.limits(), op.columns());
         let (rows, last) = (op.chain.len() / columns, op.place.rank() - 1);
         let widest = Teams::max_lanes(limits, SHARED_BYTES);
@@ -45,7 +57,7 @@ impl Gpu {
         let is_interleaved = op.place.strides[last] > 1 && columns > 1;
         let most = if is_interleaved { widest.div_ceil(8) } else { widest };
         let held = match columns {
-            _ if columns <= 8 || instructions(&op.chain) > LIGHT_CHAIN => 8,
+            _ if columns <= 8 || op.chain.instructions() > LIGHT_CHAIN => 8,
             _ if (16 * most + 1..=32 * most).contains(&columns) => 32,
             _ => 16,
         };
@@ -53,7 +65,7 @@ impl Gpu {
         let mut teams = Teams { lanes, is_interleaved, ..Teams::single(limits) };
         let chunks = |teams: Teams| columns.div_ceil(held * teams.lanes);
         let is_starved = rows * lanes < STARVED && chunks(teams) > CHUNKS_PER_LAUNCH;
-        let buffers = 1 + Op::Normalize(op).sources().count();
+        let buffers = fused.output_dtypes().len() + fused.sources().count();
         if (is_starved || chunks(teams) > MAX_CHUNKS)
             && widest > 1
             && buffers < limits.max_bindings as usize
@@ -72,35 +84,45 @@ impl Gpu {
         let is_possible = op.chain.dtype().wide() == DType::F32
             && buffers <= limits.max_bindings as usize
             && chunks(teams).div_ceil(teams.parts) <= MAX_CHUNKS
-            && row_fits(op.chain.dtype(), &op.place)
-            && Op::Normalize(op).sources().all(|(source, layout)| row_fits(source.dtype, layout));
+            && fused.output_dtypes().into_iter().all(|dtype| row_fits(dtype, &op.place))
+            && fused.sources().all(|(source, layout)| row_fits(source.dtype, layout));
         is_possible.then_some(Plan { teams, held, is_one_chunk: chunks(teams) == 1 })
     }
 
     pub(in crate::backend::gpu) fn normalize(
         &self,
         op: &Normalize,
-        output: &Storage,
+        epilogue: Option<&Chain>,
+        outputs: &[Storage],
     ) -> Result<KernelName> {
-        let Plan { teams, held, is_one_chunk } = self.plan_rows(op).ok_or_else(|| {
-            let reason =
-                "its workgroups have had to shrink, too far for rows this long; try once more";
-            Error::Driver { device: self.stream.info.to_string(), reason: reason.into() }
-        })?;
+        let epilogue = epilogue.map(|chain| chain.viewed(&op.place).expect(ACCEPTED));
+        let Plan { teams, held, is_one_chunk } =
+            self.plan_rows(op, epilogue.as_ref()).ok_or_else(|| {
+                let reason =
+                    "its workgroups have had to shrink, too far for rows this long; try once more";
+                Error::Driver { device: self.stream.info.to_string(), reason: reason.into() }
+            })?;
         let mut chain = op.chain.clone().cast(DType::F32);
-        let (values, shape, last) = (chain.last(), &op.chain.shape, op.place.rank() - 1);
-        for (primitive, vector) in [(Primitive::Mul, &op.gain), (Primitive::Add, &op.bias)] {
-            let Some(vector) = vector else { continue };
-            let rows = vector.map(|row| row.broadcast(shape).expect("it is as long as a row"));
-            chain = chain.then(primitive, |chain| chain.push_view(rows));
+        let middle = Some(chain.last());
+        if let Some(epilogue) = &epilogue {
+            chain = chain.followed_by(epilogue);
         }
-        let chain = chain.cast(output.dtype);
+        let shape = &op.chain.shape;
+        let last = op.place.rank() - 1;
 
         let formula = op.normalization.into();
-        let role = |packs, pass| Role::Normalize { formula, values, packs, pass };
-        let output = Operand::new(output, op.place.clone());
-        let (summaries, mut walk);
-        walk = Walk::new(self, &chain, output, role(1, RowPass::Held), Some(last));
+        let role = |packs, pass| Role::Normalize { formula, packs, pass };
+        let output = Operand::new(&outputs[0], op.place.clone());
+        let summaries;
+        let mut walk = Walk::fused(
+            self,
+            &chain,
+            middle,
+            output,
+            &outputs[1..],
+            role(1, RowPass::Held),
+            Some(last),
+        );
         let packs = (held / walk.width) as u32;
         walk.teams = teams;
         if let Normalization::Layer { epsilon } | Normalization::Rms { epsilon } = op.normalization
@@ -116,7 +138,7 @@ impl Gpu {
         let mut layout = Layout::contiguous(&[&shape[..last], &[each]].concat());
         summaries = self.allocate(DType::F32, layout.len())?;
         (layout.shape[last], layout.strides[last]) = (shape[last], 0);
-        walk.operands.push(Operand { storage: Some(&summaries), layout, overhang: each - 1 });
+        walk.operands.push(Operand { overhang: each - 1, ..Operand::new(&summaries, layout) });
         walk.teams.part_stride = SUMMARY_LEN;
         walk.role = role(packs, RowPass::SummarizeParts);
         self.walk(&walk)?;

@@ -1,6 +1,6 @@
 //! Running sums along rows that one workgroup each can take.
 
-use super::{Gpu, LIGHT_CHAIN, Operand, Walk, instructions};
+use super::{Gpu, LIGHT_CHAIN, Operand, Walk};
 use crate::{
     Result,
     backend::{KernelName, gpu::teams::Teams},
@@ -46,8 +46,8 @@ impl Gpu {
         }
         let last = place.rank() - 1;
         let (columns, is_interleaved) = (place.shape[last], place.strides[last] > 1);
-        let held = if columns <= 8 || instructions(&chain) > LIGHT_CHAIN { 8 } else { HELD };
-        let role = |packs| Role::Scan { values: chain.last(), packs, has_keys: op.keys.is_some() };
+        let held = if columns <= 8 || chain.instructions() > LIGHT_CHAIN { 8 } else { HELD };
+        let role = |packs| Role::Scan { packs, has_keys: op.keys.is_some() };
         let mut walk = Walk::new(self, &chain, Operand::new(output, place), role(1), Some(last));
         walk.role = role((held / walk.width) as u32);
         // Along any axis but the innermost, it is neighbouring rows that read neighbouring memory.
