@@ -53,14 +53,16 @@ fn train(options: &Options, group: &Group, device: &Device) -> Outcome {
         Linear::new(hidden, OUTPUTS, 2, device)?,
     ];
     // Devices round random numbers differently.
-    let (mut layers, mut optimizer) = (group.broadcast(&layers, 0)?, Sgd::new(0.05).momentum(0.9));
+    let mut layers = group.broadcast(&layers, 0)?;
+    let mut optimizer = Sgd::new(0.05).momentum(0.9);
     let own_rows = group.rank() * batch / group.size()..(group.rank() + 1) * batch / group.size();
     // Shares may be uneven. So weighted, the mean of the ranks' losses is that of the whole batch.
     let weight = group.size() as f64 / (batch * OUTPUTS) as f64;
     let teacher =
         (Tensor::normal(&[INPUTS, OUTPUTS], 0, device)? / (INPUTS as f64).sqrt()).eval()?;
 
-    let (mut since, mut reported) = (Instant::now(), 0);
+    let mut since = Instant::now();
+    let mut reported = 0;
     for step in 1..=options.steps.get() {
         let x =
             Tensor::normal(&[batch, INPUTS], step, device)?.slice(0, own_rows.clone())?.copy()?;

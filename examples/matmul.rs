@@ -109,7 +109,8 @@ fn large(device: &Device, size: usize, precision: Precision) -> Outcome {
     let doubles = |x: &Tensor| x.to(&Device::cpu())?.cast(DType::F64).into_vec::<f64>();
     let error = worst_error(&doubles(&a)?, &doubles(&b)?, &doubles(&product)?, size);
 
-    let (start, mut seconds) = (Instant::now(), f64::INFINITY);
+    let start = Instant::now();
+    let mut seconds = f64::INFINITY;
     while start.elapsed() < Duration::from_millis(500) {
         let run = Instant::now();
         a.matmul(&b)?;
@@ -137,7 +138,8 @@ fn large(device: &Device, size: usize, precision: Precision) -> Outcome {
 /// Over some 64 rows from all parts of the product, against plain f64 loops.
 fn worst_error(a: &[f64], b: &[f64], product: &[f64], size: usize) -> f64 {
     let errors = (0..size).rev().step_by(size.div_ceil(64) | 1).flat_map(|row| {
-        let (mut sums, mut magnitudes) = (vec![0.0; size], vec![0.0; size]);
+        let mut sums = vec![0.0; size];
+        let mut magnitudes = vec![0.0; size];
         for (&factor, others) in a[row * size..][..size].iter().zip(b.chunks(size)) {
             for (column, &other) in others.iter().enumerate() {
                 let term = factor * other;

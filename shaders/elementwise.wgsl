@@ -1,4 +1,4 @@
-// Stores a chain's values, a pack to an invocation. Builds on walk.wgsl.
+// Stores a chain's values, a pack to an invocation. Builds on strided.wgsl.
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {

@@ -1,4 +1,4 @@
-// Copies packs from the rows that indices pick, or to them. Builds on walk.wgsl.
+// Copies packs from the rows that indices pick, or to them. Builds on strided.wgsl.
 //
 // The row's x is the indexed axis, which only the source's view has a stride for, or only the
 // output's. This launch sees `axis_len` rows of it from `axis_start`; another launch serves any

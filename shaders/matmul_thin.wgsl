@@ -1,4 +1,4 @@
-// Multiplies up to ROWS rows by a matrix, which it reads once. Builds on matmul.wgsl and across.wgsl.
+// Multiplies up to ROWS rows by a matrix, which it reads once. Builds on matmul.wgsl and team_reduce.wgsl.
 //
 // A team computes COLUMNS results for each row, and the lanes of all the parts take k in turn, DEPTH
 // values at a time. Such a block of the matrix is PACKS packs, at least four, whose loads are in
@@ -43,24 +43,24 @@ fn accumulate(sums: ptr<function, Sums>, bases: vec2<u32>, n: u32, k: u32, ragge
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let seat = take_seat(group.x, thread);
-    let n = COLUMNS * min(seat.team, (params.rhs.outer_len - 1u) / COLUMNS);
+    let place = lane_position(group.x, thread);
+    let n = COLUMNS * min(place.team, (params.rhs.outer_len - 1u) / COLUMNS);
     let bases = vec2(origin(params.lhs, group.z), origin(params.rhs, group.z));
 
     var sums: Sums;
-    var k = DEPTH * (group.y * team_size() + seat.lane);
+    var k = DEPTH * (group.y * team_size() + place.lane);
     for (; k + DEPTH <= params.k; k += DEPTH * params.teams.parts * team_size()) {
         accumulate(&sums, bases, n, k, false);
     }
     if k < params.k { accumulate(&sums, bases, n, k, true); }
 
     for (var i = 0u; i < ROWS * QUADS; i++) { // unroll
-        sums[i] = across(sums[i], seat);
+        sums[i] = team_reduce(sums[i], place);
     }
-    if seat.lane > 0u { return; }
+    if place.lane > 0u { return; }
     let batch = batch_coordinates(group.z);
     for (var quad = 0u; quad < ROWS * QUADS; quad++) {
-        write_quad(batch, quad / QUADS, COLUMNS * seat.team + 4u * (quad % QUADS), group.y * params.teams.part_stride, sums[0]);
+        write_quad(batch, quad / QUADS, COLUMNS * place.team + 4u * (quad % QUADS), group.y * params.teams.part_stride, sums[0]);
         // The next moves up, since an index that is not constant would take the sums out of registers.
         for (var i = 0u; i < ROWS * QUADS; i++) { // unroll
             sums[i] = sums[min(i + 1u, ROWS * QUADS - 1u)];

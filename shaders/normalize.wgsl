@@ -1,9 +1,9 @@
-// What the kernels that normalise rows share. Builds on walk.wgsl and across.wgsl.
+// What the kernels that normalise rows share. Builds on strided.wgsl and team_reduce.wgsl.
 //
 // A team takes a row a chunk at a time, with PACKS packs in each lane's registers. Either
 // softmax.wgsl or standardize.wgsl says what is computed:
 //   prepared(x, Summary) -> f32          the work on a value that its summary and its result share
-//   summarize(&Chunk, seat) -> Summary   for every lane. It leaves the chunk's values prepared
+//   summarize(&Chunk, place) -> Summary   for every lane. It leaves the chunk's values prepared
 //   merge(Summary, Summary) -> Summary
 //   factor(Summary) -> f32               and with it, of a prepared value,
 //   normalized(x, Summary, factor)
@@ -49,9 +49,9 @@ fn anew(first: u32, copy: u32) -> u32 {
     return first ^ (params.zero * copy);
 }
 
-fn read_chunk(row: vec4<u32>, number: u32, seat: Seat) -> Chunk {
+fn read_chunk(row: vec4<u32>, number: u32, place: LanePosition) -> Chunk {
     var chunk: Chunk;
-    chunk.first = select(params.columns, number * chunk_len() + WIDTH * seat.lane, seat.team < params.items);
+    chunk.first = select(params.columns, number * chunk_len() + WIDTH * place.lane, place.team < params.items);
     chunk.count = f32(min(chunk_len(), params.columns - number * chunk_len()));
     for (var i = 0u; i < PACKS; i++) { // unroll
         chunk.values[i] = evaluate_nearest(row, column_of(chunk.first, i));
@@ -72,19 +72,19 @@ fn write_chunk(row: vec4<u32>, chunk: Chunk, summary: Summary) {
 }
 
 // Of the chunks from `first`, `stride` apart.
-fn summarize_chunks(row: vec4<u32>, first: u32, stride: u32, seat: Seat) -> Summary {
+fn summarize_chunks(row: vec4<u32>, first: u32, stride: u32, place: LanePosition) -> Summary {
     var all: Summary;
     for (var number = first; number < chunks_per_row(); number += stride) {
-        var chunk = read_chunk(row, number, seat);
-        let own = summarize(&chunk, seat);
+        var chunk = read_chunk(row, number, place);
+        let own = summarize(&chunk, place);
         if number == first { all = own; } else { all = merge(all, own); }
     }
     return all;
 }
 
-fn write_chunks(row: vec4<u32>, first: u32, stride: u32, seat: Seat, summary: Summary) {
+fn write_chunks(row: vec4<u32>, first: u32, stride: u32, place: LanePosition, summary: Summary) {
     for (var number = first; number < chunks_per_row(); number += stride) {
-        var chunk = read_chunk(row, number, seat);
+        var chunk = read_chunk(row, number, place);
         for (var i = 0u; i < PACKS; i++) { // unroll
             for (var lane = 0u; lane < WIDTH; lane++) { // unroll
                 chunk.values[i][lane] = prepared(chunk.values[i][lane], summary);

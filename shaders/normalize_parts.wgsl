@@ -24,12 +24,12 @@ fn merge_parts(row: vec4<u32>, thread: u32) -> Summary {
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let seat = take_seat(group.x, thread);
-    let row = unravel(seat.team);
+    let place = lane_position(group.x, thread);
+    let row = unravel(place.team);
     if WRITES {
-        write_chunks(row, group.y, params.teams.parts, seat, merge_parts(row, thread));
+        write_chunks(row, group.y, params.teams.parts, place, merge_parts(row, thread));
     } else {
-        let summary = summarize_chunks(row, group.y, params.teams.parts, seat);
+        let summary = summarize_chunks(row, group.y, params.teams.parts, place);
         if thread == 0u {
             let at = summary_address(row, group.y);
             summaries[at] = summary.count;

@@ -3,13 +3,13 @@
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let seat = take_seat(group.x, thread);
-    let row = unravel(min(seat.team, params.items - 1u));
+    let place = lane_position(group.x, thread);
+    let row = unravel(min(place.team, params.items - 1u));
     if IS_HELD {
-        var chunk = read_chunk(row, 0u, seat);
-        let summary = summarize(&chunk, seat);
+        var chunk = read_chunk(row, 0u, place);
+        let summary = summarize(&chunk, place);
         write_chunk(row, chunk, summary);
     } else {
-        write_chunks(row, 0u, 1u, seat, summarize_chunks(row, 0u, 1u, seat));
+        write_chunks(row, 0u, 1u, place, summarize_chunks(row, 0u, 1u, place));
     }
 }

@@ -1,4 +1,4 @@
-// Combines a chain's values along one axis. Builds on walk.wgsl and across.wgsl.
+// Combines a chain's values along one axis. Builds on strided.wgsl and team_reduce.wgsl.
 //
 // If ALONG_COLUMNS, the terms are the columns, and a team has a row. Otherwise they are the row's x,
 // and a team has a pack of columns. The lanes of all the parts take the terms in turn, IN_FLIGHT
@@ -55,15 +55,15 @@ fn round_of_terms(row: vec4<u32>, column: u32, first: u32, stride: u32, ragged: 
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let seat = take_seat(group.x, thread);
-    let item = min(seat.team, params.items - 1u);
+    let place = lane_position(group.x, thread);
+    let item = min(place.team, params.items - 1u);
     let row = unravel(select(item / packs_per_row(), item, ALONG_COLUMNS));
     let column = select(WIDTH * (item % packs_per_row()), 0u, ALONG_COLUMNS);
     let steps = select(params.axis_len, packs_per_row(), ALONG_COLUMNS);
     let stride = params.teams.parts * team_size();
 
     var results = identities();
-    var step = group.y * team_size() + seat.lane;
+    var step = group.y * team_size() + place.lane;
     let whole_steps = params.axis_len / select(1u, WIDTH, ALONG_COLUMNS);
     for (; step + (IN_FLIGHT - 1u) * stride < whole_steps; step += IN_FLIGHT * stride) {
         results = combine_packs(results, round_of_terms(row, column, step, stride, false));
@@ -74,9 +74,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         if ALONG_COLUMNS && lane > 0u { results[0] = combine(results[0], results[lane]); }
     }
     for (var lane = 0u; lane < RESULTS; lane++) { // unroll
-        results[lane] = across(results[lane], seat);
+        results[lane] = team_reduce(results[lane], place);
     }
-    if seat.lane == 0u && seat.team < params.items {
+    if place.lane == 0u && place.team < params.items {
         let view = params.views[0];
         let at = address(view, row, column) + group.y * params.teams.part_stride;
         let last = select(last_lane(column), 0u, ALONG_COLUMNS);

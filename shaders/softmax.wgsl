@@ -14,15 +14,15 @@ fn least_origin() -> f32 { return least_finite(); }
 // argument, but here only where the result is far below the tolerance, and the rounding of the
 // difference grows as fast.
 fn relative_exp(x: f32, origin: f32) -> f32 {
-    let difference = disguised(x - origin, 1u);
+    let difference = opaque(x - origin, 1u);
     return select(exp2(max(difference * LOG2_E, -160.0)), difference, is_nan(difference));
 }
 
 fn prepared(x: f32, summary: Summary) -> f32 {
-    return select(relative_exp(x, summary.origin), disguised(x - summary.origin, 1u), IS_LOGARITHM);
+    return select(relative_exp(x, summary.origin), opaque(x - summary.origin, 1u), IS_LOGARITHM);
 }
 
-fn summarize(chunk: ptr<function, Chunk>, seat: Seat) -> Summary {
+fn summarize(chunk: ptr<function, Chunk>, place: LanePosition) -> Summary {
     var greatest = least_origin();
     for (var i = 0u; i < PACKS; i++) { // unroll
         for (var lane = 0u; lane < WIDTH; lane++) { // unroll
@@ -30,7 +30,7 @@ fn summarize(chunk: ptr<function, Chunk>, seat: Seat) -> Summary {
             greatest = max(greatest, chunk.values[i][lane]);
         }
     }
-    var summary = Summary(chunk.count, across(Partial(greatest, 0.0), seat).x, 0.0, 1.0, 0.0);
+    var summary = Summary(chunk.count, team_reduce(Partial(greatest, 0.0), place).x, 0.0, 1.0, 0.0);
     var total = 0.0;
     for (var i = 0u; i < PACKS; i++) { // unroll
         for (var lane = 0u; lane < WIDTH; lane++) { // unroll
@@ -39,7 +39,7 @@ fn summarize(chunk: ptr<function, Chunk>, seat: Seat) -> Summary {
             total += select(chunk.values[i][lane], relative_exp(x, summary.origin), IS_LOGARITHM);
         }
     }
-    summary.spread = across(Partial(0.0, total), seat).y;
+    summary.spread = team_reduce(Partial(0.0, total), place).y;
     return summary;
 }
 

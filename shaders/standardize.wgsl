@@ -11,14 +11,14 @@ fn combine(a: Partial, b: Partial) -> Partial {
 }
 
 fn deviation(x: f32, origin: f32, unit: f32) -> f32 {
-    return disguised(disguised(x * unit, 1u) - origin * unit, 1u);
+    return opaque(opaque(x * unit, 1u) - origin * unit, 1u);
 }
 
 fn prepared(x: f32, summary: Summary) -> f32 {
     return deviation(x, summary.origin, summary.unit);
 }
 
-fn summarize(chunk: ptr<function, Chunk>, seat: Seat) -> Summary {
+fn summarize(chunk: ptr<function, Chunk>, place: LanePosition) -> Summary {
     let nothing = Partial(0.0, 0.0, least_finite(), least_finite());
     let weight = 1.0 / chunk.count;
     var own = nothing;
@@ -28,7 +28,7 @@ fn summarize(chunk: ptr<function, Chunk>, seat: Seat) -> Summary {
             own = combine(own, select(nothing, Partial(x * weight, 0.0, x, -x), is_within(chunk.first, i, lane)));
         }
     }
-    let range = across(own, seat);
+    let range = team_reduce(own, place);
     // The bounds make a constant row's origin exact.
     let origin = select(0.0, min(max(range.x, -range.w), range.z), IS_CENTRED);
     let size = max(max(magnitude(range.z), magnitude(range.w)), magnitude(sqrt(abs(params.epsilon))));
@@ -42,7 +42,7 @@ fn summarize(chunk: ptr<function, Chunk>, seat: Seat) -> Summary {
             sums += vec2(d, d * d);
         }
     }
-    sums = across(Partial(sums, 0.0, 0.0), seat).xy;
+    sums = team_reduce(Partial(sums, 0.0, 0.0), place).xy;
     let offset = select(0.0, sums.x * weight, IS_CENTRED);
     return Summary(chunk.count, origin, maximum_f32(sums.y - select(0.0, sums.x * offset, IS_CENTRED), 0.0), unit, offset);
 }
@@ -56,13 +56,13 @@ fn merge(a: Summary, b: Summary) -> Summary {
     let gap = deviation(b.origin, a.origin, unit) + (b.offset * ratios.y - a.offset * ratios.x);
     let spread = a.spread * ratios.x * ratios.x + b.spread * ratios.y * ratios.y + gap * gap * a.count * share;
     let offset = a.offset * ratios.x + gap * share;
-    let origin = disguised(div_f32(a.origin * unit + offset, unit), 1u);
+    let origin = opaque(div_f32(a.origin * unit + offset, unit), 1u);
     return Summary(count, origin, spread, unit, offset - deviation(origin, a.origin, unit));
 }
 
 fn factor(summary: Summary) -> f32 {
     // However it is scaled, a positive epsilon keeps a constant row from dividing by zero.
-    let scaled = disguised(params.epsilon * summary.unit, 1u) * summary.unit;
+    let scaled = opaque(params.epsilon * summary.unit, 1u) * summary.unit;
     let epsilon = select(scaled, max(scaled, 1e-36), params.epsilon > 0.0);
     return inverseSqrt(summary.spread / summary.count + epsilon);
 }

@@ -11,7 +11,7 @@ struct Teams {
     part_stride: u32,
 }
 
-struct Seat {
+struct LanePosition {
     team: u32,
     lane: u32,
     thread: u32,
@@ -21,9 +21,9 @@ fn team_size() -> u32 {
     return 1u << params.teams.lane_bits;
 }
 
-fn take_seat(group: u32, thread: u32) -> Seat {
+fn lane_position(group: u32, thread: u32) -> LanePosition {
     let lane_bits = params.teams.lane_bits;
     let step_bits = params.teams.step_bits;
     let team = (thread >> (lane_bits + step_bits)) | (thread & ((1u << step_bits) - 1u));
-    return Seat(group * (WORKGROUP >> lane_bits) + team, (thread >> step_bits) & (team_size() - 1u), thread);
+    return LanePosition(group * (WORKGROUP >> lane_bits) + team, (thread >> step_bits) & (team_size() - 1u), thread);
 }

@@ -1,17 +1,17 @@
 // Stores a chain's values where its input is dense along the columns, but the output along the
-// row's x. Builds on walk.wgsl.
+// row's x. Builds on strided.wgsl.
 //
-// An invocation turns a block of WIDTH x WIDTH in its registers. A team's blocks lie one below the
+// An invocation transposes a block of WIDTH x WIDTH in its registers. A team's blocks lie one below the
 // other, and neighbouring teams side by side, so that both reads and writes cover whole sectors.
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let seat = take_seat(group.x, thread);
+    let place = lane_position(group.x, thread);
     let bands = (params.axis_len - 1u) / (WIDTH * team_size()) + 1u;
-    let band = seat.team / packs_per_row();
-    let column = WIDTH * (seat.team % packs_per_row());
-    let first = vec4(WIDTH * (band % bands * team_size() + seat.lane), unravel(band / bands).yzw);
-    if seat.team >= params.items || first.x >= params.axis_len { return; }
+    let band = place.team / packs_per_row();
+    let column = WIDTH * (place.team % packs_per_row());
+    let first = vec4(WIDTH * (band % bands * team_size() + place.lane), unravel(band / bands).yzw);
+    if place.team >= params.items || first.x >= params.axis_len { return; }
 
     let last_row = params.axis_len - 1u - first.x;
     var block: array<Pack, WIDTH>;
@@ -21,11 +21,11 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let view = params.views[0];
     for (var j = 0u; j < WIDTH; j++) { // unroll
         if j <= last_lane(column) {
-            var turned: Pack;
+            var transposed: Pack;
             for (var i = 0u; i < WIDTH; i++) { // unroll
-                turned[i] = block[i][j];
+                transposed[i] = block[i][j];
             }
-            store_output(address(view, first, column + j), view.row_strides.x, last_row, turned);
+            store_output(address(view, first, column + j), view.row_strides.x, last_row, transposed);
         }
     }
 }

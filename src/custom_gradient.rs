@@ -118,8 +118,9 @@ impl Call {
     fn trace<R: Parameters>(&self, results: &R) -> Result<R> {
         Visitor::trained(results, |name, x| {
             let result = self.follow(x)?;
-            let (name, gradients, zero) =
-                (name.to_owned(), self.gradients.clone(), self.junction.detach());
+            let name = name.to_owned();
+            let gradients = self.gradients.clone();
+            let zero = self.junction.detach();
             result.add_gradient(&self.junction, [], move |gradient, []| {
                 gradients.lock().insert(name.clone(), gradient.clone());
                 Ok(zero.clone())
@@ -129,7 +130,8 @@ impl Call {
     }
 
     fn without_gradient(&self, x: &Tensor) -> Result<Tensor> {
-        let (saved, place) = (self.follow(&x.saved())?, self.place);
+        let saved = self.follow(&x.saved())?;
+        let place = self.place;
         saved.add_gradient(&self.junction, [], move |_, []| {
             Err(refusal(
                 place,

@@ -82,6 +82,13 @@ pub enum Error {
     #[non_exhaustive]
     DeviceLost { device: String, reason: String },
 
+    /// A forked child has used a device of its parent's, other than the CPU.
+    #[error(
+        "{device} belongs to the process that this one was forked from, and drivers do not survive a fork; use the CPU here, fork before choosing a device, or start a new process (`spawn` in Python's multiprocessing)"
+    )]
+    #[non_exhaustive]
+    Forked { device: String },
+
     /// A driver refused a call.
     #[error("the driver of {device} failed: {reason}; `anygpu doctor` tests each route")]
     #[non_exhaustive]

@@ -191,7 +191,7 @@ impl Limits {
     pub(crate) const ADDRESSABLE_BYTES: u64 = (1 << 31) - 256;
 
     /// The lower of each pair of limits.
-    pub(crate) fn within(&self, other: &Self) -> Self {
+    pub(crate) fn min(&self, other: &Self) -> Self {
         let lower = |a: [u32; 3], b: [u32; 3]| [0, 1, 2].map(|axis| a[axis].min(b[axis]));
         Self {
             max_buffer_bytes: self.max_buffer_bytes.min(other.max_buffer_bytes),

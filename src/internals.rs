@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::{
     Api, Device, Kernel, Launch, Result, Tensor,
-    device::{survey, visible_routes},
+    device::{enumerate, visible_routes},
     io::{self, Target},
 };
 pub use crate::{
@@ -22,7 +22,7 @@ pub fn routes() -> impl Iterator<Item = Result<Device>> {
 }
 
 pub fn routes_of(api: Api) -> impl Iterator<Item = Result<Device>> {
-    survey(api).routes.iter().map(Device::on_route)
+    enumerate(api).routes.iter().map(Device::on_route)
 }
 
 pub fn has_vendor_library(device: &Device) -> bool {
@@ -32,7 +32,9 @@ pub fn has_vendor_library(device: &Device) -> bool {
 /// A separate device on the same route, whose products use anygpu's own kernels and never cuBLAS.
 pub fn without_vendor_library(device: &Device) -> Result<Device> {
     let own = device.with_limits(device.info().limits)?;
-    own.engine().backend.tuning().into_iter().for_each(|tuning| tuning.avoid_vendor());
+    if let Some(tuning) = own.engine().backend.tuning() {
+        tuning.avoid_vendor();
+    }
     Ok(own)
 }
 

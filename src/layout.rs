@@ -199,7 +199,8 @@ impl Layout {
 
     /// The elements at a range of row-major positions. The layout has at least one axis.
     pub fn runs(&self, mut positions: Range<usize>) -> impl Iterator<Item = Run> {
-        let (columns, stride) = (self.shape[self.rank() - 1], self.strides[self.rank() - 1]);
+        let columns = self.shape[self.rank() - 1];
+        let stride = self.strides[self.rank() - 1];
         std::iter::from_fn(move || {
             (!positions.is_empty()).then(|| {
                 let len = positions.len().min(columns - positions.start % columns);

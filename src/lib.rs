@@ -6,7 +6,7 @@ mod backend;
 mod custom_gradient;
 mod device;
 mod diagnosis;
-mod disk_cache;
+
 mod doctor;
 mod dtype;
 mod error;
@@ -22,8 +22,9 @@ pub mod nn;
 mod op;
 pub mod optim;
 mod parameters;
-mod partial_file;
+mod platform;
 mod profile;
+mod selector;
 mod shader;
 mod storage;
 mod tensor;
@@ -38,7 +39,7 @@ pub use wgpu;
 pub use crate::{
     autodiff::{value_and_grad, value_and_grad_mut, value_and_grad_with},
     custom_gradient::{custom_gradient, custom_gradient_with},
-    device::{Device, Fallback, Selection, Selector, devices, has_gpu},
+    device::{Device, Fallback, Selection, devices, has_gpu},
     diagnosis::{Finding, FindingKind, Severity, Vendor},
     doctor::{
         AutoChoice, Card, DeviceReport, Report, RouteReport, SelfTest, Unavailable, diagnose,
@@ -51,6 +52,7 @@ pub use crate::{
     kernel::{FieldValue, Kernel, Launch},
     parameters::{Frozen, LoadOptions, LoadReport, Parameters, Visitor},
     profile::{KernelTotals, Profile, TimedLaunch},
+    selector::Selector,
     tensor::{AttentionOptions, Operand, PadMode, Reading, Side, Tensor, WindowOptions},
     tune::{TuneReport, TuneTrial, tune},
 };

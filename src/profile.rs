@@ -1,10 +1,10 @@
 //! Where a device's time went.
 
-use std::{collections::BTreeMap, fmt, path::Path, time::Duration};
+use std::{collections::BTreeMap, fmt, io::Write, path::Path, time::Duration};
 
 use serde_json::json;
 
-use crate::Result;
+use crate::{Error, Result, platform::files};
 
 /// Later launches are in the totals only, which bounds the memory.
 const MAX_LAUNCHES: usize = 1_000_000;
@@ -59,7 +59,9 @@ impl Profile {
     }
 
     pub(crate) fn list(&mut self, launch: &TimedLaunch) {
-        self.launches.extend((self.launches.len() < MAX_LAUNCHES).then(|| launch.clone()));
+        if self.launches.len() < MAX_LAUNCHES {
+            self.launches.push(launch.clone());
+        }
     }
 
     pub(crate) fn add_untimed(&mut self, launch: &TimedLaunch) {
@@ -90,7 +92,9 @@ pub(crate) fn save_traces(profiles: &[Profile], path: &Path) -> Result<()> {
         [json!({"ph": "M", "pid": pid, "name": "process_name", "args": {"name": device}})].into_iter().chain(launches.iter().map(slice))
     });
     let lines: Vec<_> = events.map(|event| event.to_string()).collect();
-    crate::io::write_text(path, &format!("{{\"traceEvents\": [\n{}\n]}}\n", lines.join(",\n")))
+    let text = format!("{{\"traceEvents\": [\n{}\n]}}\n", lines.join(",\n"));
+    files::replace(path, |file| file.write_all(text.as_bytes()))
+        .map_err(|error| Error::file(path, error))
 }
 
 /// The kernels, from the one that took longest.

@@ -1,8 +1,8 @@
 //! A timed matrix product whose result is checked, for the doctor, the tuner and the benchmark.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::{DType, Device, Error, Result, Tensor};
+use crate::{DType, Device, Error, Result, Tensor, platform::clock::Instant};
 
 /// Square operands with random values.
 pub struct Trial {
@@ -80,7 +80,9 @@ impl Trial {
 /// The shortest time that `work` takes in about `duration`. It runs at least twice, since the first
 /// run may compile.
 pub fn fastest(duration: Duration, work: impl Fn() -> Result<()>) -> Result<Duration> {
-    let (start, mut fastest, mut runs) = (Instant::now(), Duration::MAX, 0);
+    let start = Instant::now();
+    let mut fastest = Duration::MAX;
+    let mut runs = 0;
     while runs < 2 || start.elapsed() < duration {
         let run = Instant::now();
         work()?;

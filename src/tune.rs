@@ -1,13 +1,10 @@
 //! Searches for the fastest matmul tiles on a device.
 
-use std::{
-    fmt,
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::{fmt, path::PathBuf, time::Duration};
 
 use crate::{
-    DType, Device, Result, backend::tuning::Winners, shader::builtin::Tiles, trial::Trial,
+    DType, Device, Result, backend::tuning::Winners, platform::clock::Instant,
+    shader::builtin::Tiles, trial::Trial,
 };
 
 /// What a search tried, and what it kept.
@@ -53,7 +50,9 @@ pub fn tune(
     // A device of its own, so that a bad candidate never computes anyone's results.
     let bench = device.with_limits(device.info().limits)?;
     let mut candidates = Configuration::all(&bench);
-    candidates.iter().take(1).for_each(|default| default.force(&bench));
+    for default in candidates.iter().take(1) {
+        default.force(&bench);
+    }
     let single = Trial::sized_for(&bench, Duration::from_millis(20).min(budget / 200))?;
     let half = candidates
         .iter()
@@ -133,7 +132,9 @@ impl Configuration {
 
     /// Makes a device from [`Device::with_limits`] use this, in place of any vendor's library too.
     pub fn force(&self, device: &Device) {
-        device.engine().backend.tuning().into_iter().for_each(|tuning| tuning.force(self.tiles));
+        if let Some(tuning) = device.engine().backend.tuning() {
+            tuning.force(self.tiles);
+        }
     }
 
     /// Keeps this for f32, as if it had won a search. Returns whether it was saved.

@@ -137,8 +137,9 @@ fn train(
         optimizer.save_checkpoint(file, &network)?;
         println!("starting at step {}", optimizer.steps());
     }
-    let (start, mut saved, mut games) =
-        (Instant::now(), Instant::now(), SelfPlay::new(optimizer.steps(), group));
+    let start = Instant::now();
+    let mut saved = Instant::now();
+    let mut games = SelfPlay::new(optimizer.steps(), group);
     loop {
         games.play(&mut network)?;
         let loss = games.learn(&mut network, &mut optimizer)?;
@@ -149,7 +150,8 @@ fn train(
             optimizer.save_checkpoint(file, &network)?;
             saved = Instant::now();
             let loss = loss.map_or("not known yet".into(), |loss| format!("{loss:.3}"));
-            let (seconds, step) = (start.elapsed().as_secs(), optimizer.steps());
+            let seconds = start.elapsed().as_secs();
+            let step = optimizer.steps();
             println!("{seconds:4} s: {finished} games, step {step}, loss {loss}");
         }
         if is_over {
@@ -181,10 +183,9 @@ fn compete(mut players: [Player<'_>; 2], games: usize) -> Outcome<Score> {
             ((starter..games).step_by(2).map(opening).collect(), starter);
         while !boards.is_empty() {
             let judgements = players[mover].search(&boards, None)?;
-            boards
-                .iter_mut()
-                .zip(judgements)
-                .for_each(|(board, judgement)| *board = board.after(judgement.best_move()));
+            for (board, judgement) in boards.iter_mut().zip(judgements) {
+                *board = board.after(judgement.best_move());
+            }
             for board in boards.extract_if(.., |board| board.outcome().is_some()) {
                 *match board.outcome() {
                     Some(0.0) => &mut score.drawn,

@@ -142,7 +142,8 @@ impl Tree {
     }
 
     fn verdict(&self) -> Judgement {
-        let (root, mut policy) = (&self.0[0], [0.0; COLUMNS]);
+        let root = &self.0[0];
+        let mut policy = [0.0; COLUMNS];
         for child in &self.0[root.children.clone()] {
             policy[child.column] = child.visits / (root.visits - 1.0);
         }

@@ -95,7 +95,8 @@ impl<'a> SelfPlay<'a> {
         network: &mut Network,
         optimizer: &mut AdamW,
     ) -> Result<Option<Tensor>> {
-        let (mut loss, rows) = (None, self.share(BATCH));
+        let mut loss = None;
+        let rows = self.share(BATCH);
         if everyones(self.memory.len() as u64, self.group)?.iter().any(|&len| len < 4 * rows as u64)
         {
             return Ok(None);

@@ -125,7 +125,8 @@ fn prepared(path: &Path) -> Outcome<Tensor> {
 /// As timm does: resizes the shorter side, crops the centre, and normalises.
 fn prepare(path: &Path, preparation: &Preparation) -> Outcome<Tensor> {
     let image = photo::read(path)?;
-    let (side, shorter) = (u32::from(preparation.input_size[1]), image.width().min(image.height()));
+    let side = u32::from(preparation.input_size[1]);
+    let shorter = image.width().min(image.height());
     if image.width().max(image.height()) / shorter.max(1) > MAX_ASPECT {
         return Err(format!(
             "it is {} by {}; crop it to at most {MAX_ASPECT} to 1",

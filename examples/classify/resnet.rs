@@ -1,6 +1,6 @@
 //! ResNet-18 and ResNet-34, with the names that timm and torchvision give their tensors.
 
-use std::{io, path::Path};
+use std::path::Path;
 
 use anygpu::{DType, Device, Error, Result, Tensor, TensorFile, WindowOptions};
 
@@ -57,13 +57,7 @@ impl ResNet {
     pub fn load(architecture: &str, classes: usize, path: &Path, device: &Device) -> Result<Self> {
         let mut file = TensorFile::open(path)?;
         Self::new(architecture, classes, &mut |name, shape| {
-            let tensor = file.load(name, device)?;
-            if tensor.shape() != shape {
-                let reason =
-                    format!("`{name}` is {tensor:?}, but config.json asks for shape {shape:?}");
-                return Err(Error::file(path, io::Error::new(io::ErrorKind::InvalidData, reason)));
-            }
-            tensor.cast(DType::F32).eval()
+            file.load_weight(name, shape, DType::F32, device)
         })
     }
 
@@ -81,7 +75,8 @@ impl ResNet {
         let mut blocks = Vec::new();
         for (stage, count) in (1..).zip(stages) {
             for number in 0..count {
-                let (outputs, stride) = (32 << stage, if stage > 1 && number == 0 { 2 } else { 1 });
+                let outputs = 32 << stage;
+                let stride = if stage > 1 && number == 0 { 2 } else { 1 };
                 let mut conv = |names: [&str; 2], side, stride| {
                     let names = names.map(|name| format!("layer{stage}.{number}.{name}"));
                     Conv::new(weights, names, [outputs, outputs / stride, side, side], stride)

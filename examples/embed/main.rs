@@ -48,7 +48,9 @@ fn main() -> ExitCode {
         let similarities = vectors.matmul(&vectors.t())?.to_vec::<f32>()?;
         for (row, sentence) in similarities.chunks(options.sentences.len()).zip(&options.sentences)
         {
-            row.iter().for_each(|similarity| print!("{similarity:6.3} "));
+            for similarity in row.iter() {
+                print!("{similarity:6.3} ");
+            }
             println!(" {sentence}");
         }
         Ok(())

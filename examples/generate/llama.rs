@@ -96,7 +96,8 @@ impl Config {
     /// For each pair of a head's features, the angle from one token to the next.
     fn frequencies(&self) -> Result<Vec<f64>> {
         let theta = self.rope_parameters["rope_theta"].as_f64().or(self.rope_theta).unwrap_or(1e4);
-        let (width, stretch) = (self.head_width(), self.stretch()?);
+        let width = self.head_width();
+        let stretch = self.stretch()?;
         let plain = (0..width / 2).map(|pair| theta.powf(-2.0 * pair as f64 / width as f64));
         Ok(plain
             .map(|plain| stretch.as_ref().map_or(plain, |stretch| stretch.apply(plain)))
@@ -159,14 +160,8 @@ impl Llama {
         let stored = unused.get("model.embed_tokens.weight").and_then(|info| info.dtype);
         let dtype = dtype.or(stored).unwrap_or(DType::F32);
         let model = Self::new(config, |name, shape| {
-            let tensor = file.load(name, device)?;
-            if tensor.shape() != shape || !tensor.dtype().is_float() {
-                return Err(refuse(format!(
-                    "`{name}` is {tensor:?}, but config.json asks for floats of shape {shape:?}"
-                )));
-            }
             unused.remove(name);
-            tensor.cast(dtype).eval()
+            file.load_weight(name, shape, dtype, device)
         })?;
         match unused
             .keys()
@@ -185,7 +180,8 @@ impl Llama {
         mut weight: impl FnMut(&str, &[usize]) -> Result<Tensor>,
     ) -> Result<Self> {
         let mut load = |name: &str, shape: &[usize]| weight(&format!("{name}.weight"), shape);
-        let (hidden, wide) = (config.hidden_size, config.intermediate_size);
+        let hidden = config.hidden_size;
+        let wide = config.intermediate_size;
         let [queries, keys] = config.heads().map(|heads| heads.saturating_mul(config.head_width()));
         let layer = |number: usize| -> Result<Layer> {
             let mut load =
@@ -207,10 +203,8 @@ impl Llama {
             })
         };
         let layers = (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?;
-        let (words, gain) = (
-            load("model.embed_tokens", &[config.vocab_size, hidden])?,
-            load("model.norm", &[hidden])?,
-        );
+        let words = load("model.embed_tokens", &[config.vocab_size, hidden])?;
+        let gain = load("model.norm", &[hidden])?;
         let head = if config.tie_word_embeddings {
             words.clone()
         } else {
@@ -226,7 +220,9 @@ impl Llama {
 
     /// An empty one, with room for so many tokens.
     pub fn cache(&self, capacity: usize) -> Result<Cache> {
-        let (config, device, cpu) = (&self.config, self.words.device(), &Device::cpu());
+        let config = &self.config;
+        let device = self.words.device();
+        let cpu = &Device::cpu();
         let width = config.head_width();
         let angles = Tensor::arange(0..capacity as i64, DType::F64, cpu)?.expand_dims(1)?
             * Tensor::from_vec(config.frequencies()?, &[width / 2], cpu)?;
@@ -250,7 +246,8 @@ impl Llama {
 
     /// Reads some more tokens, and gives the logits of the next.
     pub fn forward(&self, tokens: &[u32], cache: &mut Cache) -> Result<Tensor> {
-        let (start, epsilon) = (cache.len, self.config.rms_norm_eps);
+        let start = cache.len;
+        let epsilon = self.config.rms_norm_eps;
         let rotations = cache.rotations.slice(0, start..start + tokens.len())?;
         let mut x = self
             .words

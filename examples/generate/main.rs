@@ -95,10 +95,11 @@ fn generate(options: &Options, device: &Device) -> Outcome {
     }
     let most = options.tokens.min(model.context() - prompt.len());
 
-    let (mut cache, mut stream) =
-        (model.cache(prompt.len() + most)?, tokenizer.decode_stream(true));
-    let (mut tokens, mut rng, mut times) =
-        (Vec::new(), fastrand::Rng::with_seed(options.seed), vec![Instant::now()]);
+    let mut cache = model.cache(prompt.len() + most)?;
+    let mut stream = tokenizer.decode_stream(true);
+    let mut tokens = Vec::new();
+    let mut rng = fastrand::Rng::with_seed(options.seed);
+    let mut times = vec![Instant::now()];
     while tokens.len() < most && !tokens.last().is_some_and(|last| ends.contains(last)) {
         let logits =
             model.forward(tokens.last().map_or(&prompt[..], std::slice::from_ref), &mut cache)?;

@@ -65,7 +65,8 @@ fn main() -> ExitCode {
     adapter.run(|device| {
         println!("device: {device}");
         let start = Instant::now();
-        let (kernel, mut camera) = (Kernel::new(plate::SOURCE)?, Camera::default());
+        let kernel = Kernel::new(plate::SOURCE)?;
+        let mut camera = Camera::default();
         let temperatures = plate::simulate(&kernel, size, steps, device, |step, plate| {
             if (steps - 1 - step).is_multiple_of(steps.div_ceil(FRAMES)) {
                 camera.on_their_way.push_back(plate.to_vec_async()?);

@@ -31,7 +31,8 @@ pub fn simulate(
 ) -> Result<Tensor> {
     let side = size as usize;
     let cold = || Tensor::zeros(&[side, side], DType::F32, device);
-    let (mut before, mut after) = (cold()?, cold()?);
+    let mut before = cold()?;
+    let mut after = cold()?;
     for number in 0..steps {
         let now = Step::new(number, size);
         kernel

@@ -30,10 +30,7 @@ impl Adapter {
     pub fn run(&self, example: impl FnOnce(&Device) -> Outcome) -> ExitCode {
         // An example may have set a logger of its own.
         logger().try_init().ok();
-        let selector = self.adapter.clone();
-        let device =
-            if self.strict { Device::require(selector) } else { Ok(Device::prefer(selector)) };
-        exit_code(device.map_err(Into::into).and_then(|device| example(&device)))
+        exit_code(self.choose(Device::require, Device::prefer).and_then(|device| example(&device)))
     }
 
     /// The same, for an example that `mpirun` may start.
@@ -43,14 +40,23 @@ impl Adapter {
             Ok(group) => group,
             Err(error) => return exit_code(Err(error.into())),
         };
-        let selector = self.adapter.clone();
-        let device = if self.strict { group.require(selector) } else { Ok(group.prefer(selector)) };
-        exit_code(device.map_err(Into::into).and_then(|device| {
+        let device =
+            self.choose(|selector| group.require(selector), |selector| group.prefer(selector));
+        exit_code(device.and_then(|device| {
             // In one write, since the ranks share a terminal.
             let line = format!("{group}, device: {device}\n");
             eprint!("{line}");
             example(&group, &device)
         }))
+    }
+
+    fn choose(
+        &self,
+        require: impl FnOnce(Selector) -> anygpu::Result<Device>,
+        prefer: impl FnOnce(Selector) -> Device,
+    ) -> Outcome<Device> {
+        let selector = self.adapter.clone();
+        Ok(if self.strict { require(selector)? } else { prefer(selector) })
     }
 }
 

@@ -69,8 +69,8 @@ impl Model {
     /// The loss for each picture, on average.
     fn loss(&self, pictures: &Tensor, noise: &Tensor) -> Result<Tensor> {
         let encoded = self.layer("encode", pictures)?.tanh();
-        let (mean, log_variance) =
-            (self.layer("mean", &encoded)?, self.layer("log_variance", &encoded)?);
+        let mean = self.layer("mean", &encoded)?;
+        let log_variance = self.layer("log_variance", &encoded)?;
         let code = &mean + (&log_variance * 0.5).exp() * noise;
         let logits = self.layer("draw", &self.layer("expand", &code)?.tanh())?;
         let divergence = (log_variance.exp() + mean.pow(2) - 1.0 - &log_variance) * 0.5;
@@ -110,8 +110,8 @@ impl Trainer {
     /// Learns from one batch, and returns its loss. Nothing here waits for the device.
     pub fn step(&mut self) -> Result<Tensor> {
         let seed = 1000 + 2 * self.adam.steps();
-        let (pictures, noise) =
-            (blobs(seed, &self.device)?, Tensor::normal(&[BATCH, LATENT], seed + 1, &self.device)?);
+        let pictures = blobs(seed, &self.device)?;
+        let noise = Tensor::normal(&[BATCH, LATENT], seed + 1, &self.device)?;
         let (loss, gradients) =
             value_and_grad(&self.model.0, |traced| Model(traced.clone()).loss(&pictures, &noise))?;
         self.adam.step(&mut self.model.0, &gradients).map(|()| loss)

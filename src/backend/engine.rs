@@ -1,17 +1,18 @@
-//! What every back end shares: size checks, empty tensors, deferred errors and the placement log.
+//! What every back end shares: size checks, empty tensors, epilogues that a kernel cannot take, and the placement log.
 
 use std::{fmt, slice, sync::Arc};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::{Argument, Arrival, Backend, KernelName, Part, Workgroups};
+use super::{Argument, Backend, KernelName, Workgroups};
 use crate::{
-    Api, DType, DeviceInfo, Error, Result,
+    DType, DeviceInfo, Error, Result,
     layout::{Dims, Layout},
     op::{Chain, Elementwise, Fused, Op, View},
+    platform::process::PerProcess,
     shader::Shader,
-    storage::{Check, Checks, Counter, Counters, HostBuffer, Memory, Storage},
+    storage::{Check, Counter, Counters, HostBuffer, Memory, Storage},
 };
 
 /// An opened device.
@@ -21,24 +22,12 @@ pub(crate) struct Engine {
     pub backend: Box<dyn Backend>,
     /// Numbers its large tensors, in the order that they get their values.
     pub stamps: Counter,
-    /// Checks whose verdict no read or sync has reported yet.
-    unreported: Mutex<Vec<Arc<Check>>>,
+    /// Checks whose result no read or sync has reported yet.
+    pub(super) unreported: PerProcess<Mutex<Vec<Arc<Check>>>>,
 }
 
 /// An operation's result, and then the steps that its chain keeps.
 pub(crate) type Outputs = SmallVec<[Storage; 2]>;
-
-/// A read that has started.
-pub(crate) struct Download {
-    arrival: Box<dyn Arrival>,
-    /// Those of the checks whose evidence arrives, ahead of the values.
-    open: Vec<Arc<Check>>,
-    checks: Checks,
-    dtype: DType,
-}
-
-/// Past this, adding a check waits for them all.
-const MAX_UNREPORTED: usize = 1024;
 
 impl Engine {
     pub fn new(info: DeviceInfo, counters: Arc<Counters>, backend: impl Backend + 'static) -> Self {
@@ -47,14 +36,14 @@ impl Engine {
             counters,
             backend: Box::new(backend),
             stamps: Counter::default(),
-            unreported: Mutex::default(),
+            unreported: PerProcess::default(),
         }
     }
 
     /// Refuses a tensor that this device could never hold.
     pub fn check_size(&self, dtype: DType, len: usize) -> Result<()> {
-        let (requested, limit) =
-            ((len as u64).saturating_mul(dtype.size() as u64), self.info.limits.max_buffer_bytes);
+        let requested = (len as u64).saturating_mul(dtype.size() as u64);
+        let limit = self.info.limits.max_buffer_bytes;
         if requested > limit {
             return Err(Error::out_of_memory(&self.info, requested, limit));
         }
@@ -76,101 +65,6 @@ impl Engine {
             0 => Ok(Storage::new(values.dtype(), 0, Memory::Host(values), &self.counters)),
             _ => self.backend.upload(values),
         }
-    }
-
-    pub fn download(&self, part: Part<'_>) -> Result<HostBuffer> {
-        let storage = part.storage;
-        let wanted = Some(part).filter(|part| !part.range.is_empty());
-        let values = self.read_verified(storage, wanted)?;
-        values.map_or_else(|| HostBuffer::allocate(storage.dtype, 0), Ok)
-    }
-
-    /// Fails if a storage's values cannot be trusted.
-    pub fn verify(&self, storage: &Storage) -> Result<()> {
-        self.read_verified(storage, None).map(drop)
-    }
-
-    fn read_verified(&self, storage: &Storage, part: Option<Part>) -> Result<Option<HostBuffer>> {
-        self.health()?;
-        let checks = storage.checks.as_slice();
-        let values = self.judge(checks, part)?;
-        self.report(&storage.checks).map(|()| values)
-    }
-
-    /// The first failure among the verdicts so far. A sync then reports none of these checks.
-    pub fn report(&self, checks: &Checks) -> Result<()> {
-        if !checks.as_slice().is_empty() {
-            self.unreported.lock().retain(|check| !checks.contains(check));
-        }
-        first_failure(checks.as_slice())
-    }
-
-    /// As [`Self::download`], without waiting.
-    pub fn start_download(&self, part: Part<'_>) -> Result<Download> {
-        self.health()?;
-        let (checks, dtype) = (part.storage.checks.clone(), part.storage.dtype);
-        let (open, evidence): (_, Vec<_>) = checks
-            .as_slice()
-            .iter()
-            .filter_map(|check| Some((check.clone(), check.evidence()?)))
-            .unzip();
-        let parts: Vec<_> = evidence
-            .iter()
-            .map(|evidence| Part::whole(evidence))
-            .chain(Some(part).filter(|part| !part.range.is_empty()))
-            .collect();
-        let arrival = if parts.is_empty() {
-            Box::new(Some(Vec::new()))
-        } else {
-            self.backend.start_download(&parts)?
-        };
-        Ok(Download { arrival, open, checks, dtype })
-    }
-
-    pub fn poll_download(&self, download: &mut Download) -> Result<Option<HostBuffer>> {
-        let Some(mut values) = download.arrival.poll()?.map(Vec::into_iter) else {
-            return Ok(None);
-        };
-        download.open.iter().zip(&mut values).for_each(|(check, values)| check.judge(values));
-        self.report(&download.checks)?;
-        values.next().map_or_else(|| HostBuffer::allocate(download.dtype, 0), Ok).map(Some)
-    }
-
-    /// Gives each check its verdict, and reads a part in the same wait.
-    fn judge(&self, checks: &[Arc<Check>], part: Option<Part>) -> Result<Option<HostBuffer>> {
-        let open: Vec<_> =
-            checks.iter().filter_map(|check| Some((check, check.evidence()?))).collect();
-        let parts: Vec<_> =
-            open.iter().map(|(_, evidence)| Part::whole(evidence)).chain(part).collect();
-        if parts.is_empty() {
-            return Ok(None);
-        }
-        let mut values = self.backend.download(&parts)?.into_iter();
-        open.iter().zip(&mut values).for_each(|((check, _), values)| check.judge(values));
-        Ok(values.next())
-    }
-
-    /// Makes the next sync report a failure, and so every read of a storage that inherits the result.
-    pub fn defer(&self, check: Check) -> Result<Checks> {
-        let check = Arc::new(check);
-        if self.info.api == Api::Cpu {
-            self.judge(slice::from_ref(&check), None)?;
-            if !check.has_failed() {
-                return Ok(Checks::default());
-            }
-        }
-        let mut unreported = self.unreported.lock();
-        unreported.push(check.clone());
-        if unreported.len() > MAX_UNREPORTED {
-            let all = unreported.clone();
-            drop(unreported);
-            self.judge(&all, None)?;
-            let mut is_first = true;
-            self.unreported.lock().retain(|check| {
-                check.verdict().is_none() || (check.has_failed() && std::mem::take(&mut is_first))
-            });
-        }
-        Ok(Checks::of(check))
     }
 
     /// Whether there is a kernel for an operation, and it beats the definition.
@@ -305,19 +199,13 @@ impl Engine {
         self.health()?;
         let own = self.backend.dispatch(shader, arguments, workgroups)?;
         let mut checks = own.map(|check| self.defer(check)).transpose()?.unwrap_or_default();
-        let (mut sizes, counts) = (
-            Vec::new(),
-            match workgroups {
-                Workgroups::Given(counts) => Some(counts),
-                Workgroups::Stored(counts) => {
-                    checks.inherit(&counts.checks);
-                    None
-                }
-            },
-        );
-        let workgroups = fmt::from_fn(|f| match counts {
-            Some(counts) => write!(f, "{counts:?}"),
-            None => f.write_str("as a tensor says"),
+        if let Workgroups::Stored(counts) = workgroups {
+            checks.inherit(&counts.checks);
+        }
+        let mut sizes = Vec::new();
+        let workgroups = fmt::from_fn(|f| match workgroups {
+            Workgroups::Given(counts) => write!(f, "{counts:?}"),
+            Workgroups::Stored(_) => f.write_str("as a tensor says"),
         });
         for (slot, argument) in shader.slots.iter().zip(&*arguments) {
             let Some(part) = argument.part() else { continue };
@@ -335,17 +223,6 @@ impl Engine {
         Ok(())
     }
 
-    pub fn sync(&self) -> Result<()> {
-        let checks = self.unreported.lock().clone();
-        // Reading any evidence waits for all that was queued before it.
-        match checks.iter().find_map(|check| check.evidence()) {
-            Some(evidence) => drop(self.judge(&checks, Some(Part::whole(&evidence)))?),
-            None => self.backend.sync()?,
-        }
-        self.unreported.lock().retain(|own| !checks.iter().any(|check| Arc::ptr_eq(own, check)));
-        first_failure(&checks)
-    }
-
     pub fn health(&self) -> Result<()> {
         self.backend.health()
     }
@@ -354,8 +231,4 @@ impl Engine {
     pub(super) fn log(&self, what: impl fmt::Display, dtype: DType, kernel: KernelName) {
         log::debug!(target: "anygpu", "{what} {dtype} on {}, kernel {kernel}", self.info);
     }
-}
-
-fn first_failure(checks: &[Arc<Check>]) -> Result<()> {
-    checks.iter().filter_map(|check| check.verdict()).try_for_each(Clone::clone)
 }

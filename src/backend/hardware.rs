@@ -48,8 +48,8 @@ pub(super) fn kind(claimed: DeviceKind, name: &str, has_maker: bool) -> DeviceKi
                 && !name[at + word.len()..].starts_with(char::is_alphabetic)
         })
     };
-    let has_evidence = claimed != DeviceKind::Other || has_maker || HARDWARE.iter().any(has);
-    if has_evidence && !SOFTWARE.iter().any(has) { claimed } else { DeviceKind::Software }
+    let has_status = claimed != DeviceKind::Other || has_maker || HARDWARE.iter().any(has);
+    if has_status && !SOFTWARE.iter().any(has) { claimed } else { DeviceKind::Software }
 }
 
 #[cfg(test)]

@@ -3,24 +3,28 @@
 pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
+mod download;
 mod engine;
 pub(crate) mod gpu;
 mod hardware;
 #[cfg(feature = "opencl")]
 pub(crate) mod opencl;
 pub(crate) mod profiler;
+mod reads;
 mod reduce;
 mod route;
 mod slices;
 pub(crate) mod tuning;
 pub(crate) mod wgpu;
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{any::Any, fmt, ops::Range, sync::Arc};
 
 use self::tuning::Tuning;
 pub(crate) use self::{
-    engine::{Download, Engine, Outputs},
-    route::{Problem, ProblemKind, Route, Survey},
+    download::Download,
+    engine::{Engine, Outputs},
+    reads::{PendingRead, ReadAhead, Source},
+    route::{Enumeration, Problem, ProblemKind, Route},
 };
 use crate::{
     DType, Result,
@@ -90,7 +94,7 @@ impl Argument<'_> {
 pub(crate) enum Workgroups<'a> {
     Given([u32; 3]),
     /// Three u32 counts, which are within the device's limits.
-    Stored(&'a Storage),
+    Stored(&'a Arc<Storage>),
 }
 
 impl Workgroups<'_> {
@@ -99,29 +103,17 @@ impl Workgroups<'_> {
         match self {
             Self::Given(counts) => Ok(counts),
             Self::Stored(counts) => Ok(bytemuck::pod_read_unaligned(
-                backend.download(&[Part::whole(counts)])?[0].bytes(),
+                reads::read_whole(backend, counts.clone())?.bytes(),
             )),
         }
     }
 }
 
-/// Values on their way to the host.
-pub(crate) trait Arrival: Send + Sync {
-    /// Gives them once, as soon as they are all there. It never waits.
-    fn poll(&mut self) -> Result<Option<Vec<HostBuffer>>>;
-}
-
-impl Arrival for Option<Vec<HostBuffer>> {
-    fn poll(&mut self) -> Result<Option<Vec<HostBuffer>>> {
-        Ok(self.take())
-    }
-}
-
-/// A copy between a tensor and the start of a wgpu application's buffer.
+/// A copy between a tensor and the start of an application's buffer, of a type that only its driver knows.
 #[derive(Clone, Copy)]
 pub(crate) enum Exchange<'a> {
-    Import(&'a ::wgpu::Buffer),
-    Export(&'a ::wgpu::Buffer),
+    Import(&'a dyn Any),
+    Export(&'a dyn Any),
 }
 
 /// A device. [`Engine`] has checked the arguments, and none of them is empty.
@@ -131,8 +123,8 @@ pub(crate) trait Backend: Send + Sync {
 
     fn upload(&self, values: HostBuffer) -> Result<Storage>;
 
-    /// Reads all the parts with one wait.
-    fn download(&self, parts: &[Part<'_>]) -> Result<Vec<HostBuffer>>;
+    /// Starts to read some values, as the work so far leaves them. It does not wait.
+    fn start_read(&self, sources: Vec<Source>, ahead: ReadAhead) -> Result<Box<dyn PendingRead>>;
 
     /// Whether there is a kernel for an operation, and it beats the definition.
     fn supports(&self, op: Op<'_>) -> bool;
@@ -160,11 +152,6 @@ pub(crate) trait Backend: Send + Sync {
         arguments: &mut [Argument<'_>],
         workgroups: Workgroups<'_>,
     ) -> Result<Option<Check>>;
-
-    /// Starts to read some parts, and does not wait.
-    fn start_download(&self, parts: &[Part<'_>]) -> Result<Box<dyn Arrival>> {
-        Ok(Box::new(Some(self.download(parts)?)))
-    }
 
     fn profiler(&self) -> &profiler::Profiler;
 

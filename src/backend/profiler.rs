@@ -2,16 +2,20 @@
 
 use std::{
     io::Write,
+    path::PathBuf,
     sync::{
         Arc, LazyLock, Once,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 
-use crate::{DeviceInfo, Profile, TimedLaunch, profile::save_traces};
+use crate::{
+    DeviceInfo, Profile, TimedLaunch,
+    platform::{exit, process::PerProcess, variables},
+    profile::save_traces,
+};
 
 #[derive(Clone)]
 pub(crate) struct Listener {
@@ -32,31 +36,26 @@ impl Listener {
 }
 
 /// Those that the variables ask for.
-static UNTIL_EXIT: Mutex<Vec<Listener>> = Mutex::new(Vec::new());
+static UNTIL_EXIT: LazyLock<PerProcess<Mutex<Vec<Listener>>>> = LazyLock::new(PerProcess::default);
 
 pub(crate) struct Profiler {
     blank: Profile,
-    listeners: Mutex<Vec<Listener>>,
+    listeners: PerProcess<Mutex<Vec<Listener>>>,
     is_on: AtomicBool,
 }
 
-fn variable(name: &str) -> Option<std::ffi::OsString> {
-    std::env::var_os(name).filter(|value| !value.is_empty() && value != "0")
-}
-
-/// The clock of a device that has none.
-pub(crate) fn host_time() -> Duration {
-    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-    ORIGIN.elapsed()
+fn variable(name: &str) -> Option<PathBuf> {
+    variables::path(name).filter(|value| value.as_os_str() != "0")
 }
 
 impl Profiler {
     pub fn new(info: &DeviceInfo, is_timed_by_host: bool) -> Self {
         let blank = Profile { device: info.to_string(), is_timed_by_host, ..Profile::default() };
-        let profiler = Self { blank, listeners: Mutex::default(), is_on: AtomicBool::new(false) };
+        let profiler =
+            Self { blank, listeners: PerProcess::default(), is_on: AtomicBool::new(false) };
         if variable("ANYGPU_PROFILE").or(variable("ANYGPU_TRACE")).is_some() {
             static REGISTRATION: Once = Once::new();
-            REGISTRATION.call_once(|| super::gpu::exit::at_exit(report));
+            REGISTRATION.call_once(|| exit::at_exit(report));
             let detail = variable("ANYGPU_TRACE").map_or(Detail::Totals, |_| Detail::EachLaunch);
             UNTIL_EXIT.lock().push(profiler.listen(detail));
         }
@@ -92,23 +91,28 @@ impl Profiler {
     }
 
     pub fn record_untimed(&self, launch: &TimedLaunch) {
-        self.listeners
-            .lock()
-            .iter()
-            .for_each(|listener| listener.profile.lock().add_untimed(launch));
+        for listener in &*self.listeners.lock() {
+            listener.profile.lock().add_untimed(launch);
+        }
     }
 }
 
 /// The user has asked for this output, so it does not go through `log`. Nobody is left to hear if it fails.
 extern "C" fn report() {
     let mut profiles: Vec<_> = UNTIL_EXIT.lock().iter().map(Listener::take).collect();
+    // A forked child has none, and must not replace its parent's trace.
+    if profiles.is_empty() {
+        return;
+    }
     profiles.retain(|profile| !profile.kernels.is_empty());
     if variable("ANYGPU_PROFILE").is_some() {
-        profiles.iter().for_each(|profile| drop(writeln!(std::io::stderr(), "\n{profile}")));
+        for profile in &profiles {
+            let _ = writeln!(std::io::stderr(), "\n{profile}");
+        }
     }
-    if let Some(Err(error)) =
-        variable("ANYGPU_TRACE").map(|path| save_traces(&profiles, path.as_ref()))
+    if let Some(path) = variable("ANYGPU_TRACE")
+        && let Err(error) = save_traces(&profiles, &path)
     {
-        drop(writeln!(std::io::stderr(), "ANYGPU_TRACE: {error}"));
+        let _ = writeln!(std::io::stderr(), "ANYGPU_TRACE: {error}");
     }
 }

@@ -1,12 +1,12 @@
 //! A device as one API offers it, before it is opened.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
-use crate::{DeviceInfo, Result};
+use crate::{Api, DeviceInfo, Error, Result, platform::process::Process};
 
 type Opener = dyn Fn(DeviceInfo) -> Result<Engine> + Send + Sync;
 
@@ -18,11 +18,14 @@ pub(crate) struct Route {
     pub high_performance: bool,
     opener: Box<Opener>,
     shared: Mutex<Option<Arc<Engine>>>,
+    /// The CPU's engine is never lost, so it needs no lock that a fork could leave held.
+    permanent: OnceLock<Arc<Engine>>,
+    process: Process,
 }
 
 /// What asking one API for its devices gave.
 #[derive(Default)]
-pub(crate) struct Survey {
+pub(crate) struct Enumeration {
     pub routes: Vec<Arc<Route>>,
     /// Why the API, or one of its platforms or devices, is of no use.
     pub problems: Vec<Problem>,
@@ -65,7 +68,7 @@ impl Problem {
     }
 }
 
-impl Survey {
+impl Enumeration {
     pub fn of(routes: impl IntoIterator<Item = Route>) -> Self {
         Self { routes: routes.into_iter().map(Arc::new).collect(), problems: Vec::new() }
     }
@@ -86,11 +89,21 @@ impl Route {
             high_performance: false,
             opener: Box::new(opener),
             shared: Mutex::default(),
+            permanent: OnceLock::new(),
+            process: Process::current(),
         }
     }
 
     /// The process's engine for this route, opened anew if there is none or it was lost.
     pub fn open(&self) -> Result<Arc<Engine>> {
+        if let Some(engine) = self.permanent.get() {
+            return Ok(engine.clone());
+        }
+        if self.info.api == Api::Cpu {
+            let engine = self.open_private(self.info.clone())?;
+            return Ok(self.permanent.get_or_init(|| Arc::new(engine)).clone());
+        }
+        self.check_process()?;
         let mut shared = self.shared.lock();
         match shared.as_ref().filter(|engine| engine.health().is_ok()) {
             Some(engine) => Ok(engine.clone()),
@@ -100,6 +113,14 @@ impl Route {
 
     /// An engine that nobody else has, which keeps to the limits in `info`.
     pub fn open_private(&self, info: DeviceInfo) -> Result<Engine> {
+        self.check_process()?;
         (self.opener)(info)
+    }
+
+    fn check_process(&self) -> Result<()> {
+        if self.process.is_current() || self.info.api == Api::Cpu {
+            return Ok(());
+        }
+        Err(Error::Forked { device: self.info.to_string() })
     }
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     DType, DeviceInfo, DeviceKind, Limits,
-    disk_cache::Entry,
     op::MatmulSize,
+    platform::files::cache::Entry,
     shader::builtin::{self, Staging, Tiles},
 };
 
@@ -158,7 +158,8 @@ impl Tuning {
     pub(super) fn cooperative_tiles(&self, size: MatmulSize, dtype: DType) -> Option<Tiles> {
         let offered = self.cooperative(dtype);
         let is_offered = |tiles: &Tiles| offered.clone().any(|other| other == *tiles);
-        let (forced, winner) = (*self.forced.lock(), self.winners().half);
+        let forced = *self.forced.lock();
+        let winner = self.winners().half;
         match (forced, winner) {
             (Some(_), _) => forced.filter(is_offered),
             (_, Some(winner)) if !is_offered(&winner) => None,

@@ -1,37 +1,55 @@
 //! Asks each API for its devices, once, and only when that API matters.
 
-use std::{panic::catch_unwind, sync::OnceLock};
+use std::{
+    panic::catch_unwind,
+    sync::{LazyLock, OnceLock},
+};
 
 use crate::{
     Api,
-    backend::{self, Survey, gpu::exit},
+    backend::{self, Enumeration},
+    platform::{exit, process::Process},
 };
 
+struct Slot {
+    asked_by: OnceLock<Process>,
+    answer: OnceLock<Enumeration>,
+}
+
 /// Devices are shared by the whole process, so they stay here for good.
-pub(crate) fn survey(api: Api) -> &'static Survey {
-    static SURVEYS: [OnceLock<Survey>; Api::ALL.len()] =
-        [const { OnceLock::new() }; Api::ALL.len()];
-    SURVEYS[api as usize].get_or_init(|| {
+pub(crate) fn enumerate(api: Api) -> &'static Enumeration {
+    static SLOTS: [Slot; Api::ALL.len()] =
+        [const { Slot { asked_by: OnceLock::new(), answer: OnceLock::new() } }; Api::ALL.len()];
+    static INTERRUPTED: LazyLock<Enumeration> = LazyLock::new(|| {
+        Enumeration::failed("this process was forked while its parent loaded the driver")
+    });
+    let Slot { asked_by, answer } = &SLOTS[api as usize];
+    if !asked_by.get_or_init(Process::current).is_current() && api != Api::Cpu {
+        return answer.get().unwrap_or(&INTERRUPTED);
+    }
+    answer.get_or_init(|| {
         let _running = exit::enter();
-        let survey = catch_unwind(|| ask(api))
-            .unwrap_or_else(|_| Survey::failed("its driver crashed while listing devices"));
+        let found = catch_unwind(|| ask(api))
+            .unwrap_or_else(|_| Enumeration::failed("its driver crashed while listing devices"));
         exit::register();
-        survey.problems.iter().for_each(
-            |problem| log::debug!(target: "anygpu::device", "{api}: {}", problem.message),
-        );
-        survey
+        for problem in &found.problems {
+            log::debug!(target: "anygpu::device", "{api}: {}", problem.message);
+        }
+        found
     })
 }
 
-fn ask(api: Api) -> Survey {
+fn ask(api: Api) -> Enumeration {
     match api {
-        Api::Cpu => backend::cpu::survey(),
-        Api::Vulkan | Api::Metal | Api::Dx12 | Api::Gl => backend::wgpu::survey(api),
+        Api::Cpu => backend::cpu::enumerate(),
+        Api::Vulkan | Api::Metal | Api::Dx12 | Api::Gl => backend::wgpu::enumerate(api),
         #[cfg(feature = "cuda")]
-        Api::Cuda => backend::cuda::survey(),
+        Api::Cuda => backend::cuda::enumerate(),
         #[cfg(feature = "opencl")]
-        Api::OpenCl => backend::opencl::survey(),
+        Api::OpenCl => backend::opencl::enumerate(),
         #[cfg(not(all(feature = "cuda", feature = "opencl")))]
-        _ => Survey::failed(format!("this program was built without anygpu's `{api}` feature")),
+        _ => {
+            Enumeration::failed(format!("this program was built without anygpu's `{api}` feature"))
+        }
     }
 }

@@ -2,9 +2,9 @@
 
 mod inventory;
 mod machine;
+mod parse;
 pub(crate) mod ranking;
 pub(crate) mod selection;
-mod selector;
 #[cfg(test)]
 mod tests;
 mod visibility;
@@ -15,17 +15,14 @@ use std::{
     sync::{Arc, Once},
 };
 
-pub(crate) use self::inventory::survey;
+pub(crate) use self::inventory::enumerate;
+pub use self::selection::{Fallback, Selection};
 use self::{
-    machine::{HAS_NO_GPU, OnlyTheCpu, ThisMachine, VERDICTS},
+    machine::{DIAGNOSES, HAS_NO_GPU, OnlyTheCpu, ThisMachine},
     selection::{Choice, Machine},
 };
-pub use self::{
-    selection::{Fallback, Selection},
-    selector::Selector,
-};
 use crate::{
-    Api, DeviceInfo, DeviceKind, Error, Limits, Result, Stats,
+    Api, DeviceInfo, DeviceKind, Error, Limits, Result, Selector, Stats,
     backend::{self, Engine, Route},
     diagnosis,
 };
@@ -62,7 +59,7 @@ pub fn devices() -> Vec<DeviceInfo> {
 /// Every route, but for those to hidden cards.
 pub(crate) fn visible_routes() -> impl Iterator<Item = &'static Arc<Route>> {
     let cards = ThisMachine.cards(&Api::ALL);
-    let routes = Api::ALL.into_iter().flat_map(|api| &survey(api).routes);
+    let routes = Api::ALL.into_iter().flat_map(|api| &enumerate(api).routes);
     routes.filter(move |route| !ranking::is_hidden(&cards, route))
 }
 
@@ -84,7 +81,7 @@ impl Device {
         let mut choice = selection::auto(&ThisMachine);
         if choice.selection.requested == Selector::Auto
             && choice.info.kind != DeviceKind::Discrete
-            && let Some(cause) = diagnosis::better_gpu(&VERDICTS, choice.info.kind)
+            && let Some(cause) = diagnosis::better_gpu(&DIAGNOSES, choice.info.kind)
         {
             static WARNED: Once = Once::new();
             WARNED.call_once(|| {
@@ -139,7 +136,7 @@ impl Device {
     /// Limits above the route's own have no effect.
     pub fn with_limits(&self, limits: Limits) -> Result<Self> {
         let info =
-            DeviceInfo { limits: limits.within(&self.0.route.info.limits), ..self.info().clone() };
+            DeviceInfo { limits: limits.min(&self.0.route.info.limits), ..self.info().clone() };
         Self::private("with_limits", info, self.0.route.clone(), self.selection().clone())
     }
 

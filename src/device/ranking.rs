@@ -43,9 +43,9 @@ impl Card<'_> {
 
     /// Whether a route may lead here too: none of ours says otherwise, and one agrees.
     fn may_have(&self, route: &Route) -> bool {
-        let verdicts = || self.routes.iter().map(|own| compare(own, route));
-        verdicts().all(|verdict| verdict != Some(false))
-            && verdicts().any(|verdict| verdict == Some(true))
+        let diagnoses = || self.routes.iter().map(|own| compare(own, route));
+        diagnoses().all(|diagnosis| diagnosis != Some(false))
+            && diagnoses().any(|diagnosis| diagnosis == Some(true))
     }
 }
 
@@ -91,8 +91,8 @@ pub(super) fn rank<'a>(routes: impl IntoIterator<Item = &'a Arc<Route>>) -> Vec<
     }
     // The name comes last so that the order of listing decides nothing between different cards.
     cards.sort_by_cached_key(|card| {
-        let (info, high_performance) =
-            (card.info(), card.routes.iter().any(|route| route.high_performance));
+        let info = card.info();
+        let high_performance = card.routes.iter().any(|route| route.high_performance);
         (
             info.kind,
             card.is_duplicate,

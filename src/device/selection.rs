@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     Api, DeviceInfo, DeviceKind, Error, Result, Selector,
-    backend::{Route, Survey},
+    backend::{Enumeration, Route},
+    platform::variables,
 };
 
 /// How a [`Device`](crate::Device) came to be chosen.
@@ -49,19 +50,19 @@ impl fmt::Display for Selection {
 
 /// The machine, as selection sees it. `T` is an opened route.
 pub(crate) trait Machine<'a, T> {
-    fn survey(&self, api: Api) -> &'a Survey;
+    fn enumerate(&self, api: Api) -> &'a Enumeration;
     fn open(&self, route: &Route) -> Result<T>;
     /// Why some GPU is out of reach through these APIs, if one is.
     fn diagnose(&self, apis: &[Api]) -> Option<String>;
 
     fn visible_devices(&self) -> Option<String> {
-        std::env::var_os(visibility::VARIABLE).map(|value| value.to_string_lossy().into_owned())
+        variables::raw(visibility::VARIABLE).map(|value| value.to_string_lossy().into_owned())
     }
 
     fn cards(&self, apis: &[Api]) -> Vec<Card<'a>> {
-        let mut cards = rank(apis.iter().flat_map(|&api| &self.survey(api).routes));
+        let mut cards = rank(apis.iter().flat_map(|&api| &self.enumerate(api).routes));
         if let Some(value) = self.visible_devices().filter(|_| apis.contains(&Api::Cuda)) {
-            visibility::hide(&mut cards, &value, self.survey(Api::Cuda));
+            visibility::hide(&mut cards, &value, self.enumerate(Api::Cuda));
         }
         cards
     }
@@ -76,7 +77,7 @@ pub(crate) struct Choice<'a, T> {
 
 /// What `ANYGPU_DEVICE` names, or `auto`.
 pub(super) fn from_variable() -> Result<Selector> {
-    match std::env::var_os("ANYGPU_DEVICE").unwrap_or_default().to_string_lossy().trim() {
+    match variables::text("ANYGPU_DEVICE").unwrap_or_default().trim() {
         "" => Ok(Selector::Auto),
         text => text.parse(),
     }
@@ -125,19 +126,19 @@ pub(super) fn prefer<'a, T>(machine: &impl Machine<'a, T>, selector: &Selector) 
     choice
 }
 
-/// The share of a machine's `turn`th process, or `None` if there are no GPUs to choose among.
+/// The share of a machine's process of this rank, or `None` if there are no GPUs to choose among.
 ///
 /// Ranks move in step, so only the best kind of GPU is dealt out. Half of a discrete one beats an
 /// integrated one.
-pub(super) fn in_turn<'a, T>(
+pub(super) fn for_local_rank<'a, T>(
     machine: &impl Machine<'a, T>,
     selector: Selector,
-    turn: usize,
+    local_rank: usize,
 ) -> Option<Selector> {
     let cards = matches(machine, &selector).0;
     let best = cards.first().map(Card::kind).filter(|kind| kind.is_gpu())?;
     let gpus = cards.iter().take_while(|card| card.kind() == best && !card.is_duplicate).count();
-    (gpus > 1 && !matches!(selector, Selector::Nth(..))).then(|| selector.nth(turn % gpus))
+    (gpus > 1 && !matches!(selector, Selector::Nth(..))).then(|| selector.nth(local_rank % gpus))
 }
 
 /// The cards that match, and what hides any others that would.
@@ -208,7 +209,7 @@ fn explain<'a, T>(
     let problems = || {
         apis.iter().flat_map(|&api| {
             machine
-                .survey(api)
+                .enumerate(api)
                 .problems
                 .iter()
                 .map(move |problem| format!("{api}: {}", problem.message))

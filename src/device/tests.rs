@@ -4,24 +4,24 @@ use std::{cell::RefCell, sync::Arc};
 
 use super::{
     ranking::distinct,
-    selection::{Machine, in_turn, prefer, require},
+    selection::{Machine, for_local_rank, prefer, require},
 };
 use crate::{
     Api::{self, *},
     DeviceInfo,
     DeviceKind::{self, Discrete, Integrated, Other, Software},
     Error, Result, Selector,
-    backend::{Problem, Route, Survey, cpu},
+    backend::{Enumeration, Problem, Route, cpu},
 };
 
 fn route(name: &str, kind: DeviceKind, api: Api, address: &str) -> Route {
-    let mut info = DeviceInfo::new(name, kind, api, "", cpu::survey().routes[0].info.limits);
+    let mut info = DeviceInfo::new(name, kind, api, "", cpu::enumerate().routes[0].info.limits);
     info.pci_address = Some(address.to_owned()).filter(|address| !address.is_empty());
     Route::new(info, |_| unreachable!("these tests open nothing"))
 }
 
 struct Pretend {
-    surveys: [Survey; Api::ALL.len()],
+    enumerations: [Enumeration; Api::ALL.len()],
     broken: Vec<Api>,
     visible: Option<&'static str>,
     asked: RefCell<Vec<Api>>,
@@ -29,12 +29,12 @@ struct Pretend {
 
 impl Pretend {
     fn new(routes: impl IntoIterator<Item = Route>) -> Self {
-        let mut surveys =
-            Api::ALL.map(|api| if api == Cpu { cpu::survey() } else { Survey::default() });
-        routes
-            .into_iter()
-            .for_each(|route| surveys[route.info.api as usize].routes.push(Arc::new(route)));
-        Self { surveys, broken: Vec::new(), visible: None, asked: RefCell::default() }
+        let mut enumerations =
+            Api::ALL.map(|api| if api == Cpu { cpu::enumerate() } else { Enumeration::default() });
+        for route in routes {
+            enumerations[route.info.api as usize].routes.push(Arc::new(route));
+        }
+        Self { enumerations, broken: Vec::new(), visible: None, asked: RefCell::default() }
     }
 
     fn chosen(&self, selector: &str) -> DeviceInfo {
@@ -47,9 +47,9 @@ impl Pretend {
 }
 
 impl<'a> Machine<'a, ()> for &'a Pretend {
-    fn survey(&self, api: Api) -> &'a Survey {
+    fn enumerate(&self, api: Api) -> &'a Enumeration {
         self.asked.borrow_mut().push(api);
-        &self.surveys[api as usize]
+        &self.enumerations[api as usize]
     }
 
     fn open(&self, route: &Route) -> Result<()> {
@@ -77,8 +77,8 @@ fn one_card_everywhere() -> Pretend {
 
 #[test]
 fn discrete_wins_in_either_order() {
-    let (intel, nvidia) =
-        (|| route("Intel HD", Integrated, Vulkan, ""), || route("NVIDIA GT", Discrete, Vulkan, ""));
+    let intel = || route("Intel HD", Integrated, Vulkan, "");
+    let nvidia = || route("NVIDIA GT", Discrete, Vulkan, "");
     for machine in [Pretend::new([intel(), nvidia()]), Pretend::new([nvidia(), intel()])] {
         for selector in ["auto", "gpu", "discrete", "vulkan", "WGPU:0", "name:nvidia"] {
             assert_eq!(machine.chosen(selector).name, "NVIDIA GT");
@@ -94,7 +94,9 @@ fn a_gpu_on_a_later_opencl_platform_wins() {
         route("pthread", Software, OpenCl, ""),
         route("gfx1030", Discrete, OpenCl, ""),
     ]);
-    machine.surveys[OpenCl as usize].problems.push(Problem::other("the first platform failed"));
+    machine.enumerations[OpenCl as usize]
+        .problems
+        .push(Problem::other("the first platform failed"));
     assert_eq!(machine.chosen("opencl").name, "gfx1030");
     assert_eq!(machine.chosen("auto").name, "gfx1030");
 }
@@ -207,7 +209,7 @@ fn a_card_that_cuda_lists_but_cannot_compile_for_is_visible() {
     let mut machine = cluster_node("0", &[]);
     let problem =
         Problem { pci_address: Some("0000:02:00.0".into()), ..Problem::other("no NVRTC") };
-    machine.surveys[Cuda as usize].problems.push(problem);
+    machine.enumerations[Cuda as usize].problems.push(problem);
     assert_eq!(machine.chosen("auto").name, "NVIDIA A2");
 }
 
@@ -254,8 +256,8 @@ fn selectors_parse_or_list_the_choices() {
 
 /// What each of four ranks takes.
 fn dealt(machine: &Pretend, selector: &str) -> [DeviceInfo; 4] {
-    [0, 1, 2, 3].map(|turn| {
-        let own = in_turn(&machine, selector.parse().unwrap(), turn);
+    [0, 1, 2, 3].map(|local_rank| {
+        let own = for_local_rank(&machine, selector.parse().unwrap(), local_rank);
         machine.chosen(&own.map_or(selector.into(), |own| own.to_string()))
     })
 }

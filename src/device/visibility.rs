@@ -1,13 +1,13 @@
 //! `CUDA_VISIBLE_DEVICES` says which of NVIDIA's cards are this program's, through whichever API.
 
 use super::ranking::Card;
-use crate::{Api, Vendor, backend::Survey};
+use crate::{Api, Vendor, backend::Enumeration};
 
 pub(super) const VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
 
 /// Marks the cards that a value of the variable leaves out, and puts them last. A card that cannot be
 /// shown to be among those named is hidden.
-pub(super) fn hide(cards: &mut [Card<'_>], value: &str, cuda: &Survey) {
+pub(super) fn hide(cards: &mut [Card<'_>], value: &str, cuda: &Enumeration) {
     let is_nvidia = |card: &&mut Card<'_>| {
         let info = card.info();
         info.api == Api::Cuda

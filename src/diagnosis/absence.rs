@@ -1,7 +1,7 @@
 //! Shows from files alone that a Linux PC has no GPU, which spares loading its software drivers.
 //! Anything unfamiliar counts as a possible GPU.
 
-use super::{Case, System};
+use super::{Case, Facts, System};
 
 /// The starts of the names under `/dev` through which drivers reach GPUs.
 const DEVICE_FILES: [&str; 5] = ["dri", "dxg", "kfd", "nvidia", "accel"];
@@ -31,14 +31,14 @@ fn starts_with_any(name: &str, starts: &[&str]) -> bool {
 }
 
 impl System {
-    pub fn rules_out_gpu(&self) -> bool {
-        let (facts, device_files) = (self.facts(), self.list("/dev"));
+    pub fn rules_out_gpu(&self, facts: &Facts) -> bool {
+        let device_files = self.list("/dev");
         let mut drivers = (facts.manifests.iter().map(|manifest| manifest.library.clone()))
             .chain(self.files_in("/etc/OpenCL/vendors").into_iter().map(|path| self.read(&path)))
             .chain(self.egl_drivers());
         let mut private_libraries =
             self.variable_list("LD_LIBRARY_PATH").flat_map(|folder| self.list(&folder));
-        let verdicts = Case { facts: &facts, devices: &[], problems: &[] }.judge();
+        let diagnoses = Case { facts, devices: &[], problems: &[] }.diagnose();
         facts.cards.is_empty()
             && !facts.has_cuda_library
             && facts.wsl.is_none()
@@ -49,7 +49,7 @@ impl System {
             && drivers.all(|path| {
                 starts_with_any(path.rsplit('/').next().unwrap_or(&path), &KNOWN_DRIVERS)
             })
-            && verdicts.iter().all(|verdict| verdict.hides.is_none())
+            && diagnoses.iter().all(|diagnosis| diagnosis.hides.is_none())
     }
 
     /// Their manifests have the form of Vulkan's.

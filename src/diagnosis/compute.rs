@@ -1,10 +1,10 @@
 //! Judges the device files that CUDA and ROCm need. A sandbox may have those, and no PCI bus.
 
-use super::{Case, FindingKind as Kind, Vendor, Verdict, problem};
+use super::{Case, Diagnosis, FindingKind as Kind, Vendor, problem};
 use crate::{Api, DeviceKind};
 
 impl Case<'_> {
-    pub(super) fn without_uvm(&self) -> Option<Verdict> {
+    pub(super) fn without_uvm(&self) -> Option<Diagnosis> {
         let has_cuda =
             self.gpus().any(|device| device.routes.contains(&Api::Cuda)) || self.lacks_nvrtc();
         if !self.facts.has_nvidia_control
@@ -21,14 +21,14 @@ impl Case<'_> {
             ),
             false => ("Load its module, and create the file.", "sudo nvidia-modprobe -u -c=0"),
         };
-        let verdict = problem(
+        let diagnosis = problem(
             Kind::NoDeviceFile,
             "there is no /dev/nvidia-uvm, which CUDA needs",
             advice,
             vec![command.into()],
         );
         Some(
-            verdict
+            diagnosis
                 .note_if(self.has_gpu_of(Vendor::Nvidia))
                 .hiding(DeviceKind::Discrete)
                 .about(Api::Cuda),
@@ -36,8 +36,9 @@ impl Case<'_> {
     }
 
     /// For AMD's accelerators, and for a GPU of which only `/dev/kfd` tells.
-    pub(super) fn without_rocm(&self) -> Option<Verdict> {
-        let (cards, file) = (&self.facts.cards, &self.facts.amd_compute_file);
+    pub(super) fn without_rocm(&self) -> Option<Diagnosis> {
+        let cards = &self.facts.cards;
+        let file = &self.facts.amd_compute_file;
         let has_accelerator = cards.iter().any(|card| {
             card.vendor == Vendor::Amd
                 && card.is_accelerator
@@ -48,7 +49,7 @@ impl Case<'_> {
         {
             return None;
         }
-        let verdict = match file {
+        let diagnosis = match file {
             None => {
                 let advice = "In a container, start it with the file. Elsewhere, `sudo dmesg` says why amdgpu made none.";
                 let command = "docker run --device /dev/kfd --device /dev/dri IMAGE";
@@ -67,7 +68,7 @@ impl Case<'_> {
                 Vec::new(),
             ),
         };
-        Some(verdict.note_if(self.gpus().next().is_some()).hiding(DeviceKind::Discrete))
+        Some(diagnosis.note_if(self.gpus().next().is_some()).hiding(DeviceKind::Discrete))
     }
 
     fn has_gpu_of(&self, vendor: Vendor) -> bool {

@@ -1,13 +1,15 @@
-//! Reads what the system says about its GPUs. It judges nothing, loads no driver and writes nothing.
+//! Reads what the system says about its GPUs. It draws no conclusion, loads no driver and writes nothing.
 
 use std::{
     collections::BTreeMap,
-    fs,
     path::{Path, PathBuf},
 };
 
 use super::Vendor;
-use crate::DeviceKind;
+use crate::{
+    DeviceKind,
+    platform::{files, variables},
+};
 
 /// A machine's files and variables, real or made up.
 pub(crate) struct System {
@@ -100,12 +102,7 @@ pub(crate) enum Distribution {
 
 impl System {
     pub fn this_machine() -> Self {
-        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        Self {
-            root: "/".into(),
-            variables: std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect(),
-            may_use,
-        }
+        Self { root: "/".into(), variables: variables::all().collect(), may_use: files::may_use }
     }
 
     fn path(&self, path: &str) -> PathBuf {
@@ -113,7 +110,7 @@ impl System {
     }
 
     pub(super) fn read(&self, path: &str) -> String {
-        fs::read_to_string(self.path(path)).unwrap_or_default().trim().to_owned()
+        files::read_to_string(self.path(path)).unwrap_or_default().trim().to_owned()
     }
 
     fn exists(&self, path: &str) -> bool {
@@ -121,11 +118,8 @@ impl System {
     }
 
     pub(super) fn list(&self, folder: &str) -> Vec<String> {
-        let mut names: Vec<_> = fs::read_dir(self.path(folder))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|entry| entry.file_name().into_string().ok())
+        let mut names: Vec<_> = files::list(&self.path(folder))
+            .filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()))
             .collect();
         names.sort();
         names
@@ -247,7 +241,7 @@ impl System {
     }
 
     fn group(&self, path: &str) -> Option<String> {
-        let id = group_id(&fs::metadata(self.path(path)).ok()?)?.to_string();
+        let id = files::group_id(&files::metadata(self.path(path)).ok()?)?.to_string();
         let names = self.read("/etc/group");
         Some(
             names
@@ -358,27 +352,4 @@ impl System {
         };
         Some(Manifest { path, library, library_exists })
     }
-}
-
-/// Asks the kernel, since a desktop grants access by ACL. Opening the file would wake the GPU.
-#[cfg(unix)]
-fn may_use(path: &Path) -> bool {
-    let path = std::ffi::CString::new(path.as_os_str().as_encoded_bytes());
-    // SAFETY: the path ends in a zero, and outlives the call.
-    path.is_ok_and(|path| unsafe { libc::access(path.as_ptr(), libc::R_OK | libc::W_OK) } == 0)
-}
-
-#[cfg(unix)]
-fn group_id(metadata: &fs::Metadata) -> Option<u32> {
-    Some(std::os::unix::fs::MetadataExt::gid(metadata))
-}
-
-#[cfg(not(unix))]
-fn may_use(_: &Path) -> bool {
-    true
-}
-
-#[cfg(not(unix))]
-fn group_id(_: &fs::Metadata) -> Option<u32> {
-    None
 }

@@ -18,7 +18,7 @@ pub(crate) struct Case<'a> {
 }
 
 /// A finding, with what selection needs to know to quote it.
-pub(crate) struct Verdict {
+pub(crate) struct Diagnosis {
     pub finding: Finding,
     /// The sort of GPU that it keeps out of reach.
     pub hides: Option<DeviceKind>,
@@ -31,8 +31,8 @@ pub(crate) fn problem(
     summary: impl Into<String>,
     advice: impl Into<String>,
     commands: Vec<String>,
-) -> Verdict {
-    Verdict {
+) -> Diagnosis {
+    Diagnosis {
         finding: Finding {
             kind,
             severity: Severity::Problem,
@@ -45,7 +45,7 @@ pub(crate) fn problem(
     }
 }
 
-impl Verdict {
+impl Diagnosis {
     pub(super) fn note_if(mut self, is_harmless: bool) -> Self {
         if is_harmless {
             self.finding.severity = Severity::Note;
@@ -68,18 +68,19 @@ fn commands<const N: usize>(commands: [&str; N]) -> Vec<String> {
 
 impl Case<'_> {
     /// Problems first, each explanation once.
-    pub fn judge(&self) -> Vec<Verdict> {
-        let mut verdicts: Vec<Verdict> =
+    pub fn diagnose(&self) -> Vec<Diagnosis> {
+        let mut diagnoses: Vec<Diagnosis> =
             self.switched_off().into_iter().chain(self.hosted()).collect();
-        verdicts.extend(self.without_uvm());
-        let is_explained = !verdicts.is_empty()
+        diagnoses.extend(self.without_uvm());
+        let is_explained = !diagnoses.is_empty()
             || self.problems.iter().any(|(_, problem)| problem.kind == ProblemKind::FabricNotReady);
-        verdicts.extend(self.without_rocm().into_iter().chain(self.named_manifests()));
-        verdicts.extend(
+        diagnoses.extend(self.without_rocm().into_iter().chain(self.named_manifests()));
+        diagnoses.extend(
             self.problems.iter().filter_map(|(api, problem)| self.api_problem(*api, problem)),
         );
         for card in &self.facts.cards {
-            let (routes, is_nvidia) = (self.routes(card), card.vendor == Vendor::Nvidia);
+            let routes = self.routes(card);
+            let is_nvidia = card.vendor == Vendor::Nvidia;
             let is_rocms = card.is_accelerator && card.driver.as_deref() == Some("amdgpu");
             let has_all =
                 routes.contains(&Api::Vulkan) || (card.is_accelerator && !routes.is_empty());
@@ -87,23 +88,26 @@ impl Case<'_> {
                 continue;
             }
             if !routes.is_empty() || (is_nvidia && self.lacks_nvrtc()) {
-                verdicts.extend(self.without_vulkan(card).map(|verdict| verdict.note_if(true)));
+                diagnoses
+                    .extend(self.without_vulkan(card).map(|diagnosis| diagnosis.note_if(true)));
                 continue;
             }
             // An idle integrated GPU, or a server's cards for other jobs, are nothing to mend.
             let is_spare = self.gpus().any(|device| device.kind <= card.likely_kind());
-            verdicts.extend(
+            diagnoses.extend(
                 self.out_of_reach(card)
                     .into_iter()
-                    .map(|verdict| verdict.note_if(is_spare).hiding(card.likely_kind())),
+                    .map(|diagnosis| diagnosis.note_if(is_spare).hiding(card.likely_kind())),
             );
         }
-        verdicts.extend(self.variables(None).into_iter().map(|verdict| verdict.note_if(true)));
-        verdicts.extend(self.only_software(verdicts.iter().any(|verdict| verdict.hides.is_some())));
-        verdicts.sort_by_key(|verdict| verdict.finding.severity);
+        diagnoses.extend(self.variables(None).into_iter().map(|diagnosis| diagnosis.note_if(true)));
+        diagnoses.extend(
+            self.only_software(diagnoses.iter().any(|diagnosis| diagnosis.hides.is_some())),
+        );
+        diagnoses.sort_by_key(|diagnosis| diagnosis.finding.severity);
         let mut seen = std::collections::HashSet::new();
-        verdicts.retain(|verdict| seen.insert(verdict.finding.summary.clone()));
-        verdicts
+        diagnoses.retain(|diagnosis| seen.insert(diagnosis.finding.summary.clone()));
+        diagnoses
     }
 
     pub(super) fn gpus(&self) -> impl Iterator<Item = &DeviceInfo> {
@@ -146,8 +150,8 @@ impl Case<'_> {
     }
 
     /// A card that is switched off may have left the bus, so this needs none.
-    fn switched_off(&self) -> Option<Verdict> {
-        let verdict = if self.gpus().any(|device| device.kind == DeviceKind::Discrete) {
+    fn switched_off(&self) -> Option<Diagnosis> {
+        let diagnosis = if self.gpus().any(|device| device.kind == DeviceKind::Discrete) {
             return None;
         } else if self.facts.bbswitch_is_off {
             let advice = "Start the program through Bumblebee, which switches the card on for it.";
@@ -168,11 +172,11 @@ impl Case<'_> {
         } else {
             return None;
         };
-        Some(verdict.hiding(DeviceKind::Discrete))
+        Some(diagnosis.hiding(DeviceKind::Discrete))
     }
 
     /// Places where the GPU, if any, is somebody else's to hand in.
-    fn hosted(&self) -> Option<Verdict> {
+    fn hosted(&self) -> Option<Diagnosis> {
         if self.gpus().next().is_some() || self.lacks_nvrtc() {
             return None;
         }
@@ -208,7 +212,7 @@ impl Case<'_> {
     }
 
     /// The causes for one card, from the kernel upwards. The first that applies hides the rest.
-    fn out_of_reach(&self, card: &PciCard) -> Vec<Verdict> {
+    fn out_of_reach(&self, card: &PciCard) -> Vec<Diagnosis> {
         let name = format!("the {} GPU at {}", card.vendor, card.address);
         let single = match card.driver.as_deref() {
             None => {
@@ -257,40 +261,40 @@ impl Case<'_> {
                     )
                 }),
         };
-        let mut verdicts: Vec<_> = single.into_iter().collect();
-        if verdicts.is_empty() {
-            verdicts.extend(self.variables(Some(card)));
-            verdicts.extend(self.without_vulkan(card));
+        let mut diagnoses: Vec<_> = single.into_iter().collect();
+        if diagnoses.is_empty() {
+            diagnoses.extend(self.variables(Some(card)));
+            diagnoses.extend(self.without_vulkan(card));
         }
         let is_hybrid = card.vendor == Vendor::Nvidia
             && !card.is_boot_display
             && self.gpus().any(|device| device.kind == DeviceKind::Integrated);
-        if verdicts.is_empty()
+        if diagnoses.is_empty()
             && is_hybrid
             && self.variable("__NV_PRIME_RENDER_OFFLOAD") != Some("1")
         {
             let command =
                 "__NV_PRIME_RENDER_OFFLOAD=1 __GLX_VENDOR_LIBRARY_NAME=nvidia anygpu doctor";
-            verdicts.push(problem(
+            diagnoses.push(problem(
                 Kind::DiscreteGpuHidden,
                 format!("{name} is not offered to this program"),
                 "Ask for PRIME render offload when starting it.",
                 commands([command]),
             ));
         }
-        if verdicts.is_empty() {
+        if diagnoses.is_empty() {
             let advice = "It may be too old for Vulkan, or its driver may have failed. The loader's log says which.";
-            verdicts.push(problem(
+            diagnoses.push(problem(
                 Kind::Unexplained,
                 format!("{name} has a driver, but no API lists it"),
                 advice,
                 commands(["VK_LOADER_DEBUG=error,warn anygpu devices"]),
             ));
         }
-        verdicts
+        diagnoses
     }
 
-    pub(super) fn no_permission(&self, file: &DeviceFile) -> Verdict {
+    pub(super) fn no_permission(&self, file: &DeviceFile) -> Diagnosis {
         let group = file.group.as_deref().filter(|&group| group != "root").unwrap_or("render");
         let (advice, command) = match self.facts.in_container {
             true => (
@@ -318,7 +322,7 @@ impl Case<'_> {
     }
 
     /// `is_reported` says that CUDA itself has complained of it.
-    fn version_mismatch(&self, is_nvidia: bool, is_reported: bool) -> Option<Verdict> {
+    fn version_mismatch(&self, is_nvidia: bool, is_reported: bool) -> Option<Diagnosis> {
         let summary = match (&self.facts.nvidia_module_version, &self.facts.nvidia_library_version)
         {
             (Some(module), Some(library)) if is_nvidia && module != library => {
@@ -333,7 +337,7 @@ impl Case<'_> {
         Some(problem(Kind::DriverVersionMismatch, summary, advice, commands(["sudo reboot"])))
     }
 
-    fn without_vulkan(&self, card: &PciCard) -> Option<Verdict> {
+    fn without_vulkan(&self, card: &PciCard) -> Option<Diagnosis> {
         let facts = self.facts;
         let is_proprietary = card.driver.as_deref() == Some("nvidia");
         let is_vendors = |library: &str| match card.vendor {
@@ -349,7 +353,7 @@ impl Case<'_> {
                 facts.nvidia_package_series.as_deref().filter(|_| is_proprietary),
             )
         };
-        let verdict = if !has_driver
+        let diagnosis = if !has_driver
             && is_proprietary
             && facts.in_container
             && self.notebook_menu().is_none()
@@ -391,11 +395,11 @@ impl Case<'_> {
                 install(),
             )
         };
-        Some(verdict.about(Api::Vulkan))
+        Some(diagnosis.about(Api::Vulkan))
     }
 
-    fn api_problem(&self, api: Api, Problem { kind, message, .. }: &Problem) -> Option<Verdict> {
-        let verdict = match *kind {
+    fn api_problem(&self, api: Api, Problem { kind, message, .. }: &Problem) -> Option<Diagnosis> {
+        let diagnosis = match *kind {
             ProblemKind::Other => return None,
             ProblemKind::Crashed => problem(
                 Kind::DriverCrashed,
@@ -427,15 +431,15 @@ impl Case<'_> {
                 );
                 let has_other_route =
                     self.gpus().any(|device| Vendor::Nvidia.is_named_in(&device.name));
-                let verdict = problem(kind, message, advice, packages::nvrtc(wanted))
+                let diagnosis = problem(kind, message, advice, packages::nvrtc(wanted))
                     .note_if(has_other_route);
-                if has_other_route { verdict } else { verdict.hiding(DeviceKind::Discrete) }
+                if has_other_route { diagnosis } else { diagnosis.hiding(DeviceKind::Discrete) }
             }
         };
-        Some(verdict.about(api))
+        Some(diagnosis.about(api))
     }
 
-    fn only_software(&self, hides_a_gpu: bool) -> Option<Verdict> {
+    fn only_software(&self, hides_a_gpu: bool) -> Option<Diagnosis> {
         self.devices
             .iter()
             .find(|device| device.kind == DeviceKind::Software && self.gpus().next().is_none())?;
@@ -459,7 +463,7 @@ impl Case<'_> {
     }
 }
 
-fn container_without_gpu(vendor: Vendor) -> Verdict {
+fn container_without_gpu(vendor: Vendor) -> Diagnosis {
     let (advice, command) = match vendor {
         Vendor::Nvidia => (
             "Start it with the GPU. The host needs the NVIDIA Container Toolkit.",

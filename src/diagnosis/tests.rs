@@ -130,15 +130,15 @@ impl Machine {
         System { root: self.root.path().into(), variables, may_use }
     }
 
-    fn verdicts(&self) -> Vec<super::Verdict> {
+    fn diagnoses(&self) -> Vec<super::Diagnosis> {
         Case { facts: &self.system().facts(), devices: &self.devices, problems: &self.problems }
-            .judge()
+            .diagnose()
     }
 
     fn findings(&self, severity: Severity) -> Vec<Finding> {
-        self.verdicts()
+        self.diagnoses()
             .into_iter()
-            .map(|verdict| verdict.finding)
+            .map(|diagnosis| diagnosis.finding)
             .filter(|finding| finding.severity == severity)
             .collect()
     }
@@ -194,7 +194,7 @@ fn healthy_machines_get_no_finding() {
         ),
     ] {
         assert_eq!(
-            machine.verdicts().into_iter().map(|verdict| verdict.finding).collect::<Vec<_>>(),
+            machine.diagnoses().into_iter().map(|diagnosis| diagnosis.finding).collect::<Vec<_>>(),
             []
         );
     }
@@ -268,13 +268,13 @@ fn hybrid_laptops() {
 
 #[test]
 fn auto_hears_only_of_a_better_gpu() {
-    let verdicts = Machine::new().with_working_intel().card(NVIDIA, "0x10de", "").verdicts();
-    let line = super::better_gpu(&verdicts, DeviceKind::Integrated).unwrap();
+    let diagnoses = Machine::new().with_working_intel().card(NVIDIA, "0x10de", "").diagnoses();
+    let line = super::better_gpu(&diagnoses, DeviceKind::Integrated).unwrap();
     assert_eq!(
         line,
         "the NVIDIA GPU at 0000:01:00.0 has no kernel driver; try `sudo ubuntu-drivers install`"
     );
-    assert_eq!(super::better_gpu(&verdicts, DeviceKind::Discrete), None);
+    assert_eq!(super::better_gpu(&diagnoses, DeviceKind::Discrete), None);
 }
 
 #[test]
@@ -406,7 +406,7 @@ fn accelerators_and_their_device_files() {
         NVIDIA,
     );
     assert!(
-        working.verdicts().is_empty() && accelerator("0x8086", "intel_vpu").verdicts().is_empty()
+        working.diagnoses().is_empty() && accelerator("0x8086", "intel_vpu").diagnoses().is_empty()
     );
 }
 
@@ -430,7 +430,8 @@ fn only_a_plain_machine_rules_out_a_gpu() {
             .manifest("usr/share/vulkan/icd.d/radeon_icd.json", "libvulkan_radeon.so")
             .manifest("usr/share/glvnd/egl_vendor.d/50_mesa.json", "libEGL_mesa.so.0")
     };
-    assert!(plain().system().rules_out_gpu());
+    let rules_out_gpu = |system: System| system.rules_out_gpu(&system.facts());
+    assert!(rules_out_gpu(plain().system()));
     let doubtful = [
         plain().card(NVIDIA, "0x10de", ""),
         plain().file("dev/dri/renderD128", ""),
@@ -448,6 +449,6 @@ fn only_a_plain_machine_rules_out_a_gpu() {
         plain().variable("LD_LIBRARY_PATH", "/opt/lib").file("opt/lib/libOpenCL.so.1", ""),
     ];
     for (number, machine) in doubtful.iter().enumerate() {
-        assert!(!machine.system().rules_out_gpu(), "machine {number}");
+        assert!(!rules_out_gpu(machine.system()), "machine {number}");
     }
 }

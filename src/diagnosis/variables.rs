@@ -1,7 +1,7 @@
 //! Judges the environment variables that hide devices.
 
 use super::{
-    Case, FindingKind as Kind, Vendor, Verdict,
+    Case, Diagnosis, FindingKind as Kind, Vendor,
     facts::{NamedManifest, PciCard},
     problem,
 };
@@ -13,7 +13,7 @@ fn unset(name: &str) -> Vec<String> {
 
 impl Case<'_> {
     /// These are wrong whatever the bus shows, and sandboxes and WSL show nothing there.
-    pub(super) fn named_manifests(&self) -> impl Iterator<Item = Verdict> {
+    pub(super) fn named_manifests(&self) -> impl Iterator<Item = Diagnosis> {
         self.facts.named_manifests.iter().filter_map(|NamedManifest { variable, path, found }| {
             let fault = match found {
                 Some(manifest) if manifest.library_exists => return None,
@@ -25,21 +25,21 @@ impl Case<'_> {
                 "Correct the variable, or remove it to use the drivers that are installed.";
             // A path that leads nowhere is a usual way to switch Vulkan off.
             let is_harmless = found.is_none() || self.gpus().next().is_some();
-            let verdict = problem(Kind::BrokenVulkanManifest, summary, advice, unset(variable));
-            Some(verdict.note_if(is_harmless).hiding(DeviceKind::Other).about(Api::Vulkan))
+            let diagnosis = problem(Kind::BrokenVulkanManifest, summary, advice, unset(variable));
+            Some(diagnosis.note_if(is_harmless).hiding(DeviceKind::Other).about(Api::Vulkan))
         })
     }
 
     /// The variables that are set, and could hide this card, or with `None` any that there is.
-    pub(super) fn variables(&self, card: Option<&PciCard>) -> Vec<Verdict> {
+    pub(super) fn variables(&self, card: Option<&PciCard>) -> Vec<Diagnosis> {
         let could_be = |vendor| {
             card.map_or_else(
                 || self.facts.cards.iter().any(|card| card.vendor == vendor),
                 |card| card.vendor == vendor,
             )
         };
-        let (nvidia, mesa) =
-            (could_be(Vendor::Nvidia), could_be(Vendor::Amd) || could_be(Vendor::Intel));
+        let nvidia = could_be(Vendor::Nvidia);
+        let mesa = could_be(Vendor::Amd) || could_be(Vendor::Intel);
         let any = nvidia || mesa || self.gpus().next().is_some();
         // Mesa only reorders devices, unless the value ends in `!`.
         let is_exclusive =
@@ -76,10 +76,10 @@ impl Case<'_> {
                 is_exclusive("MESA_VK_DEVICE_SELECT"),
             ),
         ];
-        let verdicts = known.into_iter().filter(|(.., matters)| *matters).filter_map(
+        let diagnoses = known.into_iter().filter(|(.., matters)| *matters).filter_map(
             |(name, api, effect, _)| {
                 let summary = format!("{name}={} {effect}", self.variable(name)?);
-                Some(Verdict {
+                Some(Diagnosis {
                     api,
                     ..problem(
                         Kind::HiddenByVariable,
@@ -90,6 +90,6 @@ impl Case<'_> {
                 })
             },
         );
-        verdicts.collect()
+        diagnoses.collect()
     }
 }

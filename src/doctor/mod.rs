@@ -9,12 +9,12 @@ pub use self::{
 };
 use crate::{
     Api, Error, FindingKind, Result,
-    backend::{Route, Survey},
+    backend::{Enumeration, Route},
     device::{
         ranking,
         selection::{self, Machine},
     },
-    diagnosis::{Case, System, Verdict, better_gpu, packages, problem, problems},
+    diagnosis::{Case, Diagnosis, System, better_gpu, packages, problem, problems},
 };
 
 /// Compares the GPUs in this machine with those that each API reaches, and explains each gap.
@@ -33,10 +33,10 @@ pub fn diagnose() -> Report {
 
 /// Records a test of each route, given its API's position and its own. A hidden card is left alone.
 pub fn test_routes(probes: &mut [Probe; Api::ALL.len()], test: impl Fn(usize, usize) -> RouteTest) {
-    let probed = Probed { surveys: probes.each_ref().map(Probe::survey), probes };
+    let probed = Probed { enumerations: probes.each_ref().map(Probe::enumerate), probes };
     let cards = (&probed).cards(&Api::ALL);
-    let visible = probed.surveys.each_ref().map(|survey| {
-        survey.routes.iter().map(|route| !ranking::is_hidden(&cards, route)).collect::<Vec<_>>()
+    let visible = probed.enumerations.each_ref().map(|found| {
+        found.routes.iter().map(|route| !ranking::is_hidden(&cards, route)).collect::<Vec<_>>()
     });
     for (api, probe) in probes.iter_mut().enumerate() {
         for (index, route) in probe.routes.iter_mut().enumerate() {
@@ -47,18 +47,19 @@ pub fn test_routes(probes: &mut [Probe; Api::ALL.len()], test: impl Fn(usize, us
 
 /// The report on probes of every API, in the order of `Api::ALL`.
 pub fn report(probes: &[Probe; Api::ALL.len()]) -> Report {
-    let probed = Probed { surveys: probes.each_ref().map(Probe::survey), probes };
-    let (facts, cards) = (System::this_machine().facts(), (&probed).cards(&Api::ALL));
-    let problems = problems(|api| &probed.surveys[api as usize]);
+    let probed = Probed { enumerations: probes.each_ref().map(Probe::enumerate), probes };
+    let facts = System::this_machine().facts();
+    let cards = (&probed).cards(&Api::ALL);
+    let problems = problems(|api| &probed.enumerations[api as usize]);
     let case = Case {
         facts: &facts,
         devices: &cards.iter().map(ranking::Card::info).collect::<Vec<_>>(),
         problems: &problems,
     };
     let devices: Vec<_> = cards.iter().map(|card| probed.describe(card)).collect();
-    let verdicts = case.judge();
+    let diagnoses = case.diagnose();
     let choice = selection::auto(&&probed);
-    let reason = better_gpu(&verdicts, choice.info.kind)
+    let reason = better_gpu(&diagnoses, choice.info.kind)
         .filter(|_| choice.selection.requested == crate::Selector::Auto);
     let reason = reason
         .map_or(choice.selection.reason, |cause| format!("a better GPU is out of reach: {cause}"));
@@ -77,12 +78,15 @@ pub fn report(probes: &[Probe; Api::ALL.len()]) -> Report {
             .map(|(api, problem)| Unavailable { api: *api, reason: problem.message.clone() })
             .collect(),
         cuda_libraries: probes.iter().flat_map(|probe| probe.libraries.clone()).collect(),
-        findings: failed_tests(&devices).chain(verdicts).map(|verdict| verdict.finding).collect(),
+        findings: failed_tests(&devices)
+            .chain(diagnoses)
+            .map(|diagnosis| diagnosis.finding)
+            .collect(),
         devices,
     }
 }
 
-fn failed_tests(devices: &[DeviceReport]) -> impl Iterator<Item = Verdict> {
+fn failed_tests(devices: &[DeviceReport]) -> impl Iterator<Item = Diagnosis> {
     let routes =
         || devices.iter().flat_map(|device| device.routes.iter().map(move |route| (device, route)));
     let working = routes()
@@ -108,12 +112,12 @@ fn failed_tests(devices: &[DeviceReport]) -> impl Iterator<Item = Verdict> {
 /// A machine known only through probes.
 struct Probed<'a> {
     probes: &'a [Probe],
-    surveys: [Survey; Api::ALL.len()],
+    enumerations: [Enumeration; Api::ALL.len()],
 }
 
 impl Probed<'_> {
     fn test(&self, route: &Route) -> Option<&RouteTest> {
-        let index = self.surveys[route.info.api as usize]
+        let index = self.enumerations[route.info.api as usize]
             .routes
             .iter()
             .position(|known| std::ptr::eq(&**known, route))?;
@@ -143,8 +147,8 @@ impl Probed<'_> {
 }
 
 impl<'a> Machine<'a, ()> for &'a Probed<'_> {
-    fn survey(&self, api: Api) -> &'a Survey {
-        &self.surveys[api as usize]
+    fn enumerate(&self, api: Api) -> &'a Enumeration {
+        &self.enumerations[api as usize]
     }
 
     fn open(&self, route: &Route) -> Result<()> {

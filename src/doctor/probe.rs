@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::SelfTest;
 use crate::{
     Api, CudaLibrary, Device, DeviceInfo, Error, Result,
-    backend::{Problem, ProblemKind, Route, Survey},
-    device::survey,
+    backend::{Enumeration, Problem, ProblemKind, Route},
+    device::enumerate,
     trial::Trial,
 };
 
@@ -38,7 +38,7 @@ pub struct RouteTest {
 impl Probe {
     /// Lists an API's routes, in this process.
     pub fn of(api: Api) -> Self {
-        let Survey { routes, problems } = survey(api);
+        let Enumeration { routes, problems } = enumerate(api);
         let routes = routes.iter().map(|route| ProbedRoute {
             info: route.info.clone(),
             uuid: route.uuid,
@@ -61,7 +61,7 @@ impl Probe {
     }
 
     /// For ranking. Its routes cannot be opened.
-    pub(super) fn survey(&self) -> Survey {
+    pub(super) fn enumerate(&self) -> Enumeration {
         let routes = self.routes.iter().map(|probed| {
             let mut route = Route::new(probed.info.clone(), |info| {
                 Err(Error::Driver { device: info.to_string(), reason: "it was only probed".into() })
@@ -69,14 +69,14 @@ impl Probe {
             (route.uuid, route.high_performance) = (probed.uuid, probed.high_performance);
             route
         });
-        Survey { problems: self.problems.clone(), ..Survey::of(routes) }
+        Enumeration { problems: self.problems.clone(), ..Enumeration::of(routes) }
     }
 }
 
 impl RouteTest {
     /// Tests one of an API's routes, in this process.
     pub fn of(api: Api, index: usize) -> Self {
-        let Some(route) = survey(api).routes.get(index) else {
+        let Some(route) = enumerate(api).routes.get(index) else {
             return Self::failed(false, "it is no longer listed".into());
         };
         match Device::on_route(route) {

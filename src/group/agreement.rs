@@ -35,7 +35,8 @@ impl Intent {
         let mut hasher = DefaultHasher::new();
         self.hash(&mut hasher);
         let mut text = serde_json::to_vec(&self)?;
-        let (own, mut all) = ([hasher.finish(), text.len() as u64], vec![[0u64; 2]; link.size()]);
+        let own = [hasher.finish(), text.len() as u64];
+        let mut all = vec![[0u64; 2]; link.size()];
         link.all_gather(bytemuck::bytes_of(&own), bytemuck::cast_slice_mut(&mut all));
         if all.iter().all(|other| *other == own) {
             return Ok(vec![self]);

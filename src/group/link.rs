@@ -1,6 +1,6 @@
 //! What a group needs of MPI, and the group of one that needs none.
 
-use crate::Result;
+use crate::{Result, platform::variables};
 
 /// Every rank passes as many bytes as the others, and fewer than 2 GiB.
 pub(super) trait Link {
@@ -26,7 +26,7 @@ pub(super) fn connect() -> Result<Box<dyn Link>> {
 pub(super) fn processes_started() -> Option<usize> {
     ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"]
         .into_iter()
-        .find_map(|name| std::env::var(name).ok()?.parse().ok())
+        .find_map(|name| variables::text(name)?.parse().ok())
 }
 
 struct Alone;

@@ -23,9 +23,9 @@ fn in_messages(buffers: &mut [&mut HostBuffer], mut exchange: impl FnMut(&mut Ve
             packed.push((start, piece));
         }
         exchange(&mut message);
-        packed
-            .into_iter()
-            .for_each(|(start, piece)| piece.copy_from_slice(&message[start..][..piece.len()]));
+        for (start, piece) in packed {
+            piece.copy_from_slice(&message[start..][..piece.len()]);
+        }
     }
 }
 
@@ -40,7 +40,8 @@ pub(super) fn all_reduce(
     mut buffers: Vec<&mut HostBuffer>,
     op: ReduceOp,
 ) -> Result<()> {
-    let (mut outcome, mut shares) = (Ok(()), Vec::new());
+    let mut outcome = Ok(());
+    let mut shares = Vec::new();
     buffers.sort_by_key(|buffer| buffer.dtype().name());
     for alike in buffers.chunk_by_mut(|a, b| a.dtype() == b.dtype()) {
         let dtype = alike[0].dtype();
@@ -68,7 +69,8 @@ fn combine(shares: &[u8], dtype: DType, ranks: usize, op: ReduceOp) -> Result<Ho
 }
 
 pub(super) fn all_gather(link: &dyn Link, own: &[u8], all: &mut [u8]) {
-    let (piece_bytes, mut message) = (MESSAGE_BYTES.div_ceil(link.size()), Vec::new());
+    let piece_bytes = MESSAGE_BYTES.div_ceil(link.size());
+    let mut message = Vec::new();
     for (number, piece) in own.chunks(piece_bytes).enumerate() {
         message.resize(piece.len() * link.size(), 0);
         link.all_gather(piece, &mut message);

@@ -84,14 +84,15 @@ impl Group {
 
     /// As [`Device::prefer`], but a machine's ranks take the matching GPUs in turn.
     pub fn prefer(&self, selector: Selector) -> Device {
-        let device = Device::prefer(selector.in_turn(self.local_rank()));
+        let device = Device::prefer(selector.for_local_rank(self.local_rank()));
         self.announce(&device);
         device
     }
 
     /// As [`Device::require`], but a machine's ranks take the matching GPUs in turn.
     pub fn require(&self, selector: Selector) -> Result<Device> {
-        Device::require(selector.in_turn(self.local_rank())).inspect(|device| self.announce(device))
+        Device::require(selector.for_local_rank(self.local_rank()))
+            .inspect(|device| self.announce(device))
     }
 
     fn announce(&self, device: &Device) {

@@ -10,7 +10,7 @@ use mpi::{
 };
 
 use super::link::{Link, processes_started};
-use crate::{Error, Result};
+use crate::{Error, Result, platform::variables};
 
 pub(super) struct Mpi {
     /// A copy, so that our messages never meet the application's. It must be dropped before the universe.
@@ -25,7 +25,7 @@ impl Mpi {
     pub fn join() -> Result<Option<Self>> {
         static HAS_JOINED: AtomicBool = AtomicBool::new(false);
         let has_launcher = processes_started()
-            .map_or_else(|| std::env::var_os("PMIX_RANK").is_some(), |count| count > 1);
+            .map_or_else(|| variables::raw("PMIX_RANK").is_some(), |count| count > 1);
         if !has_launcher && !environment::is_initialized() {
             return Ok(None);
         }

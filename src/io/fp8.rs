@@ -21,8 +21,8 @@ impl Fp8 {
             Self::E4M3Fnuz => (3, 8, bits == 0x80),
             Self::E5M2Fnuz => (2, 16, bits == 0x80),
         };
-        let (exponent, fraction) =
-            (i32::from(bits & 0x7f) >> fraction_bits, i32::from(bits) % (1 << fraction_bits));
+        let exponent = i32::from(bits & 0x7f) >> fraction_bits;
+        let fraction = i32::from(bits) % (1 << fraction_bits);
         let mantissa = fraction + if exponent > 0 { 1 << fraction_bits } else { 0 };
         let size = libm::ldexpf(mantissa as f32, exponent.max(1) - bias - fraction_bits);
         if is_nan { f16::NAN } else { f16::from_f32(if bits < 0x80 { size } else { -size }) }

@@ -1,7 +1,7 @@
 //! Files that hold values only, and so open on any device: safetensors, `.npy` and `.npz`.
 
 mod array;
-mod atomic;
+
 mod format;
 mod fp8;
 mod npy;
@@ -18,7 +18,7 @@ use std::{
 };
 
 pub use self::tensor_file::{TensorFile, TensorInfo};
-use crate::{Device, Error, Result, Tensor};
+use crate::{Device, Error, Result, Tensor, platform::files};
 
 type Named = BTreeMap<String, Tensor>;
 type Metadata = BTreeMap<String, String>;
@@ -90,9 +90,9 @@ pub fn save_with_metadata<N: AsRef<str>, T: Borrow<Tensor>>(
             Err(misused("a .npz file has no place for metadata; end the name in .safetensors"))
         }
         Some(extension) if extension == "npz" => {
-            atomic::replace(path, |file| npz::write(file, &named))
+            files::replace(path, |file| npz::write(file, &named))
         }
-        _ => atomic::replace(path, |file| safetensors::write(file, &named, metadata)),
+        _ => files::replace(path, |file| safetensors::write(file, &named, metadata)),
     };
     written.map_err(|failure| failure.at(path))
 }
@@ -106,7 +106,7 @@ impl Tensor {
     /// Saves the values as a `.npy` file. It is replaced in one step, so a failure leaves the old
     /// one whole.
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
-        atomic::replace(path.as_ref(), |file| npy::write(file, self))
+        files::replace(path.as_ref(), |file| npy::write(file, self))
             .map_err(|failure| failure.at(path.as_ref()))
     }
 }
@@ -126,12 +126,6 @@ pub(crate) fn load_one(path: &Path, target: Target<'_>) -> Result<Tensor> {
 
 pub(crate) fn load_bytes(bytes: &[u8]) -> Result<Named> {
     TensorFile::from_bytes(bytes)?.read_all(Target { device: &Device::cpu(), widens: true })
-}
-
-/// Replaces a file in one step.
-pub(crate) fn write_text(path: &Path, text: &str) -> Result<()> {
-    atomic::replace(path, |file| Ok(file.write_all(text.as_bytes())?))
-        .map_err(|failure| failure.at(path))
 }
 
 /// `name` stands for the sink in errors.

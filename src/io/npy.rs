@@ -37,13 +37,15 @@ pub(super) const NAME: &str = "arr_0";
 pub(super) fn contents(mut file: Box<dyn Input>, len: u64) -> Result<Contents, Failure> {
     let (array, available) = read_header(&mut file, len)?;
     let entry = Entry { shape: array.shape.clone(), array: Ok(array), place: len - available };
-    let (source, entries) = (Source::Plain { file, len }, [(NAME.into(), entry)].into());
+    let source = Source::Plain { file, len };
+    let entries = [(NAME.into(), entry)].into();
     Ok(Contents { source, entries, metadata: Metadata::new() })
 }
 
 /// `len` is the size of all that `file` gives. Also returns how much of that is left.
 pub(super) fn read_header(file: &mut dyn Read, len: u64) -> Result<(Array, u64), Failure> {
-    let (mut start, mut header_len) = ([0; 8], [0; 4]);
+    let mut start = [0; 8];
+    let mut header_len = [0; 4];
     file.read_exact(&mut start)?;
     let width = match (start.starts_with(MAGIC), start[6]) {
         (false, _) => {

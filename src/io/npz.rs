@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    fs::File,
     io::{self, BufWriter, Read, Write},
 };
 
@@ -16,6 +15,7 @@ use super::{
     tensor_file::{Contents, Entry, Source},
 };
 use crate::Tensor;
+use crate::platform::files::File;
 
 /// Deflate cannot do better, so a larger claim is a lie.
 const MAX_COMPRESSION: u64 = 1032;

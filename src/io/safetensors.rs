@@ -54,7 +54,8 @@ pub(super) fn contents(mut file: Box<dyn Input>, len: u64) -> Result<Contents, F
     let metadata: Metadata = serde_json::from_slice(&header).map_err(|error| {
         invalid(format!("its header is damaged ({error}); copy or download it again"))
     })?;
-    let (needed, available) = (metadata.data_len() as u64, len - 8 - header_len);
+    let needed = metadata.data_len() as u64;
+    let available = len - 8 - header_len;
     if needed > available {
         return Err(invalid(format!(
             "it is cut off: its tensors need {needed} bytes, and {available} are there; copy or download it again"
@@ -102,13 +103,15 @@ pub(super) fn write(
     // The widest first, so that every tensor is aligned for readers that map the file.
     let mut tensors: Vec<_> = named.iter().collect();
     tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
-    let (mut infos, mut end) = (Vec::new(), 0usize);
+    let mut infos = Vec::new();
+    let mut end = 0usize;
     for (name, tensor) in &tensors {
         tensor.device().engine().check_size(tensor.dtype(), tensor.len())?;
         let known = DTYPES.iter().find(
             |(_, encoding)| matches!(encoding, Encoding::Same(same) if *same == tensor.dtype()),
         );
-        let (start, dtype) = (end, known.expect("the format has every dtype").0);
+        let start = end;
+        let dtype = known.expect("the format has every dtype").0;
         end += tensor.len() * tensor.dtype().size();
         infos.push((
             (*name).clone(),

@@ -27,8 +27,11 @@ struct Index {
 pub(super) fn open(path: &Path, file: &mut dyn Read) -> Result<(Vec<Shard>, Metadata)> {
     let Index { weight_map, metadata } = parse(file).map_err(|failure| failure.at(path))?;
     let mut names_by_file = BTreeMap::<&str, Vec<&str>>::new();
-    weight_map.iter().for_each(|(name, file)| names_by_file.entry(file).or_default().push(name));
-    let (mut shards, mut unlisted) = (Vec::new(), BTreeSet::new());
+    for (name, file) in weight_map.iter() {
+        names_by_file.entry(file).or_default().push(name);
+    }
+    let mut shards = Vec::new();
+    let mut unlisted = BTreeSet::new();
     for (file, names) in names_by_file {
         let mut shard = open_shard(path, file)?;
         let entries = &mut shard.contents.entries;

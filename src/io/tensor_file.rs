@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     fmt,
-    fs::File,
     io::{self, BufReader, Cursor, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
 };
@@ -14,6 +13,7 @@ use super::{
     format::{self, Format},
     invalid, npy, npz, safetensors, shards,
 };
+use crate::platform::files::File;
 use crate::{DType, Device, Error, Result, Tensor};
 
 /// An opened file of any kind that [`load`](crate::load) takes. Opening reads only the headers.
@@ -121,6 +121,36 @@ impl TensorFile {
     /// Reads one tensor, and no other.
     pub fn load(&mut self, name: &str, device: &Device) -> Result<Tensor> {
         self.read(name, Target { device, widens: true })
+    }
+
+    /// Reads a model's weight, which must be floats of this shape, and converts it to `dtype`.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("model.safetensors");
+    /// # let device = Device::auto();
+    /// anygpu::save(&path, [("bias", Tensor::ones(&[3], DType::BF16, &device)?)])?;
+    /// let mut file = TensorFile::open(&path)?;
+    /// assert_eq!(file.load_weight("bias", &[3], DType::F32, &device)?.to_vec::<f32>()?, [1.; 3]);
+    /// assert!(file.load_weight("bias", &[4], DType::F32, &device).is_err());
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn load_weight(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+        dtype: DType,
+        device: &Device,
+    ) -> Result<Tensor> {
+        let tensor = self.load(name, device)?;
+        if tensor.shape() != shape || !tensor.dtype().is_float() {
+            let reason = format!(
+                "`{name}` is {tensor:?}, but the model needs floats of shape {shape:?}; use the file that goes with its settings"
+            );
+            return Err(super::invalid(reason).at(&self.path));
+        }
+        tensor.cast(dtype).eval()
     }
 
     pub(super) fn read(&mut self, name: &str, target: Target<'_>) -> Result<Tensor> {

@@ -27,8 +27,9 @@ pub(super) fn check_uniform(slot: &Slot, bytes: &[u8], limits: &Limits) -> Resul
 }
 
 pub(super) fn check_tensor(shader: &Shader, slot: &Slot, tensor: &Tensor) -> Result<(), String> {
-    let (dtype, shape, ty) =
-        (tensor.dtype(), tensor.shape(), shader.module.global_variables[slot.global].ty);
+    let dtype = tensor.dtype();
+    let shape = tensor.shape();
+    let ty = shader.module.global_variables[slot.global].ty;
     check_elements(&shader.module, ty, dtype)?;
     let bytes = (tensor.len() * dtype.size()) as u64;
     let limit = tensor.device().info().limits.max_binding_bytes;

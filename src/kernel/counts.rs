@@ -9,17 +9,15 @@ pub(super) fn checked(counts: &Tensor, kernel: &str) -> Result<Tensor> {
     if !(1..=3).contains(&counts.len()) {
         return Err(Error::shape(OP, counts.shape(), "give one to three counts, for x, y and z"));
     }
-    let (device, given) = (
-        counts.device(),
-        counts.flatten()?.cast(DType::I64).pad(&[(0, 3 - counts.len())], 1)?.copy()?,
-    );
-    let (limits, place) =
-        (device.info().limits.max_workgroups, format!("{kernel}: {}", device.info()));
+    let device = counts.device();
+    let given = counts.flatten()?.cast(DType::I64).pad(&[(0, 3 - counts.len())], 1)?.copy()?;
+    let limits = device.info().limits.max_workgroups;
+    let place = format!("{kernel}: {}", device.info());
     let is_valid = (given.greater_equal(0)
         & given.less_equal(Tensor::from_vec(limits.map(i64::from).into(), &[3], device)?))
     .all_all()?;
     let valid = limits.map(|limit| 0..=limit.into());
-    is_valid.select(given.cast(DType::U32), 0).provided(&given, &valid, move |counts| {
+    is_valid.select(given.cast(DType::U32), 0).with_check(&given, &valid, move |counts| {
         Error::kernel(format!("{place} did not run the {counts:?} workgroups that a tensor asked for, since it takes 0 to {limits:?}; spread them over more dimensions, or loop in the kernel"))
     })
 }

@@ -42,7 +42,9 @@ numbers!(Number: |x| x);
 
 impl<T: Numbers> Numbers for [T] {
     fn add_to(&self, numbers: &mut Vec<Number>) {
-        self.iter().for_each(|part| part.add_to(numbers));
+        for part in self.iter() {
+            part.add_to(numbers);
+        }
     }
 }
 
@@ -146,7 +148,9 @@ pub(super) fn lay_out(
                 format!("`{path}` is {}, which cannot hold {given}; convert it first", kind.name())
             })?;
             let place = &mut bytes[(part.offset + offset) as usize..][..kind.bytes() as usize];
-            place.iter_mut().zip(bits.to_le_bytes()).for_each(|(byte, value)| *byte = Some(value));
+            for (byte, value) in place.iter_mut().zip(bits.to_le_bytes()) {
+                *byte = Some(value);
+            }
         }
     }
     match first_unset(module, name.into(), &whole(), &bytes) {
@@ -179,8 +183,8 @@ fn encode(number: Number, kind: Kind) -> Option<u64> {
 /// Members whose names start with `_` are padding, and need no value.
 fn first_unset(module: &Module, path: String, part: &Part, bytes: &[Option<u8>]) -> Option<String> {
     let is_set = |leaf: &ir::Leaf| bytes[(part.offset + leaf.offset) as usize].is_some();
-    let (leaves, is_struct) =
-        (ir::leaves(module, &part.ty), matches!(part.ty, TypeInner::Struct { .. }));
+    let leaves = ir::leaves(module, &part.ty);
+    let is_struct = matches!(part.ty, TypeInner::Struct { .. });
     if !is_struct && !leaves.iter().any(is_set) {
         return Some(path);
     }

@@ -381,7 +381,8 @@ impl<'a> Plain<'a> {
                     Some(Bound::Uniform(bytes, number)),
                     SlotKind::InlineUniform | SlotKind::Uniform,
                 ) => {
-                    let (module, limits) = (&shader.module, &device.info().limits);
+                    let module = &shader.module;
+                    let limits = &device.info().limits;
                     let ty = &module.types[module.global_variables[slot.global].ty].inner;
                     let fits = u64::from(slot.min_bytes) <= limits.max_uniform_bytes;
                     let numbers = (number.filter(|_| fits))

@@ -17,7 +17,8 @@ use std::{
 pub use self::{fields::FieldValue, launch::Launch};
 use crate::{
     Error, Result,
-    shader::{Settings, Shader, ShaderCache, Source, UserModule, with_deep_stack},
+    platform::files::File,
+    shader::{Settings, Shader, ShaderCache, Source, UserModule},
 };
 
 /// An ordinary WGSL compute shader, parsed and checked once, that runs on any device.
@@ -58,11 +59,7 @@ impl Kernel {
     /// As [`new`](Self::new), from a file, whose name then appears in errors.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let text = read_text(path).map_err(|error| Error::File {
-            path: path.into(),
-            kind: error.kind(),
-            reason: error.to_string(),
-        })?;
+        let text = read_text(path).map_err(|error| Error::file(path, error))?;
         Self::labelled(&path.display().to_string(), &text)
     }
 
@@ -70,7 +67,7 @@ impl Kernel {
         // Editors on Windows put a byte order mark first.
         let source =
             Source { label: label.into(), text: text.trim_start_matches('\u{feff}').into() };
-        let user = with_deep_stack(|| UserModule::parse(source))?;
+        let user = source.with_stack(|| UserModule::parse(source.clone()))?;
         Ok(Self(Arc::new(Parsed { user, shaders: ShaderCache::default() })))
     }
 
@@ -98,9 +95,8 @@ impl Kernel {
     }
 
     pub(crate) fn shader(&self, settings: &Settings) -> Result<Arc<Shader>> {
-        self.0
-            .shaders
-            .get_or_compile(settings, || with_deep_stack(|| self.0.user.specialize(settings)))
+        let Parsed { user, shaders } = &*self.0;
+        shaders.get_or_compile(settings, || user.source.with_stack(|| user.specialize(settings)))
     }
 }
 
@@ -115,7 +111,7 @@ fn read_text(path: &Path) -> io::Result<String> {
     // Enough to pass the limit on a source's size, if the file does.
     const MOST: u64 = 4 << 20;
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MOST).read_to_end(&mut bytes)?;
+    File::open(path)?.take(MOST).read_to_end(&mut bytes)?;
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into()),
         _ => {

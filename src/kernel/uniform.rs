@@ -87,7 +87,8 @@ struct Uniform<'a> {
 impl Uniform<'_> {
     /// Whether a `value` that the kernel takes for another is meant as the bits of that one.
     fn is_meant_as_bits(&self, value: f64, declared: Number, seen: f64) -> bool {
-        let (given, is_lone) = (self.given, self.bytes.len() == self.given.bytes);
+        let given = self.given;
+        let is_lone = self.bytes.len() == self.given.bytes;
         match (given.class, declared.class) {
             (Class::Float | Class::Signed, Class::Float) => false,
             // A count, taken for a float, is tiny.
@@ -129,7 +130,8 @@ pub(super) fn check_numbers(
                 || uniform.is_meant_as_bits(value, declared, seen)
         };
         if declared.name != given.name && !seen.is_some_and(is_right) {
-            let (wanted, name) = (declared.short_name(), given.short_name());
+            let wanted = declared.short_name();
+            let name = given.short_name();
             return Err(format!(
                 "holds {wanted}, but is given the {name} {value}, which the kernel would misread; give it as {wanted}"
             ));

@@ -89,13 +89,12 @@ impl BatchNorm {
                 // An outer gradient must see how they depend on `x`.
                 let [mean, variance] =
                     if x.is_traced() { statistics(x)? } else { [mean.clone(), variance.clone()] };
-                let (g, axes, inverse) =
-                    (g.eval()?, other_axes(x), (variance + epsilon).rsqrt().eval()?);
+                let g = g.eval()?;
+                let axes = other_axes(x);
+                let inverse = (variance + epsilon).rsqrt().eval()?;
                 let deviations = || x.widened() - &mean;
-                let (plain, weighted) = (
-                    g.widened().sum_keepdims(&axes)?,
-                    (deviations() * g.widened()).sum_keepdims(&axes)?,
-                );
+                let plain = g.widened().sum_keepdims(&axes)?;
+                let weighted = (deviations() * g.widened()).sum_keepdims(&axes)?;
                 totals.add(0, || {
                     let slope = &weighted * &inverse * &inverse / -(count as f64);
                     Ok((deviations() * slope + g.widened() - &plain / count as f64)
@@ -127,7 +126,7 @@ impl BatchNorm {
                 let reason = "the input must be [batch, channels, sizes..], with as many channels as the layer";
                 return Err(Error::shapes("batch_norm", x.shape(), vector.shape(), reason));
             }
-            x.widened().check_alike("batch_norm", &vector.widened())?;
+            x.widened().check_compatible("batch_norm", &vector.widened())?;
             for_channels(&vector.widened(), x.ndim())
         };
         Ok([

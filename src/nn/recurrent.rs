@@ -130,7 +130,8 @@ impl Gru {
         let state = state.map(|hidden| [hidden]);
         let (outputs, [hidden]) =
             run("gru", &self.layers, x, state, |from_input, from_hidden, [hidden]| {
-                let (new, old) = (from_input.split(3, 1)?, from_hidden.split(3, 1)?);
+                let new = from_input.split(3, 1)?;
+                let old = from_hidden.split(3, 1)?;
                 let reset = new[0].try_add(&old[0])?.sigmoid();
                 let update = (&new[1] + &old[1]).sigmoid();
                 let candidate = (reset * &old[2] + &new[2]).tanh();
@@ -161,7 +162,7 @@ fn run<const N: usize>(
     let zeros = Tensor::zeros(&shape, x.dtype(), x.device())?;
     let initial = state.unwrap_or([&zeros; N]);
     for part in initial {
-        x.check_alike(op, part)?;
+        x.check_compatible(op, part)?;
         if part.shape() != shape {
             return Err(Error::shapes(
                 op,

@@ -41,7 +41,8 @@ pub(crate) struct Convolution {
 impl Convolution {
     pub fn output_shape(&self) -> Dims {
         let sizes = self.slides.iter().map(|slide| slide.output);
-        let (batch, outputs) = (self.input.layout.shape[0], self.weight.layout.shape[0]);
+        let batch = self.input.layout.shape[0];
+        let outputs = self.weight.layout.shape[0];
         [batch].into_iter().chain(sizes).chain([outputs]).collect()
     }
 

@@ -80,7 +80,8 @@ impl Matmul {
 
 /// Where every batch has the same right matrix, the left ones may form a single tall matrix.
 fn stack_batches(lhs: &mut Layout, rhs: &mut Layout) {
-    let (size, rows) = (MatmulSize::of(lhs, rhs), lhs.rank() - 2);
+    let size = MatmulSize::of(lhs, rhs);
+    let rows = lhs.rank() - 2;
     if size.batches > 1
         && (0..rows).all(|axis| rhs.shape[axis] == 1 || rhs.strides[axis] == 0)
         && let Some(tall) = lhs.compose(&Layout::contiguous(&[size.batches * size.m, size.k]))

@@ -7,6 +7,7 @@ mod convolution;
 mod indexed;
 mod matmul;
 mod primitive;
+mod scalar;
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -34,7 +35,7 @@ pub(crate) enum Op<'a> {
     Scatter(&'a Scatter),
     Scan(&'a Scan),
     Sort(&'a Sort),
-    Locate(&'a Locate),
+    ArgSearch(&'a ArgSearch),
     Normalize(&'a Normalize),
     Matmul(&'a Matmul),
     Convolve(&'a Convolution),
@@ -54,7 +55,7 @@ impl<'a> Op<'a> {
             Self::Matmul(Matmul { lhs, .. })
             | Self::Convolve(Convolution { input: lhs, .. })
             | Self::Contract(Contraction { lhs, .. }) => lhs.storage.dtype.wide(),
-            Self::Sort(_) | Self::Locate(_) => DType::I64,
+            Self::Sort(_) | Self::ArgSearch(_) => DType::I64,
             Self::Gather(gather) => gather.source.storage.dtype,
             Self::Attend(op) => op.queries.storage.dtype,
         }
@@ -70,8 +71,10 @@ impl<'a> Op<'a> {
             Self::Convolve(op) => op.output_shape().iter().product(),
             Self::Contract(product) => product.size().outputs(),
             Self::Sort(sort) => sort.rows() * sort.keep,
-            Self::Locate(Locate { wanted: Wanted::Nonzero { count }, .. }) => *count,
-            Self::Locate(Locate { chain, .. }) => chain.len() / chain.shape[chain.shape.len() - 1],
+            Self::ArgSearch(ArgSearch { kind: SearchKind::Nonzero { count }, .. }) => *count,
+            Self::ArgSearch(ArgSearch { chain, .. }) => {
+                chain.len() / chain.shape[chain.shape.len() - 1]
+            }
             Self::Reduce(Reduce { chain, axis, .. }) => chain.len() / chain.shape[*axis],
             Self::Gather(gather) => gather.indices.layout.len(),
             Self::Matmul(product) => product.output.len(),
@@ -86,7 +89,7 @@ impl<'a> Op<'a> {
             | Self::Reduce(Reduce { chain, .. })
             | Self::Sort(Sort { chain, .. })
             | Self::Normalize(Normalize { chain, .. })
-            | Self::Locate(Locate { chain, .. }) => (Some(chain), SmallVec::new()),
+            | Self::ArgSearch(ArgSearch { chain, .. }) => (Some(chain), SmallVec::new()),
             Self::Scatter(Scatter { values, indices, .. }) => (Some(values), smallvec![indices]),
             Self::Scan(Scan { chain, keys, .. }) => (Some(chain), keys.iter().collect()),
             Self::Attend(Attention { queries, keys, values, mask, .. }) => {
@@ -257,13 +260,13 @@ impl Sort {
 }
 
 /// Writes the positions of some of a chain's values.
-pub(crate) struct Locate {
+pub(crate) struct ArgSearch {
     pub chain: Chain,
-    pub wanted: Wanted,
+    pub kind: SearchKind,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Wanted {
+pub(crate) enum SearchKind {
     /// In each row, the first NaN or else the first such value.
     Greatest,
     Least,

@@ -54,7 +54,7 @@ pub struct Optimizer<M> {
     groups: Vec<ParameterGroup>,
     steps: StepCount,
     states: BTreeMap<String, State>,
-    /// Of the steps whose verdict no later one has seen, oldest first.
+    /// Of the steps whose result no later one has seen, oldest first.
     gates: VecDeque<Arc<Gate>>,
 }
 

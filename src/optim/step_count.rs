@@ -30,7 +30,7 @@ impl StepCount {
     }
 
     pub fn most(&self) -> u64 {
-        self.least + self.gates().filter(|gate| gate.verdict() != Some(false)).count() as u64
+        self.least + self.gates().filter(|gate| gate.result() != Some(false)).count() as u64
     }
 
     /// The true count. This may wait for the device.
@@ -45,12 +45,13 @@ impl StepCount {
         self.unsure.iter().flat_map(|unsure| &unsure.gates)
     }
 
-    /// With the verdicts that have arrived.
+    /// With the results that have arrived.
     fn settled(&self) -> Self {
         let Some(unsure) = &self.unsure else { return self.clone() };
-        let (mut least, mut gates) = (self.least, Vec::new());
+        let mut least = self.least;
+        let mut gates = Vec::new();
         for gate in &unsure.gates {
-            match gate.verdict() {
+            match gate.result() {
                 Some(has_passed) => least += u64::from(has_passed),
                 None => gates.push(gate.clone()),
             }
@@ -118,7 +119,8 @@ impl Counting {
         method: &impl Method,
         parameter: &Tensor,
     ) -> Result<Vec<Tensor>> {
-        let (dtype, device) = (parameter.dtype().wide(), parameter.device());
+        let dtype = parameter.dtype().wide();
+        let device = parameter.device();
         let StepCount { least, unsure } = before.settled();
         let next = method.corrections(least + 1);
         let Some(unsure) = unsure.filter(|_| !next.is_empty()) else {
@@ -128,7 +130,7 @@ impl Counting {
         let row = match self.corrections.entry((before.key(), dtype)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
-                // The device picks from the host's values, so the bits do not depend on when verdicts arrive.
+                // The device picks from the host's values, so the bits do not depend on when results arrive.
                 let numbers = least + 1..=least + 1 + unsure.gates.len() as u64;
                 let table = Vec::from_iter(numbers.flat_map(|number| method.corrections(number)));
                 let table =

@@ -61,7 +61,8 @@ pub trait Parameters: Sized {
         let differ = |name: &str, own: Option<&Tensor>| {
             let describe =
                 |x: Option<&Tensor>| x.map_or("missing".into(), |x| format!("{:?}", x.shape()));
-            let (own, other) = (describe(own), describe(others.get(name)));
+            let own = describe(own);
+            let other = describe(others.get(name));
             let reason = format!(
                 "`{name}` is {own} in the first and {other} in the second; give two of the same structure"
             );

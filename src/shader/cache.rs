@@ -1,16 +1,17 @@
 //! A bounded cache of compiled things.
 
-use std::{collections::HashMap, hash::Hash, sync::Arc};
+use std::{hash::Hash, sync::Arc};
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
-use crate::Result;
+use crate::{Result, platform::process::PerProcess};
 
 /// Keeps the most recently used entries.
-pub(crate) struct ShaderCache<K, V>(Mutex<State<K, V>>);
+pub(crate) struct ShaderCache<K, V>(PerProcess<Mutex<State<K, V>>>);
 
 struct State<K, V> {
-    entries: HashMap<K, Entry<V>>,
+    entries: FxHashMap<K, Entry<V>>,
     clock: u64,
 }
 
@@ -23,7 +24,13 @@ const CAPACITY: usize = 512;
 
 impl<K, V> Default for ShaderCache<K, V> {
     fn default() -> Self {
-        Self(Mutex::new(State { entries: HashMap::new(), clock: 0 }))
+        Self(PerProcess::default())
+    }
+}
+
+impl<K, V> Default for State<K, V> {
+    fn default() -> Self {
+        Self { entries: FxHashMap::default(), clock: 0 }
     }
 }
 

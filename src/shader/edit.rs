@@ -30,7 +30,9 @@ pub(super) fn statements(block: &mut Block, replace: &mut dyn FnMut(Statement) -
             }
             _ => {}
         }
-        replace(statement).into_iter().for_each(|statement| block.push(statement, span));
+        for statement in replace(statement) {
+            block.push(statement, span);
+        }
     }
 }
 
@@ -40,7 +42,9 @@ pub(super) fn expressions(
     function: &mut Function,
     mut amend: impl FnMut(Handle<Expression>, &mut Expression, &mut Arena<Expression>),
 ) -> Vec<Handle<Expression>> {
-    let (mut arena, mut moved, mut runs) = (Arena::new(), Vec::new(), Vec::new());
+    let mut arena = Arena::new();
+    let mut moved = Vec::new();
+    let mut runs = Vec::new();
     // What takes the place of an argument is computed as the function starts.
     let mut opening = Vec::new();
     for (handle, mut expression, span) in function.expressions.drain() {
@@ -138,7 +142,8 @@ pub(super) fn inputs(
         arguments.iter().map(|argument| super::ir::inputs(module, argument)).collect();
     expressions(&mut module.entry_points[0].function, |_, expression, arena| {
         let Expression::FunctionArgument(number) = *expression else { return };
-        let (argument, inputs) = (&arguments[number as usize], &inputs[number as usize]);
+        let argument = &arguments[number as usize];
+        let inputs = &inputs[number as usize];
         let mut add = |expression| arena.append(expression, Span::UNDEFINED);
         let base = add(expression.clone());
         *expression = if argument.binding.is_some() {

@@ -51,7 +51,8 @@ fn shared_layout(module: &Module, ty: Handle<Type>, least_alignment: u32) -> Opt
     let size = ir::size_of(module, ty);
     let alignment = match module.types[ty].inner {
         TypeInner::Struct { ref members, .. } => {
-            let (mut end, mut alignment) = (0u32, least_alignment);
+            let mut end = 0u32;
+            let mut alignment = least_alignment;
             for member in members {
                 let layout = shared_layout(module, member.ty, least_alignment)?;
                 if end.next_multiple_of(layout.alignment) != member.offset {

@@ -19,7 +19,8 @@ impl Shader {
 
     /// Refuses a launch that is past a device's limits.
     pub fn check_limits(&self, workgroups: [u32; 3], device: &DeviceInfo) -> Result<()> {
-        let (limits, size) = (&device.limits, self.workgroup_size());
+        let limits = &device.limits;
+        let size = self.workgroup_size();
         let exceeds = |counts: [u32; 3], limits: [u32; 3]| {
             counts.iter().zip(limits).any(|(&count, limit)| count > limit)
         };

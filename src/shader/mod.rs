@@ -34,11 +34,14 @@ use naga::{
 pub(crate) use self::{
     cache::ShaderCache,
     needs::{Doubles, Needs, NumberTypes, Subgroups},
-    source::{Source, with_deep_stack},
+    source::Source,
     uniformity::Scope,
     user::{Settings, UserModule},
 };
-use crate::Result;
+use crate::{
+    Result,
+    platform::{files, variables},
+};
 
 /// One compute entry point and all that it uses, validated, with no overrides left.
 #[cfg_attr(test, derive(Clone))]
@@ -177,18 +180,13 @@ impl Shader {
 
     /// Writes a form of this shader into the folder that `ANYGPU_DUMP` names, if it names one.
     pub fn dump(&self, extension: &str, text: &str) {
-        let Some(folder) = std::env::var_os("ANYGPU_DUMP").filter(|folder| !folder.is_empty())
-        else {
-            return;
-        };
+        let Some(folder) = variables::path("ANYGPU_DUMP") else { return };
         let stem: String =
             self.name.chars().map(|c| if c.is_alphanumeric() { c } else { '_' }).collect();
-        let hash = crate::disk_cache::digest(&[self.source.text.as_bytes()]) as u32;
-        let path = std::path::Path::new(&folder).join(format!("{stem}-{hash:08x}.{extension}"));
-        if let Err(error) =
-            std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&path, text))
-        {
-            log::warn!("ANYGPU_DUMP: cannot write {}: {error}", path.display());
+        let hash = files::cache::digest(&[self.source.text.as_bytes()]) as u32;
+        let name = format!("{stem}-{hash:08x}.{extension}");
+        if let Err(error) = files::write_in(&folder, &name, text.as_bytes()) {
+            log::warn!("ANYGPU_DUMP: cannot write {}: {error}", folder.join(name).display());
         }
     }
 }

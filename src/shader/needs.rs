@@ -72,8 +72,8 @@ impl Needs {
 
     fn scan(&mut self, module: &Module, function: &Function, info: &naga::valid::FunctionInfo) {
         for (handle, _) in function.expressions.iter() {
-            let (ty, span) =
-                (info[handle].ty.inner_with(&module.types), function.expressions.get_span(handle));
+            let ty = info[handle].ty.inner_with(&module.types);
+            let span = function.expressions.get_span(handle);
             self.note(ty, span);
             if ty.try_size(module.to_ctx()).is_none_or(|bytes| u64::from(bytes) > MAX_PRIVATE_BYTES)
             {

@@ -66,7 +66,9 @@ pub(super) fn resolve(module: &mut Module, source: &Source) -> Result<()> {
     for handle in plain {
         copier.copy(handle, vec![None; originals[handle].arguments.len()]);
     }
-    module.entry_points.iter_mut().for_each(|entry| copier.redirect_calls(&mut entry.function));
+    for entry in module.entry_points.iter_mut() {
+        copier.redirect_calls(&mut entry.function);
+    }
     if copier.size > MAX_INLINED_SIZE {
         let message = format!(
             "with a copy of each function for the places that it is pointed to, the kernel is past the limit of {MAX_INLINED_SIZE} operations; use loops"
@@ -140,7 +142,8 @@ impl Copier<'_> {
             let Statement::Call { function, arguments, result } = &mut statement else {
                 return vec![statement];
             };
-            let (mut before, mut places) = (Vec::new(), Places::new());
+            let mut before = Vec::new();
+            let mut places = Places::new();
             let declared = self.originals[*function].arguments.iter().map(|argument| argument.ty);
             for (given, ty) in std::mem::take(arguments)
                 .into_iter()
@@ -157,9 +160,9 @@ impl Copier<'_> {
             }
             places.resize(self.originals[*function].arguments.len(), None);
             *function = self.copy(*function, places);
-            result
-                .iter()
-                .for_each(|&result| caller.expressions[result] = Expression::CallResult(*function));
+            for &result in result.iter() {
+                caller.expressions[result] = Expression::CallResult(*function);
+            }
             before.push(statement);
             before
         });

@@ -3,7 +3,7 @@
 use naga::{AddressSpace, Block, Span, Statement};
 
 use super::{Shader, extent, ir};
-use crate::{DeviceInfo, Result};
+use crate::{DeviceInfo, Result, platform::threads};
 
 /// llvmpipe keeps the conditions of this many branches, and takes any further ones as true.
 const MAX_BRANCH_DEPTH: usize = 79;
@@ -65,7 +65,7 @@ pub(crate) fn is_pocl(device: &DeviceInfo) -> bool {
 pub(crate) fn check_for_pocl(shader: &Shader, device: &DeviceInfo) -> Result<()> {
     let invocations: u64 = shader.workgroup_size().into_iter().map(u64::from).product();
     let bytes = extent::check(&shader.module, &shader.source)? * invocations;
-    let room = thread_stack_bytes() / 8 * 7;
+    let room = threads::default_stack_bytes() / 8 * 7;
     if bytes > room {
         let what = format!(
             "has room for {room} bytes of variables in a workgroup, and this kernel's take {bytes}"
@@ -81,21 +81,6 @@ pub(crate) fn check_for_pocl(shader: &Shader, device: &DeviceInfo) -> Result<()>
     Ok(())
 }
 
-/// What the C library gives a thread that does not ask.
-fn thread_stack_bytes() -> u64 {
-    #[cfg(target_os = "linux")]
-    {
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: this only writes the limit.
-        if unsafe { libc::getrlimit(libc::RLIMIT_STACK, &mut limit) } == 0
-            && limit.rlim_cur != libc::RLIM_INFINITY
-        {
-            return limit.rlim_cur as _;
-        }
-    }
-    2 << 20
-}
-
 /// How a block nests once a compiler has made its control flow structured.
 #[derive(Clone, Copy, Default)]
 struct Branching {
@@ -107,7 +92,8 @@ struct Branching {
 impl Branching {
     /// `called` has the depth of each function.
     fn of(block: &Block, called: &[usize]) -> Self {
-        let (mut all, mut exits) = (Self::default(), 0);
+        let mut all = Self::default();
+        let mut exits = 0;
         for statement in block {
             let (mut depth, mut may_leave) = match statement {
                 Statement::Call { function, .. } => (called[function.index()], false),
@@ -115,14 +101,12 @@ impl Branching {
                 _ => (0, false),
             };
             for (position, child) in ir::children(statement).into_iter().enumerate() {
-                let (inner, around) = (
-                    Self::of(child, called),
-                    match statement {
-                        Statement::If { .. } => 1,
-                        Statement::Switch { .. } => position + 1,
-                        _ => 0,
-                    },
-                );
+                let inner = Self::of(child, called);
+                let around = match statement {
+                    Statement::If { .. } => 1,
+                    Statement::Switch { .. } => position + 1,
+                    _ => 0,
+                };
                 (depth, may_leave) =
                     (depth.max(around + inner.depth), may_leave || inner.may_leave);
             }

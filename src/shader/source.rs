@@ -11,7 +11,7 @@ use super::{
     aliases,
     tokens::{Token, tokens},
 };
-use crate::{Error, Result};
+use crate::{Error, Result, platform::threads};
 
 pub(super) const MAX_BYTES: usize = 1 << 20;
 
@@ -20,6 +20,7 @@ pub(super) const MAX_NESTING: usize = 200;
 
 /// In one expression. The parser makes each a level of its tree.
 const MAX_OPERATORS: usize = 4000;
+const OPERATORS: &[u8] = b"+-*/%&|^<>!~.";
 
 #[derive(Clone)]
 pub(crate) struct Source {
@@ -60,6 +61,25 @@ impl Source {
         ))
     }
 
+    /// Runs a compiler's recursive passes over this source on a stack that is deep enough for it.
+    pub fn with_stack<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        const BASE_BYTES: usize = 8 << 20;
+        const BYTES_PER_LEVEL: usize = 64 << 10;
+        // Each level of a syntax tree takes an operator or a bracket.
+        let levels =
+            self.text.bytes().filter(|byte| OPERATORS.contains(byte) || b"([{".contains(byte));
+        let bytes = BASE_BYTES + BYTES_PER_LEVEL * levels.take(MAX_OPERATORS).count();
+        match threads::with_stack(bytes, work) {
+            Ok(Some(result)) => result,
+            Ok(None) => Err(Error::kernel(
+                "the shader compiler crashed on this kernel; simplify it, and please report it",
+            )),
+            Err(error) => {
+                Err(Error::kernel(format!("cannot start a thread to compile on: {error}")))
+            }
+        }
+    }
+
     /// The directives, which must come first, and the rest.
     pub(super) fn split_directives(&self) -> (&str, &str) {
         let mut end = 0;
@@ -86,7 +106,8 @@ impl Source {
         }
         // Operators so far in the expression at each level of brackets, with those around it.
         let mut operators = vec![0];
-        let (mut at, mut branches) = (0, vec![0]);
+        let mut at = 0;
+        let mut branches = vec![0];
         while at < bytes.len() {
             let level = operators.len() - 1;
             match &bytes[at..] {
@@ -105,7 +126,7 @@ impl Source {
                     branches[level] = 0;
                 }
                 [b'e', b'l', b's', b'e', ..] => branches[level] += 1,
-                [byte, ..] if b"+-*/%&|^<>!~.".contains(byte) => operators[level] += 1,
+                [byte, ..] if OPERATORS.contains(byte) => operators[level] += 1,
                 _ => {}
             }
             let excess =
@@ -133,7 +154,8 @@ pub(super) fn comment_len(text: &[u8]) -> usize {
             .find(|&at| breaks.iter().any(|end| text[at..].starts_with(end.as_bytes())))
             .unwrap_or(text.len());
     }
-    let (mut at, mut depth) = (2, 1);
+    let mut at = 2;
+    let mut depth = 1;
     while depth > 0 && at < text.len() {
         (at, depth) = match text[at..] {
             [b'/', b'*', ..] => (at + 2, depth + 1),
@@ -142,22 +164,4 @@ pub(super) fn comment_len(text: &[u8]) -> usize {
         };
     }
     at
-}
-
-/// Runs recursive work on a user's source where it has room, whatever the caller's stack.
-pub(crate) fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new()
-            .name("anygpu-compile".into())
-            .stack_size(256 << 20)
-            .spawn_scoped(scope, work);
-        let thread = thread.map_err(|error| {
-            Error::kernel(format!("cannot start a thread to compile on: {error}"))
-        })?;
-        thread.join().unwrap_or_else(|_| {
-            Err(Error::kernel(
-                "the shader compiler crashed on this kernel; simplify it, and please report it",
-            ))
-        })
-    })
 }

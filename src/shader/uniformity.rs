@@ -166,7 +166,9 @@ impl<'a> Graph<'a> {
     fn node(&mut self, sources: impl IntoIterator<Item = Node>) -> Node {
         let node = self.dependents.len();
         self.dependents.push(Vec::new());
-        sources.into_iter().for_each(|source| self.dependents[source].push(node));
+        for source in sources {
+            self.dependents[source].push(node);
+        }
         node
     }
 
@@ -192,7 +194,8 @@ impl<'a> Graph<'a> {
         arguments: Vec<Value>,
         mut flow: Flow,
     ) -> (Flow, Node) {
-        let (before, first_variable) = (flow.clone(), flow.variables.len());
+        let before = flow.clone();
+        let first_variable = flow.variables.len();
         flow.variables.resize(first_variable + function.local_variables.len(), flow.control);
         let result = self.node([]);
         let mut frame = Frame {
@@ -331,11 +334,14 @@ impl<'a> Graph<'a> {
                 self.meetings.push(Meeting { statement, span, node });
             }
             Statement::Call { function, result, .. } => {
-                let (called, known) = (&self.module.functions[*function], self.meetings.len());
+                let called = &self.module.functions[*function];
+                let known = self.meetings.len();
                 let (after, node) = self.call(called, operands, flow);
                 // Its body is ours, so the user's line is the call's.
                 if called.name.as_deref() == Some(super::extensions::ELECT) {
-                    self.meetings[known..].iter_mut().for_each(|meeting| meeting.span = span);
+                    for meeting in self.meetings[known..].iter_mut() {
+                        meeting.span = span;
+                    }
                 }
                 define(*result, node);
                 flow = after;
@@ -352,7 +358,8 @@ impl<'a> Graph<'a> {
         taken: Node,
         flow: Flow,
     ) -> Option<Flow> {
-        let (exits, breaks) = (frame.exit_count(), frame.exits.breaks.len());
+        let exits = frame.exit_count();
+        let breaks = frame.exits.breaks.len();
         let arms = ir::children(statement).into_iter();
         let mut ends: Vec<_> = arms
             .filter_map(|arm| self.block(frame, arm, Flow { control: taken, ..flow.clone() }))
@@ -373,8 +380,9 @@ impl<'a> Graph<'a> {
         break_if: Option<Handle<Expression>>,
         flow: Flow,
     ) -> Option<Flow> {
-        let (breaks, continues, returns) =
-            (frame.exits.breaks.len(), frame.exits.continues.len(), frame.exits.returns.len());
+        let breaks = frame.exits.breaks.len();
+        let continues = frame.exits.continues.len();
+        let returns = frame.exits.returns.len();
         let head = Flow {
             control: self.node([flow.control]),
             variables: flow.variables.iter().map(|&variable| self.node([variable])).collect(),
@@ -390,10 +398,9 @@ impl<'a> Graph<'a> {
                 frame.exits.breaks.push(tail.clone());
             }
             self.dependents[tail.control].push(head.control);
-            tail.variables
-                .iter()
-                .zip(&head.variables)
-                .for_each(|(&tail, &head)| self.dependents[tail].push(head));
+            for (&tail, &head) in tail.variables.iter().zip(&head.variables) {
+                self.dependents[tail].push(head);
+            }
         }
         let ends: Vec<_> = frame.exits.breaks.drain(breaks..).collect();
         let end = self.merge(ends)?;

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::{HostBuffer, Storage};
 use crate::{DType, Error, Result};
 
-/// Makes the error of a failed check from its evidence.
+/// Makes the error of a failed check from its status.
 type Explain = dyn Fn(&[i64]) -> Error + Send + Sync;
 
 /// A test of a few integers on a device. The results that depend on it carry it, so a failure is
@@ -21,59 +21,59 @@ type Explain = dyn Fn(&[i64]) -> Error + Send + Sync;
 pub(crate) struct Check {
     /// Older checks have lower ones.
     number: u64,
-    evidence: Mutex<Option<Arc<Storage>>>,
-    /// A range for each value of the evidence, or one for all of them.
+    status: Mutex<Option<Arc<Storage>>>,
+    /// A range for each value of the status, or one for all of them.
     pub valid: Vec<RangeInclusive<i64>>,
     explain: Box<Explain>,
-    verdict: OnceLock<Result<()>>,
+    result: OnceLock<Result<()>>,
 }
 
 impl Check {
-    /// The evidence is i64, u32 or bool.
+    /// The status is i64, u32 or bool.
     pub fn new(
-        evidence: Arc<Storage>,
+        status: Arc<Storage>,
         valid: &[RangeInclusive<i64>],
         explain: impl Fn(&[i64]) -> Error + Send + Sync + 'static,
     ) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self {
             number: NEXT.fetch_add(1, Relaxed),
-            evidence: Mutex::new(Some(evidence)),
+            status: Mutex::new(Some(status)),
             valid: valid.into(),
             explain: Box::new(explain),
-            verdict: OnceLock::new(),
+            result: OnceLock::new(),
         }
     }
 
-    /// What has to be read for [`Self::judge`], unless there is a verdict already.
-    pub fn evidence(&self) -> Option<Arc<Storage>> {
-        self.evidence.lock().clone()
+    /// What has to be read for [`Self::validate`], unless there is a result already.
+    pub fn status(&self) -> Option<Arc<Storage>> {
+        self.status.lock().clone()
     }
 
-    pub fn judge(&self, evidence: HostBuffer) {
-        let values: Vec<i64> = match evidence.dtype() {
-            DType::I64 => evidence.into_vec(),
-            DType::U32 => evidence.into_vec::<u32>().into_iter().map(i64::from).collect(),
-            _ => evidence.bytes().iter().map(|&byte| byte.into()).collect(),
+    pub fn validate(&self, status: HostBuffer) {
+        let values: Vec<i64> = match status.dtype() {
+            DType::I64 => status.into_vec(),
+            DType::U32 => status.into_vec::<u32>().into_iter().map(i64::from).collect(),
+            _ => status.bytes().iter().map(|&byte| byte.into()).collect(),
         };
         let passes = values
             .iter()
             .zip(self.valid.iter().cycle())
             .all(|(value, valid)| valid.contains(value));
-        self.verdict.get_or_init(|| if passes { Ok(()) } else { Err((self.explain)(&values)) });
-        self.evidence.lock().take();
+        self.result.get_or_init(|| if passes { Ok(()) } else { Err((self.explain)(&values)) });
+        self.status.lock().take();
     }
 
-    pub fn verdict(&self) -> Option<&Result<()>> {
-        self.verdict.get()
+    pub fn result(&self) -> Option<&Result<()>> {
+        self.result.get()
     }
 
     pub fn has_failed(&self) -> bool {
-        matches!(self.verdict(), Some(Err(_)))
+        matches!(self.result(), Some(Err(_)))
     }
 
     pub fn has_passed(&self) -> bool {
-        matches!(self.verdict(), Some(Ok(())))
+        matches!(self.result(), Some(Ok(())))
     }
 }
 

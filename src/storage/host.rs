@@ -9,6 +9,7 @@ use super::Pool;
 use crate::{
     DType, Element, Error, Result,
     dtype::{Stored, with_element},
+    platform::{memory, process::PerProcess},
 };
 
 /// A `Vec` of any element type, which a user's own `Vec` can become and come back from.
@@ -40,35 +41,17 @@ struct Size {
 }
 
 /// Large blocks come fresh from the kernel, and faulting them in costs more than most operations.
-static RELEASED: Mutex<Pool<Size, Box<dyn Values>>> = Mutex::new(Pool::new());
+static RELEASED: LazyLock<PerProcess<Mutex<Released>>> = LazyLock::new(PerProcess::default);
+type Released = Pool<Size, Box<dyn Values>>;
 const MAX_RELEASED_BYTES: u64 = 256 << 20;
 const RECYCLED_FROM_BYTES: usize = 16 << 10;
-
-/// The machine's or the container's memory. An allocation past it may be granted, and kill the process when used.
-pub(crate) static MEMORY_BYTES: LazyLock<Option<u64>> = LazyLock::new(|| {
-    #[cfg(unix)]
-    {
-        // SAFETY: `sysconf` only reads the system's configuration.
-        let [pages, page_bytes] =
-            [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
-        let installed = u64::try_from(pages).ok()? * u64::try_from(page_bytes).ok()?;
-        let container =
-            ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-        let limits = container
-            .iter()
-            .filter_map(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok());
-        limits.chain([installed]).min()
-    }
-    #[cfg(not(unix))]
-    None
-});
 
 impl HostBuffer {
     /// A buffer with unspecified contents.
     pub fn allocate(dtype: DType, len: usize) -> Result<Self> {
         let bytes = len.saturating_mul(dtype.size());
         let recycle = bytes >= RECYCLED_FROM_BYTES;
-        let limit = MEMORY_BYTES.unwrap_or(isize::MAX as u64);
+        let limit = memory::TOTAL_BYTES.unwrap_or(isize::MAX as u64);
         let fresh = || with_element!(dtype, T => zeroed::<<T as Stored>::Plain>(len));
         let released =
             if recycle { RELEASED.lock().take(&Size { dtype: dtype.name(), bytes }) } else { None };
@@ -163,20 +146,6 @@ pub(crate) fn release() {
 fn zeroed<T: Pod + Send + Sync>(len: usize) -> Option<Box<dyn Values>> {
     let mut values: Box<dyn Values> =
         Box::new(bytemuck::allocation::try_zeroed_vec::<T>(len).ok()?);
-    request_huge_pages(values.bytes_mut());
+    memory::request_huge_pages(values.bytes_mut());
     Some(values)
-}
-
-/// Huge pages spare 511 of every 512 page faults and TLB misses.
-fn request_huge_pages(bytes: &mut [u8]) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let start = bytes.as_ptr().align_offset(HUGE_PAGE).min(bytes.len());
-    let pages = bytes[start..].as_chunks_mut::<HUGE_PAGE>().0;
-    if !pages.is_empty() {
-        // SAFETY: the range is page-aligned memory that we own, and the advice keeps its contents.
-        #[cfg(target_os = "linux")]
-        unsafe {
-            libc::madvise(pages.as_mut_ptr().cast(), size_of_val(pages), libc::MADV_HUGEPAGE);
-        }
-    }
 }

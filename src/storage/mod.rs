@@ -45,7 +45,9 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.block.take().into_iter().for_each(|block| self.lender.take_back(block));
+        if let Some(block) = self.block.take() {
+            self.lender.take_back(block);
+        }
     }
 }
 

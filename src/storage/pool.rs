@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-/// Gives out the newest item of a kind, and lets go of the oldest of all first.
+/// Gives out the item of a kind that has the highest priority, and lets go of the oldest first.
 pub(crate) struct Pool<K, T> {
     /// An empty shelf stays, so that a steady loop allocates nothing here.
     shelves: BTreeMap<K, VecDeque<Entry<T>>>,
@@ -12,6 +12,7 @@ pub(crate) struct Pool<K, T> {
 
 struct Entry<T> {
     released: u64,
+    priority: u64,
     bytes: u64,
     item: T,
 }
@@ -19,11 +20,13 @@ struct Entry<T> {
 /// With more shelves than this, the empty ones go.
 const MANY_SHELVES: usize = 1024;
 
-impl<K: Ord, T> Pool<K, T> {
-    pub const fn new() -> Self {
+impl<K, T> Default for Pool<K, T> {
+    fn default() -> Self {
         Self { shelves: BTreeMap::new(), bytes: 0, clock: 0 }
     }
+}
 
+impl<K: Ord, T> Pool<K, T> {
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
@@ -34,12 +37,20 @@ impl<K: Ord, T> Pool<K, T> {
         Some(entry.item)
     }
 
+    /// The newest item has the highest priority.
     pub fn put(&mut self, key: K, bytes: u64, item: T) {
+        self.put_with_priority(key, bytes, self.clock, item);
+    }
+
+    pub fn put_with_priority(&mut self, key: K, bytes: u64, priority: u64, item: T) {
         if self.shelves.len() > MANY_SHELVES && !self.shelves.contains_key(&key) {
             self.shelves.retain(|_, shelf| !shelf.is_empty());
         }
-        (self.bytes, self.clock) = (self.bytes + bytes, self.clock + 1);
-        self.shelves.entry(key).or_default().push_back(Entry { released: self.clock, bytes, item });
+        self.bytes += bytes;
+        self.clock += 1;
+        let shelf = self.shelves.entry(key).or_default();
+        let place = shelf.partition_point(|entry| entry.priority < priority);
+        shelf.insert(place, Entry { released: self.clock, priority, bytes, item });
     }
 
     /// Returns what no longer fits, to be dropped outside the pool's lock: freeing can block.
@@ -64,7 +75,7 @@ mod tests {
 
     #[test]
     fn gives_out_the_newest_and_evicts_the_oldest() {
-        let mut pool = Pool::new();
+        let mut pool = Pool::default();
         for (key, bytes, item) in [(2, 30, 'a'), (1, 60, 'b'), (2, 30, 'c'), (2, 30, 'd')] {
             pool.put(key, bytes, item);
         }

@@ -65,7 +65,9 @@ impl Tensor {
         let operands = Operands::new(self, keys, values, options)?;
         let Operands { q, k, v, mask, is_causal, scale } = &operands;
         let output = operands.detached().attend()?.traced_from([q, k, v].into_iter().chain(mask));
-        let (has_mask, is_causal, scale) = (mask.is_some(), *is_causal, *scale);
+        let has_mask = mask.is_some();
+        let is_causal = *is_causal;
+        let scale = *scale;
         let inputs = [q, k, v, mask.as_ref().unwrap_or(q)];
         output.add_rule(
             &inputs[..3 + usize::from(has_mask)],
@@ -101,7 +103,7 @@ struct Operands {
 impl Operands {
     fn new(q: &Tensor, k: &Tensor, v: &Tensor, options: &AttentionOptions) -> Result<Self> {
         q.check_float(OP)?;
-        [k, v].into_iter().try_for_each(|x| q.check_alike(OP, x))?;
+        [k, v].into_iter().try_for_each(|x| q.check_compatible(OP, x))?;
         let refuse = |a: &Tensor, b: &Tensor, reason: &str| {
             Err(Error::shapes(OP, a.shape(), b.shape(), reason))
         };
@@ -227,7 +229,9 @@ impl Operands {
 
     /// Those that see any key.
     fn blocks(&self) -> impl Iterator<Item = Block> {
-        let (queries, keys, is_causal) = (self.q.shape()[3], self.k.shape()[3], self.is_causal);
+        let queries = self.q.shape()[3];
+        let keys = self.k.shape()[3];
+        let is_causal = self.is_causal;
         let per_query =
             self.q.shape()[..3].iter().fold(keys, |all, &size| all.saturating_mul(size));
         let len = (MAX_SCORES / per_query.max(1)).max(MIN_QUERIES);
@@ -277,7 +281,8 @@ impl Operands {
             a.flatten_axes(2, 3)?.t().matmul(&b.flatten_axes(2, 3)?)?.expand_dims(2)
         };
         for Block { queries, keys } in self.blocks() {
-            let (weights, g) = (self.weights(&queries, keys)?, g.part(3, queries.clone()));
+            let weights = self.weights(&queries, keys)?;
+            let g = g.part(3, queries.clone());
             let above = g.matmul(&self.v.part(3, 0..keys).t())?;
             let slopes = ((&above - (&above * &weights).sum_keepdims(&[-1])?) * &weights).eval()?;
             add(&mut dv, 0..keys, over_queries(&weights, &g)?)?;

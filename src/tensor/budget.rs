@@ -101,7 +101,9 @@ pub(super) fn admit(operands: &[Tensor]) -> Size {
     if !graph.is_small() && graph.has_other_users() {
         // This is a loop with several variables. Cut by size, it would be cut somewhere else each time,
         // and need new kernels. Cut wherever a value is shared, every turn is alike.
-        graph.work.iter().filter(|seen| seen.node.uses() > 1).for_each(|seen| cut(&seen.node));
+        for seen in graph.work.iter().filter(|seen| seen.node.uses() > 1) {
+            cut(&seen.node);
+        }
         graph = Graph::of(operands);
     }
     while !graph.is_small()

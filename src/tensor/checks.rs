@@ -7,22 +7,22 @@ use parking_lot::Mutex;
 use super::Tensor;
 use crate::{
     DType, Device, Error, Result,
-    backend::{Download, Part},
+    backend::{Download, ReadAhead, Source},
     layout::Layout,
     op::View,
     storage::{Check, Checks},
 };
 
 impl Tensor {
-    /// This tensor, whose values and all that come of them stand only if the evidence is `valid`, as
-    /// in [`Check`]. The evidence is read along with them, so nothing waits here.
-    pub(crate) fn provided(
+    /// This tensor, whose values and all that come of them stand only if the status is `valid`, as
+    /// in [`Check`]. The status is read along with them, so nothing waits here.
+    pub(crate) fn with_check(
         mut self,
-        evidence: &Self,
+        status: &Self,
         valid: &[RangeInclusive<i64>],
         explain: impl Fn(&[i64]) -> Error + Send + Sync + 'static,
     ) -> Result<Self> {
-        let check = Check::new(evidence.stored()?.storage, valid, explain);
+        let check = Check::new(status.stored()?.storage, valid, explain);
         let checks = self.device().engine().defer(check)?;
         self.storage_mut()?.checks.inherit(&checks);
         Ok(self)
@@ -35,12 +35,12 @@ impl Tensor {
 }
 
 /// Lets an update through only if some checks pass, and decides that on the device. A bad batch then
-/// spoils no weights, and nothing waits for the verdict.
+/// spoils no weights, and nothing waits for the result.
 pub(crate) struct Gate {
     checks: Checks,
     /// A bool scalar, which carries the checks.
     passes: Tensor,
-    /// Brings the verdict, once it has been asked for.
+    /// Brings the result, once it has been asked for.
     download: Mutex<Option<Download>>,
 }
 
@@ -51,7 +51,7 @@ impl Gate {
         let tensors = Vec::from_iter(tensors);
         let Some(device) = tensors.first().map(|x| x.device()) else { return Ok(None) };
         if tensors.iter().any(|x| x.device() != device) {
-            // A verdict can reach another device only through the host.
+            // A result can reach another device only through the host.
             for x in tensors.iter().filter(|x| !x.checks().as_slice().is_empty()) {
                 x.device().engine().verify(&x.detach().stored()?.storage)?;
             }
@@ -63,10 +63,10 @@ impl Gate {
         }
         let mut conditions = Vec::new();
         for check in checks.as_slice() {
-            if let Some(storage) = check.evidence() {
+            if let Some(storage) = check.status() {
                 let layout = Layout::contiguous(&[storage.len]);
-                let evidence = Tensor::from_view(View { storage, layout }, device);
-                conditions.push(is_valid(&evidence, &check.valid)?);
+                let status = Tensor::from_view(View { storage, layout }, device);
+                conditions.push(is_valid(&status, &check.valid)?);
             } else if check.has_failed() {
                 device.engine().report(&checks)?;
             }
@@ -81,14 +81,14 @@ impl Gate {
         self.passes.try_select(new, old)
     }
 
-    /// Makes a chosen tensor readable whatever the verdict. It keeps the checks of the old values.
+    /// Makes a chosen tensor readable whatever the result. It keeps the checks of the old values.
     pub fn clear(chosen: &mut Tensor, old: &Tensor) -> Result<()> {
         chosen.storage_mut()?.checks = old.checks();
         Ok(())
     }
 
     /// Whether the checks have passed, if that is known.
-    pub fn verdict(&self) -> Option<bool> {
+    pub fn result(&self) -> Option<bool> {
         let checks = self.checks.as_slice();
         if checks.iter().any(|check| check.has_failed()) {
             return Some(false);
@@ -96,21 +96,20 @@ impl Gate {
         checks.iter().all(|check| check.has_passed()).then_some(true)
     }
 
-    /// Starts to read the verdict.
+    /// Starts to read the result.
     pub fn ask(&self) -> Result<()> {
-        let storage = &self.passes.stored()?.storage;
-        let download =
-            self.passes.device().engine().start_download(Part { storage, range: 0..0 })?;
+        let source = Source { storage: self.passes.stored()?.storage, range: 0..0 };
+        let download = self.passes.device().engine().start_download(source, ReadAhead::All)?;
         *self.download.lock() = Some(download);
         Ok(())
     }
 
-    /// Whether the verdict has arrived, or the error of a failure. It never waits.
+    /// Whether the result has arrived, or the error of a failure. It never waits.
     pub fn poll(&self) -> Result<bool> {
         let engine = self.passes.device().engine();
         let mut download = self.download.lock();
-        if let Some(mut started) = download.take().filter(|_| self.verdict().is_none())
-            && engine.poll_download(&mut started)?.is_none()
+        if let Some(mut started) = download.take().filter(|_| self.result().is_none())
+            && engine.poll_download(&mut started, None)?.is_none()
         {
             *download = Some(started);
             return Ok(false);
@@ -125,13 +124,13 @@ impl Gate {
 
 impl fmt::Debug for Gate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Gate").field("verdict", &self.verdict()).finish()
+        f.debug_struct("Gate").field("result", &self.result()).finish()
     }
 }
 
-fn is_valid(evidence: &Tensor, valid: &[RangeInclusive<i64>]) -> Result<Tensor> {
-    let mut all = Tensor::ones(&[], DType::Bool, evidence.device())?;
-    for (values, range) in evidence.cast(DType::I64).split(valid.len(), 0)?.iter().zip(valid) {
+fn is_valid(status: &Tensor, valid: &[RangeInclusive<i64>]) -> Result<Tensor> {
+    let mut all = Tensor::ones(&[], DType::Bool, status.device())?;
+    for (values, range) in status.cast(DType::I64).split(valid.len(), 0)?.iter().zip(valid) {
         all = all
             & (values.greater_equal(*range.start()) & values.less_equal(*range.end())).all_all()?;
     }

@@ -51,7 +51,7 @@ impl Tensor {
         options: &WindowOptions,
     ) -> Result<Self> {
         self.check_float(op)?;
-        self.check_alike(op, weight)?;
+        self.check_compatible(op, weight)?;
         let refuse = |reason: String| Err(Error::shapes(op, self.shape(), weight.shape(), reason));
         if !(3..=5).contains(&weight.ndim())
             || !(weight.ndim() - 1..=weight.ndim()).contains(&self.ndim())
@@ -149,7 +149,8 @@ impl Convolution {
         if checked_len(self.op, &shape)? == 0 || x.is_empty() || w.is_empty() {
             return Ok(Tensor::zeros(&shape, x.dtype(), x.device())?.moved(rank - 1, 1));
         }
-        let (mut x, mut w) = (x.clone(), w.clone());
+        let mut x = x.clone();
+        let mut w = w.clone();
         if self.groups > 1 && w.shape()[..2] == [self.groups, 1] {
             // The depthwise kernels take neighbouring channels together.
             if x.layout.strides[1] != 1 {
@@ -169,10 +170,9 @@ impl Convolution {
     /// The weight, from a padded input and an output, in the wide dtype.
     fn sum_windows(&self, x: &Tensor, y: &Tensor) -> Result<Tensor> {
         let ([inputs, outputs], rank) = ([x, y].map(|own| own.shape()[1] / self.groups), x.ndim());
-        let (mut rows, mut inner) = (
-            Vec::new(),
-            vec![PairedAxis::new(x.shape()[0], x.layout.strides[0], y.layout.strides[0])],
-        );
+        let mut rows = Vec::new();
+        let mut inner =
+            vec![PairedAxis::new(x.shape()[0], x.layout.strides[0], y.layout.strides[0])];
         for (axis, slide) in (2..).zip(&self.slides) {
             rows.push(PairedAxis::new(slide.taps, slide.dilation * x.layout.strides[axis], 0));
             inner.push(PairedAxis::new(
@@ -199,7 +199,8 @@ impl Convolution {
     /// The input. Elements that lie a stride apart meet the same taps, so each such
     /// phase is a convolution of stride 1, and nothing is multiplied by zeros in between.
     fn spread(&self, y: &Tensor, w: &Tensor) -> Result<Tensor> {
-        let (rank, channels) = (y.ndim(), self.groups * w.shape()[1]);
+        let rank = y.ndim();
+        let channels = self.groups * w.shape()[1];
         let stored: Dims = [y.shape()[0]]
             .into_iter()
             .chain(self.slides.iter().map(|slide| slide.input))
@@ -211,11 +212,13 @@ impl Convolution {
         if x.is_empty() || y.is_empty() || phases.iter().any(Vec::is_empty) {
             return Ok(x.moved(rank - 1, 1));
         }
-        let w = self.turned(w)?;
+        let w = self.flipped_weight(w)?;
         let numbering = Layout::contiguous(&phases.iter().map(Vec::len).collect::<Dims>());
         for number in 0..numbering.len() {
-            let (mut y, mut w, mut place, mut slides) =
-                (y.clone(), w.clone(), Layout::contiguous(&stored), Vec::new());
+            let mut y = y.clone();
+            let mut w = w.clone();
+            let mut place = Layout::contiguous(&stored);
+            let mut slides = Vec::new();
             for (axis, phases) in phases.iter().enumerate() {
                 let phase = phases[number / numbering.strides[axis] % phases.len()];
                 let Phase { first_output, mut slide, .. } = phase;
@@ -241,8 +244,10 @@ impl Convolution {
     }
 
     /// The weight of the convolution from outputs to inputs, whose taps run backwards.
-    fn turned(&self, w: &Tensor) -> Result<Tensor> {
-        let (outputs, inputs, taps) = (w.shape()[0] / self.groups, w.shape()[1], &w.shape()[2..]);
+    fn flipped_weight(&self, w: &Tensor) -> Result<Tensor> {
+        let outputs = w.shape()[0] / self.groups;
+        let inputs = w.shape()[1];
+        let taps = &w.shape()[2..];
         let grouped = w.reshape(&[self.groups, outputs, inputs, taps.iter().product()])?;
         let stored = grouped
             .permuted([3, 1, 0, 2])

@@ -5,7 +5,7 @@ use ndarray::{ArrayBase, ArrayD, Data, Dimension};
 use super::{Tensor, checked_len, graph::Node};
 use crate::{
     Api, Device, Element, Error, Result,
-    backend::Part,
+    backend::Source,
     storage::{HostBuffer, Memory},
 };
 
@@ -75,7 +75,8 @@ impl Tensor {
     /// it covers in row-major order.
     pub fn into_vec<T: Element>(mut self) -> Result<Vec<T>> {
         self.check_element::<T>("into_vec")?;
-        let (range, engine) = (self.layout.as_range(), self.device().clone());
+        let range = self.layout.as_range();
+        let engine = self.device().clone();
         if range.is_some() {
             engine.engine().verify(self.node.evaluate()?)?;
         }
@@ -116,7 +117,7 @@ impl Tensor {
     pub(crate) fn from_host(values: HostBuffer, shape: &[usize], device: &Device) -> Result<Self> {
         // On the CPU a check costs no more later, and most tensors never need one.
         let bounds = if device.info().api == Api::Cpu { None } else { values.bounds() };
-        Ok(Self::from_storage(device.engine().upload(values)?, shape, device).within(bounds))
+        Ok(Self::from_storage(device.engine().upload(values)?, shape, device).with_bounds(bounds))
     }
 
     pub(crate) fn to_host(&self) -> Result<HostBuffer> {
@@ -124,7 +125,7 @@ impl Tensor {
         let start = if self.is_empty() { 0 } else { dense.layout.offset };
         self.device()
             .engine()
-            .download(Part { storage: &dense.storage, range: start..start + self.len() })
+            .download(Source { storage: dense.storage, range: start..start + self.len() })
     }
 
     pub(super) fn check_element<T: Element>(&self, op: &'static str) -> Result<()> {

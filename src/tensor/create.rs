@@ -40,7 +40,7 @@ impl Tensor {
         let positions = Self::counter("arange", &[len], dtype, device)?;
         Ok(if range.start == 0 { positions } else { positions.cast(DType::I64) + range.start }
             .cast(dtype)
-            .within(dtype.is_integer().then(|| range.start..=range.end - 1)))
+            .with_bounds(dtype.is_integer().then(|| range.start..=range.end - 1)))
     }
 
     /// `count` evenly spaced values, from `start` to exactly `end`. They are computed in f64 on the
@@ -60,7 +60,8 @@ impl Tensor {
         device: &Device,
     ) -> Result<Self> {
         let host = if device.info().api == Api::Cpu { device.clone() } else { Device::cpu() };
-        let (index, last) = (Self::counter("linspace", &[count], dtype, &host)?, count.max(2) - 1);
+        let index = Self::counter("linspace", &[count], dtype, &host)?;
+        let last = count.max(2) - 1;
         let values = index.cast(DType::F64) * ((end - start) / last as f64) + start;
         let values = index.equal(last as u32).select(end, values);
         if dtype.is_integer() { values.floor() } else { values }.cast(dtype).to(device)

@@ -14,7 +14,9 @@ impl Tensor {
         }
         let y = &self.traced_from(operands);
         let [a, b, c] = &[0, 1, 2].map(|index| &operands[index.min(operands.len() - 1)]);
-        let (a, b, c) = (*a, *b, *c);
+        let a = *a;
+        let b = *b;
+        let c = *c;
         // The gradient of an operand, from the result's and the tensors that it names, all widened.
         macro_rules! rules {
             ($($input:ident: |$g:ident $(, $saved:ident)*| $gradient:expr);+) => {{$(

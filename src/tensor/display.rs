@@ -52,8 +52,8 @@ impl Tensor {
                     layout.slice(axis, 0..first).insert_axis(axis, 1 + usize::from(last > 0), gap);
             }
         }
-        let (shown, precision) =
-            (self.with_layout(layout), precision.filter(|_| self.dtype().is_float()));
+        let shown = self.with_layout(layout);
+        let precision = precision.filter(|_| self.dtype().is_float());
         with_element!(self.dtype(), T => Ok(shown.to_vec::<T>()?.into_iter().map(|value| match precision {
             Some(digits) => format!("{value:.digits$}"),
             // `Debug` switches to exponents for extreme values, which `Display` never does.

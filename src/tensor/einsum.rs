@@ -50,7 +50,7 @@ impl Tensor {
             return Err(Error::argument(OP, reason));
         }
         let (inputs, output) = parse(subscripts, &tensors)?;
-        tensors.iter().try_for_each(|tensor| tensors[0].check_alike(OP, tensor))?;
+        tensors.iter().try_for_each(|tensor| tensors[0].check_compatible(OP, tensor))?;
         let sizes = sizes(&inputs, &tensors)?;
         let mut terms: Vec<_> = inputs
             .into_iter()
@@ -110,7 +110,9 @@ fn parse(subscripts: &str, tensors: &[&Tensor]) -> Result<(Vec<Vec<Label>>, Vec<
         inputs.push(own);
     }
     let mut counts = BTreeMap::new();
-    inputs.iter().flatten().for_each(|&label| *counts.entry(label).or_insert(0) += 1);
+    for &label in inputs.iter().flatten() {
+        *counts.entry(label).or_insert(0) += 1;
+    }
     let unnamed = counts.keys().filter(|label| matches!(label, Label::Unnamed(_))).count();
     let Some(right) = right else {
         counts.retain(|label, count| *count == 1 || matches!(label, Label::Unnamed(_)));
@@ -132,8 +134,8 @@ fn sizes(inputs: &[Vec<Label>], tensors: &[&Tensor]) -> Result<Sizes> {
     for (labels, tensor) in inputs.iter().zip(tensors) {
         let mut own = Sizes::new();
         for (axis, (&label, &size)) in labels.iter().zip(tensor.shape()).enumerate() {
-            let (here, known) =
-                (*own.entry(label).or_insert(size), sizes.entry(label).or_insert(size));
+            let here = *own.entry(label).or_insert(size);
+            let known = sizes.entry(label).or_insert(size);
             *known = if *known == 1 { size } else { *known };
             if size != here || ![1, *known].contains(&size) {
                 let other = if size == here { *known } else { here };

@@ -194,28 +194,29 @@ methods! {
     fn maximum / try_maximum(x, other) { x.combine(Primitive::Maximum, other) }
     /// `minimum(maximum(x, low), high)`, as NumPy's `clip`.
     fn clamp / try_clamp(x, low, high) {
-        let (low, high) = (x.term("maximum", low)?, x.term("minimum", high)?);
+let low = x.term("maximum", low)?;
+let high = x.term("minimum", high)?;
         let y = x.detach().try_maximum(low.detach())?.try_minimum(high.detach())?;
         if ![x, &low, &high].into_iter().any(Self::is_traced) {
             return Ok(y);
         }
         // At a bound the whole gradient goes to `x`, where `maximum` would share it.
         let raised = x.less(&low).select(&low, x);
-        Ok(y.standing_for(&raised.greater(&high).select(&high, &raised)))
+        Ok(y.with_identity_gradient(&raised.greater(&high).select(&high, &raised)))
     }
 
     /// `x == other`, as a bool tensor.
-    fn equal / try_equal(x, other) { compare("equal", Primitive::Equal, x.clone(), x.alike("equal", other)?) }
+    fn equal / try_equal(x, other) { compare("equal", Primitive::Equal, x.clone(), x.coerce("equal", other)?) }
     /// `x != other`, as a bool tensor.
-    fn not_equal / try_not_equal(x, other) { Ok(compare("not_equal", Primitive::Equal, x.clone(), x.alike("not_equal", other)?)?.logical_not()) }
+    fn not_equal / try_not_equal(x, other) { Ok(compare("not_equal", Primitive::Equal, x.clone(), x.coerce("not_equal", other)?)?.logical_not()) }
     /// `x < other`, as a bool tensor.
-    fn less / try_less(x, other) { compare("less", Primitive::Less, x.clone(), x.alike("less", other)?) }
+    fn less / try_less(x, other) { compare("less", Primitive::Less, x.clone(), x.coerce("less", other)?) }
     /// `x <= other`, as a bool tensor.
-    fn less_equal / try_less_equal(x, other) { compare("less_equal", Primitive::LessEqual, x.clone(), x.alike("less_equal", other)?) }
+    fn less_equal / try_less_equal(x, other) { compare("less_equal", Primitive::LessEqual, x.clone(), x.coerce("less_equal", other)?) }
     /// `x > other`, as a bool tensor.
-    fn greater / try_greater(x, other) { compare("greater", Primitive::Less, x.alike("greater", other)?, x.clone()) }
+    fn greater / try_greater(x, other) { compare("greater", Primitive::Less, x.coerce("greater", other)?, x.clone()) }
     /// `x >= other`, as a bool tensor.
-    fn greater_equal / try_greater_equal(x, other) { compare("greater_equal", Primitive::LessEqual, x.alike("greater_equal", other)?, x.clone()) }
+    fn greater_equal / try_greater_equal(x, other) { compare("greater_equal", Primitive::LessEqual, x.coerce("greater_equal", other)?, x.clone()) }
     /// Whether both are non-zero.
     fn logical_and / try_logical_and(x, other) { x.logical("logical_and", Primitive::Minimum, other) }
     /// Whether either is non-zero.
@@ -240,7 +241,7 @@ impl Tensor {
         let holds = |bound: &i64| Scalar::Int(*bound).bits("cast", dtype).is_ok();
         let bounds = self.node.bounds().filter(|_| dtype.is_integer());
         self.map(Primitive::Cast, dtype)
-            .within(bounds.filter(|bounds| holds(bounds.start()) && holds(bounds.end())))
+            .with_bounds(bounds.filter(|bounds| holds(bounds.start()) && holds(bounds.end())))
     }
 
     /// Rounds down.
@@ -340,7 +341,7 @@ impl Tensor {
     }
 
     fn logical(&self, op: &'static str, primitive: Primitive, other: impl Operand) -> Result<Self> {
-        compare(op, primitive, self.cast(DType::Bool), self.alike(op, other)?.cast(DType::Bool))
+        compare(op, primitive, self.cast(DType::Bool), self.coerce(op, other)?.cast(DType::Bool))
     }
 }
 
@@ -365,6 +366,6 @@ fn select(mask: &Tensor, accept: Value, reject: Value) -> Result<Tensor> {
     };
     let model = model.clone();
     mask.device().check_same(model.device(), "select")?;
-    let operands = [mask.clone(), model.alike("select", accept)?, model.alike("select", reject)?];
+    let operands = [mask.clone(), model.coerce("select", accept)?, model.coerce("select", reject)?];
     Tensor::record("select", Primitive::Select, operands, model.dtype())
 }

@@ -84,7 +84,7 @@ impl Tensor {
         };
         let what = format_args!("{op} {:?} at {:?}", self.shape(), positions.shape());
         let output = self.device().engine().compute(Op::Gather(&gather), what)?;
-        Ok(Self::from_storage(output, &shape, self.device()).within(self.node.bounds()))
+        Ok(Self::from_storage(output, &shape, self.device()).with_bounds(self.node.bounds()))
     }
 
     /// `shape` is the result's.

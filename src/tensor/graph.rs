@@ -205,7 +205,7 @@ impl Drop for Node {
 
 impl Tensor {
     /// Notes what all the values behind this new tensor lie between.
-    pub(super) fn within(self, bounds: Option<RangeInclusive<i64>>) -> Self {
+    pub(super) fn with_bounds(self, bounds: Option<RangeInclusive<i64>>) -> Self {
         if let Some(bounds) = bounds {
             self.node.bounds.get_or_init(|| bounds);
         }
@@ -225,7 +225,9 @@ impl Tensor {
                         unvisited.extend(operands.iter().map(|operand| operand.node.clone()));
                     }
                     Source::Product(product) => {
-                        product.sources().for_each(|storage| checks.inherit(&storage.checks));
+                        for storage in product.sources() {
+                            checks.inherit(&storage.checks);
+                        }
                     }
                     _ => {}
                 },

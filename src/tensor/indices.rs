@@ -82,8 +82,8 @@ impl Tensor {
         // An axis of size 0 has no valid index, and this range is then empty.
         let last = valid.end.wrapping_add(shift).checked_sub(1);
         let shifted = last.map_or(RangeInclusive::new(1, 0), |last| i64::MIN..=last);
-        let checked = positions.provided(&greatest, &[shifted], move |evidence| {
-            let index = evidence[0].wrapping_sub(shift);
+        let checked = positions.with_check(&greatest, &[shifted], move |status| {
+            let index = status[0].wrapping_sub(shift);
             match negatives {
                 Negatives::FromEnd => Error::IndexOutOfRange { op, index, size },
                 Negatives::Refused => Error::argument(

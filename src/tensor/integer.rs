@@ -116,10 +116,11 @@ impl Tensor {
         self.check_number(op)?;
         let dtype = self.dtype();
         let primitive = if dtype.is_float() { Primitive::Fmod } else { Primitive::FloorDivide };
-        let (divisor, shape) = (self.term(op, divisor)?, self.shape());
+        let divisor = self.term(op, divisor)?;
+        let shape = self.shape();
         let shape = Self::common_shape(op, [shape, divisor.shape()])?;
-        let (a, b) =
-            (self.broadcast_to(&shape)?.widened(), divisor.broadcast_to(&shape)?.widened());
+        let a = self.broadcast_to(&shape)?.widened();
+        let b = divisor.broadcast_to(&shape)?.widened();
         let first = a.combine(primitive, &b)?;
         let (quotient, remainder) = if dtype.is_float() {
             // `first` has the dividend's sign. Being exact, it leaves a whole multiple of the divisor.

@@ -17,7 +17,7 @@ impl Tensor {
         // Any byte but zero counts as true, and a bool tensor holds only 0 and 1.
         let stored = if dtype == DType::Bool { DType::U8 } else { dtype };
         let storage = device.engine().allocate(stored, checked_len("from_wgpu_buffer", shape)?)?;
-        exchange("from_wgpu_buffer", &storage, Exchange::Import(buffer), device)?;
+        exchange("from_wgpu_buffer", &storage, buffer, Exchange::Import(buffer), device)?;
         Ok(Self::from_storage(storage, shape, device).cast(dtype))
     }
 
@@ -26,13 +26,14 @@ impl Tensor {
     /// The tensor is on a device from [`Device::from_wgpu`]. What the application submits next sees
     /// the values. This does not wait, unless a `take` on the way has indices still to be checked.
     pub fn copy_to_wgpu_buffer(&self, buffer: &wgpu::Buffer) -> Result<()> {
-        let (engine, view) = (self.device().engine(), self.detach().padded_to_words()?.stored()?);
+        let engine = self.device().engine();
+        let view = self.detach().padded_to_words()?.stored()?;
         let storage = match view.layout.as_range() {
             Some(range) if range == (0..view.storage.len) => view.storage,
             _ => engine.copy(view)?.into(),
         };
         engine.verify(&storage)?;
-        exchange("copy_to_wgpu_buffer", &storage, Exchange::Export(buffer), self.device())
+        exchange("copy_to_wgpu_buffer", &storage, buffer, Exchange::Export(buffer), self.device())
     }
 
     /// This tensor, or its values followed by zeros if they do not fill their last 32-bit word.
@@ -51,13 +52,14 @@ impl Tensor {
 fn exchange(
     op: &'static str,
     storage: &Storage,
+    buffer: &wgpu::Buffer,
     exchange: Exchange<'_>,
     device: &Device,
 ) -> Result<()> {
     let bytes = storage.bytes().next_multiple_of(4);
-    let (buffer, usage) = match exchange {
-        Exchange::Import(buffer) => (buffer, wgpu::BufferUsages::COPY_SRC),
-        Exchange::Export(buffer) => (buffer, wgpu::BufferUsages::COPY_DST),
+    let usage = match exchange {
+        Exchange::Import(_) => wgpu::BufferUsages::COPY_SRC,
+        Exchange::Export(_) => wgpu::BufferUsages::COPY_DST,
     };
     if buffer.size() < bytes || !buffer.usage().contains(usage) {
         let reason = format!(

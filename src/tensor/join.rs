@@ -25,7 +25,7 @@ impl Tensor {
         let mut shape = Dims::from(first.shape());
         shape[axis] = 0;
         for tensor in tensors.iter().map(Borrow::borrow) {
-            first.check_alike(OP, tensor)?;
+            first.check_compatible(OP, tensor)?;
             if tensor.ndim() != shape.len()
                 || (0..shape.len())
                     .any(|other| other != axis && tensor.shape()[other] != shape[other])
@@ -66,7 +66,7 @@ impl Tensor {
         let first = first_of("stack", tensors)?;
         first.axis_among("stack", axis, first.ndim() + 1)?;
         let expanded = tensors.iter().map(Borrow::borrow).map(|tensor| {
-            first.check_alike("stack", tensor)?;
+            first.check_compatible("stack", tensor)?;
             if tensor.shape() != first.shape() {
                 return Err(Error::shapes(
                     "stack",
@@ -114,7 +114,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn repeat(&self, count: usize, axis: isize) -> Result<Self> {
-        let (axis, mut shape) = (self.axis("repeat", axis)?, Dims::from(self.shape()));
+        let axis = self.axis("repeat", axis)?;
+        let mut shape = Dims::from(self.shape());
         shape[axis] = shape[axis].saturating_mul(count);
         checked_len("repeat", &shape)?;
         self.with_repeated_axis(axis + 1, count).reshape(&shape)

@@ -88,7 +88,7 @@ impl Tensor {
     }
 
     fn check_probabilities(&self, op: &'static str, targets: &Self) -> Result<()> {
-        self.check_alike(op, targets)?;
+        self.check_compatible(op, targets)?;
         if targets.shape() != self.shape() {
             let reason = "probabilities need the shape of the logits";
             return Err(Error::shapes(op, self.shape(), targets.shape(), reason));
@@ -114,7 +114,8 @@ impl Tensor {
             let reason = "each row of logits needs one label, and the classes are the last axis; `permute` or `reshape` them";
             return Err(Error::shapes(OP, self.shape(), targets.shape(), reason));
         }
-        let (classes, labels) = (self.shape()[last], targets.expand_dims(-1)?);
+        let classes = self.shape()[last];
+        let labels = targets.expand_dims(-1)?;
         let is_ignored = |ignored: i64| labels.cast(DType::I64).equal(ignored);
         let checked =
             ignored.map_or(labels.clone(), |ignored| is_ignored(ignored).select(0, &labels));

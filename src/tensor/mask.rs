@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     DType, Error, Result,
-    op::{Reduction, Repeats, Wanted},
+    op::{Reduction, Repeats, SearchKind},
 };
 
 impl Tensor {
@@ -26,7 +26,7 @@ impl Tensor {
         let mask = self.cast(DType::Bool).flatten()?.eval()?;
         let count = mask.cast(DType::U32).reduce(OP, Reduction::Sum, &[0], DType::U32)?;
         let count = count.item::<u32>()? as usize;
-        if let Some(found) = mask.locate(OP, Wanted::Nonzero { count })? {
+        if let Some(found) = mask.arg_search(OP, SearchKind::Nonzero { count })? {
             return Ok(found);
         }
         let mut found = Self::zeros(&[count], DType::U32, self.device())?;

@@ -42,7 +42,7 @@ impl Tensor {
     /// ```
     pub fn linear(&self, weight: &Self, bias: Option<&Self>) -> Result<Self> {
         self.check_number("linear")?;
-        self.check_alike("linear", weight)?;
+        self.check_compatible("linear", weight)?;
         let inputs = self.shape()[self.axis("linear", -1)?];
         if weight.ndim() != 2 || weight.shape()[1] != inputs {
             let reason = format!(
@@ -51,7 +51,7 @@ impl Tensor {
             return Err(Error::shapes("linear", self.shape(), weight.shape(), reason));
         }
         if let Some(bias) = bias {
-            self.check_alike("linear", bias)?;
+            self.check_compatible("linear", bias)?;
             let outputs = weight.shape()[0];
             if bias.shape() != [outputs] {
                 let reason =
@@ -63,7 +63,7 @@ impl Tensor {
     }
 
     fn multiply(&self, other: &Self, bias: Option<&Self>) -> Result<Self> {
-        self.check_alike("matmul", other)?;
+        self.check_compatible("matmul", other)?;
         let mismatch =
             |reason: String| Error::shapes("matmul", self.shape(), other.shape(), reason);
         if self.ndim() == 0 || other.ndim() == 0 {
@@ -105,7 +105,8 @@ impl Tensor {
 
     /// The operands have equal batch axes, and are not empty.
     fn multiply_batches(&self, other: &Self, bias: Option<&Self>, shape: &[usize]) -> Result<Self> {
-        let (engine, device) = (self.device().engine(), self.device());
+        let engine = self.device().engine();
+        let device = self.device();
         engine.check_size(self.dtype(), shape.iter().product())?;
         let matmul = Matmul::new(self.stored()?, other.stored()?);
         if engine.supports(Op::Matmul(&matmul)) {

@@ -219,7 +219,7 @@ impl Tensor {
     }
 
     /// Refuses an operand with another device or dtype.
-    pub(crate) fn check_alike(&self, op: &'static str, other: &Self) -> Result<()> {
+    pub(crate) fn check_compatible(&self, op: &'static str, other: &Self) -> Result<()> {
         self.device().check_same(other.device(), op)?;
         if self.dtype() != other.dtype() {
             return Err(Error::dtypes(op, self.dtype(), other.dtype()));

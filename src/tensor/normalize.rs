@@ -64,7 +64,7 @@ impl Tensor {
     }
 
     fn check_row_vector(&self, op: &'static str, role: &str, vector: &Self) -> Result<()> {
-        self.check_alike(op, vector)?;
+        self.check_compatible(op, vector)?;
         let columns = self.shape()[self.axis(op, -1)?];
         if vector.shape() != [columns] {
             let reason =
@@ -81,7 +81,8 @@ impl Tensor {
         gain: Option<&Self>,
         bias: Option<&Self>,
     ) -> Result<Self> {
-        let (name, engine) = (normalization.name(), self.device().engine());
+        let name = normalization.name();
+        let engine = self.device().engine();
         self.check_float(name)?;
         let axis = self.axis(name, axis)?;
         engine.check_size(self.dtype(), self.len())?;
@@ -153,10 +154,12 @@ impl Tensor {
             return Ok(y);
         };
         let y = normalize(&self.eval()?)?.traced_from([self].into_iter().chain(gain).chain(bias));
-        let one = self.alike(normalization.name(), 1)?;
-        let (gain, bias) = (gain.unwrap_or(&one), bias.unwrap_or(&one));
+        let one = self.coerce(normalization.name(), 1)?;
+        let gain = gain.unwrap_or(&one);
+        let bias = bias.unwrap_or(&one);
         y.add_rule(&[self, gain, bias], [self, gain], move |g, [x, gain], totals| {
-            let (g, plain) = (g.eval()?, x.widened().normalize(normalization, axis, None, None)?);
+            let g = g.eval()?;
+            let plain = x.widened().normalize(normalization, axis, None, None)?;
             let mean = |x: Self| x.mean_keepdims(&[axis]);
             totals.add(0, || {
                 let inner = || g.widened() * gain.widened();
@@ -177,7 +180,8 @@ impl Tensor {
     /// In the wide dtype. Each pass spells out its input anew: sharing one pending tensor would make
     /// the second pass store it, and computing it again is cheaper than the memory traffic.
     fn normalize_by_definition(&self, normalization: Normalization, axis: usize) -> Result<Self> {
-        let (name, wide) = (normalization.name(), self.dtype().wide());
+        let name = normalization.name();
+        let wide = self.dtype().wide();
         let reduce = |x: Self, reduction| x.reduce(name, reduction, &[axis], wide)?.eval();
         let (Normalization::Layer { epsilon } | Normalization::Rms { epsilon }) = normalization
         else {
@@ -192,11 +196,11 @@ impl Tensor {
         // Rows whose squares could leave the dtype's range are scaled by a power of two, exactly.
         let step = 2f64.powi(if wide == DType::F64 { 700 } else { 80 });
         let size = reduce(self.abs(), Reduction::Max)?.maximum(epsilon.abs().sqrt());
-        let unit = size.greater(step.sqrt()).select(1.0 / step, size.alike(name, 1.0)?);
+        let unit = size.greater(step.sqrt()).select(1.0 / step, size.coerce(name, 1.0)?);
         let unit = size.less(1.0 / step.sqrt()).select(step, unit).eval()?;
         // Stored, so that fast maths cannot square the values first and scale them afterwards.
-        let (scaled, scaled_epsilon) =
-            ((self.widened() * &unit).eval()?, (&unit * epsilon).eval()?);
+        let scaled = (self.widened() * &unit).eval()?;
+        let scaled_epsilon = (&unit * epsilon).eval()?;
         let mean = |x: Self| x.mean_keepdims(&[axis as isize])?.eval();
         // A rounded mean is a good origin. What remains of the true one is then small, and exact.
         let mut means = Vec::new();

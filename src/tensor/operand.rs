@@ -54,9 +54,9 @@ impl IntoValue for Value {
 
 impl Tensor {
     /// An operand as a tensor with this one's dtype and device.
-    pub(super) fn alike(&self, op: &'static str, operand: impl Operand) -> Result<Self> {
+    pub(super) fn coerce(&self, op: &'static str, operand: impl Operand) -> Result<Self> {
         match operand.into_value() {
-            Value::Tensor(tensor) => self.check_alike(op, &tensor).map(|()| tensor),
+            Value::Tensor(tensor) => self.check_compatible(op, &tensor).map(|()| tensor),
             Value::Scalar(scalar) => Ok(Self::pending(
                 Source::Constant(scalar.bits(op, self.dtype())?),
                 &[],
@@ -76,7 +76,7 @@ impl Tensor {
                 self.dtype(),
                 self.device(),
             )),
-            other => self.alike(op, other),
+            other => self.coerce(op, other),
         }
     }
 

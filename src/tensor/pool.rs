@@ -63,7 +63,8 @@ impl Tensor {
     }
 
     fn max_of_windows(&self, axis: usize, slide: Slide) -> Result<Self> {
-        let (taps, plain) = (axis as isize + 1, self.detach().windows(axis, slide));
+        let taps = axis as isize + 1;
+        let plain = self.detach().windows(axis, slide);
         let greatest = plain.max(&[taps])?;
         if !self.is_traced() {
             return Ok(greatest);
@@ -78,7 +79,7 @@ impl Tensor {
         }
         if plain.len() > MAX_OVERLAP * self.len() {
             let places = (best * slide.dilation as i64 + starts).cast(DType::U32);
-            return Ok(greatest.standing_for(&self.pick("max_pool", &places, axis)?));
+            return Ok(greatest.with_identity_gradient(&self.pick("max_pool", &places, axis)?));
         }
         let tap_numbers = numbers(slide.taps)?.along(axis + 1, plain.ndim());
         Ok(greatest.with_gradient(
@@ -110,8 +111,8 @@ impl Tensor {
         let apart = if slide.taps < slide.output { axis + 1 } else { axis };
         windows.add_owning_rule(&[self], [], move |g, [], totals| {
             (0..place.shape[apart]).try_for_each(|at| {
-                let (place, part) =
-                    (place.clone().slice(apart, at..at + 1), g.part(apart, at..at + 1));
+                let place = place.clone().slice(apart, at..at + 1);
+                let part = g.part(apart, at..at + 1);
                 totals.update(0, |total| total.add_at(&place, &part))
             })
         });

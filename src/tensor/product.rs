@@ -59,7 +59,8 @@ impl Product {
         operands: [&Tensor; 2],
         bias: Option<View>,
     ) -> Result<Self> {
-        let (dtype, device) = (operands[0].dtype(), operands[0].device());
+        let dtype = operands[0].dtype();
+        let device = operands[0].device();
         device.engine().check_size(dtype, kind.op().len())?;
         device.engine().backend.check_arithmetic(name, dtype)?;
         Ok(Self {

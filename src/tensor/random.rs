@@ -47,11 +47,11 @@ impl Tensor {
                 format!("{range:?} has no value to draw; end it above its start"),
             ));
         }
-        let (positions, span) =
-            (Self::counter("randint", shape, DType::I64, device)?, range.end.abs_diff(range.start));
+        let positions = Self::counter("randint", shape, DType::I64, device)?;
+        let span = range.end.abs_diff(range.start);
         let bound = Self::full(shape, span as i64, device)?;
         let values = positions.draw_below(&bound, span >> 32 == 0, seed)? + range.start;
-        Ok(values.within(Some(range.start..=range.end - 1)))
+        Ok(values.with_bounds(Some(range.start..=range.end - 1)))
     }
 
     /// The i64 values `0..len` in a random order, which a seed makes the same on every device. They
@@ -94,8 +94,10 @@ impl Tensor {
     pub fn choice(&self, count: usize, seed: u64) -> Result<Self> {
         const OP: &str = "choice";
         self.check_float(OP)?;
-        let (rows, last) = (self.detach().eval()?, self.axis(OP, -1)?);
-        let (shape, classes) = ([&rows.shape()[..last], &[count]].concat(), rows.shape()[last]);
+        let rows = self.detach().eval()?;
+        let last = self.axis(OP, -1)?;
+        let shape = [&rows.shape()[..last], &[count]].concat();
+        let classes = rows.shape()[last];
         let positions = Self::counter(OP, &shape, DType::I64, self.device())?;
         let greatest = rows.reduce(OP, Reduction::Max, &[last], self.dtype().wide())?;
         if positions.is_empty() {
@@ -113,14 +115,15 @@ impl Tensor {
             rows.min_keepdims(&[-1])?.greater_equal(0) & greatest.greater(0) & greatest.isfinite();
         let reason = "a row has a negative or infinite value, a NaN, or only zeros; pass probabilities, as from `softmax`";
         let drawn = sums.search(OP, &draws, Side::Right)?.cast(DType::I64);
-        drawn.provided(&is_valid.all_all()?, &[1..=1], move |_| Error::argument(OP, reason))
+        drawn.with_check(&is_valid.all_all()?, &[1..=1], move |_| Error::argument(OP, reason))
     }
 
     /// For each of these positions, the upper half of 64 random bits times an unsigned `bound`.
     /// `is_short` says that it has 32 bits.
     fn draw_below(&self, bound: &Self, is_short: bool, seed: u64) -> Result<Self> {
         let word = |word| self.word(word, seed).map(|word| word.cast(DType::I64));
-        let (low, high) = (word(Primitive::RandomLow)?, word(Primitive::RandomHigh)?);
+        let low = word(Primitive::RandomLow)?;
+        let high = word(Primitive::RandomHigh)?;
         let lower = |x: &Self| x & u32::MAX;
         let upper = |x: &Self| lower(&(x >> 32));
         let middle = &high * lower(bound) + upper(&(&low * lower(bound)));
@@ -138,7 +141,8 @@ impl Tensor {
     }
 
     fn word(&self, word: Primitive, seed: u64) -> Result<Self> {
-        let key = [self.alike("random", seed as u32)?, self.alike("random", (seed >> 32) as u32)?];
+        let key =
+            [self.coerce("random", seed as u32)?, self.coerce("random", (seed >> 32) as u32)?];
         Self::record("random", word, [self.clone()].into_iter().chain(key), DType::U32)
     }
 }

@@ -3,19 +3,14 @@
 use std::{
     marker::PhantomData,
     pin::Pin,
-    sync::{LazyLock, mpsc},
     task::{Context, Poll, Waker},
-    time::Duration,
 };
 
 use super::Tensor;
 use crate::{
     Device, Element, Error, Result,
-    backend::{Download, Part},
+    backend::{Download, ReadAhead, Source},
 };
-
-/// How soon a task that awaits a read asks again.
-const INTERVAL: Duration = Duration::from_micros(250);
 
 /// A tensor's values on their way to the host, from [`Tensor::to_vec_async`]. Ask with
 /// [`try_take`](Self::try_take), or await it under any executor.
@@ -45,10 +40,10 @@ impl Tensor {
     pub fn to_vec_async<T: Element>(&self) -> Result<Reading<T>> {
         self.check_element::<T>("to_vec_async")?;
         let dense = self.detach().contiguous()?.stored()?;
-        let part =
-            Part { storage: &dense.storage, range: dense.layout.as_range().unwrap_or_default() };
+        let source =
+            Source { range: dense.layout.as_range().unwrap_or_default(), storage: dense.storage };
         Ok(Reading {
-            download: Some(self.device().engine().start_download(part)?),
+            download: Some(self.device().engine().start_download(source, ReadAhead::All)?),
             device: self.device().clone(),
             element: PhantomData,
         })
@@ -58,54 +53,40 @@ impl Tensor {
 impl<T: Element> Reading<T> {
     /// The values, if they have arrived. It never waits. Once it has given them or an error, it has ended.
     pub fn try_take(&mut self) -> Result<Option<Vec<T>>> {
-        let ended = || Error::argument("to_vec_async", "this read has ended; start another");
-        let outcome = self.device.engine().poll_download(self.download.as_mut().ok_or_else(ended)?);
-        self.download.take_if(|_| !matches!(outcome, Ok(None)));
-        Ok(outcome?.map(|values| values.into_vec()))
+        self.poll_with(None)
     }
 
     /// Blocks until the values have arrived.
     pub fn wait(self) -> Result<Vec<T>> {
-        pollster::block_on(self)
+        let download = self.download.ok_or_else(ended)?;
+        Ok(self.device.engine().wait_for_download(download)?.into_vec())
     }
+
+    fn poll_with(&mut self, waker: Option<&Waker>) -> Result<Option<Vec<T>>> {
+        let mut download = self.download.take().ok_or_else(ended)?;
+        let values = self.device.engine().poll_download(&mut download, waker)?;
+        if values.is_none() {
+            self.download = Some(download);
+        }
+        Ok(values.map(|values| values.into_vec()))
+    }
+}
+
+fn ended() -> Error {
+    Error::argument("to_vec_async", "this read has ended; start another")
 }
 
 impl<T: Element> Future for Reading<T> {
     type Output = Result<Vec<T>>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.get_mut().try_take().transpose().map_or_else(
-            || {
-                wake_soon(context.waker());
-                Poll::Pending
-            },
-            Poll::Ready,
-        )
+        let outcome = self.get_mut().poll_with(Some(context.waker()));
+        outcome.transpose().map_or(Poll::Pending, Poll::Ready)
     }
 }
 
 impl<T> std::fmt::Debug for Reading<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Reading(from {})", self.device.info())
-    }
-}
-
-/// Not every driver can call back, and no executor's timer is known. So one thread is the timer.
-fn wake_soon(waker: &Waker) {
-    static TIMER: LazyLock<mpsc::Sender<Waker>> = LazyLock::new(|| {
-        let (sender, wakers) = mpsc::channel::<Waker>();
-        let tick = move || {
-            while let Ok(first) = wakers.recv() {
-                std::thread::sleep(INTERVAL);
-                let due: Vec<_> = [first].into_iter().chain(wakers.try_iter()).collect();
-                due.into_iter().for_each(Waker::wake);
-            }
-        };
-        drop(std::thread::Builder::new().name("anygpu-timer".into()).spawn(tick));
-        sender
-    });
-    // With no thread to be had, the task asks again at once.
-    if let Err(mpsc::SendError(waker)) = TIMER.send(waker.clone()) {
-        waker.wake();
     }
 }

@@ -5,7 +5,7 @@ use crate::{
     DType, Error, Result,
     dtype::Scalar,
     layout::{Dims, Layout},
-    op::{Chain, Locate, Op, Primitive, Reduction, Wanted},
+    op::{ArgSearch, Chain, Op, Primitive, Reduction, SearchKind},
 };
 
 /// Defines each reduction over some axes, over those with the axes kept, and over all.
@@ -166,18 +166,18 @@ impl Tensor {
 
     fn trace_reduction(&self, results: Self, reduction: Reduction, axes: &[usize]) -> Result<Self> {
         Ok(match reduction {
-            Reduction::Sum => results.standing_for(self),
+            Reduction::Sum => results.with_identity_gradient(self),
             // Dividing the product by a factor would fail at zeros, so this is derived from a tree.
             Reduction::Product => {
                 let mut factors = self.widened();
                 for &axis in axes {
                     while let size @ 2.. = factors.shape()[axis] {
-                        let (even, half) =
-                            (factors.pad_axis(axis, (0, size % 2), 1)?, size.div_ceil(2));
+                        let even = factors.pad_axis(axis, (0, size % 2), 1)?;
+                        let half = size.div_ceil(2);
                         factors = even.part(axis, 0..half) * even.part(axis, half..2 * half);
                     }
                 }
-                results.standing_for(&factors)
+                results.with_identity_gradient(&factors)
             }
             Reduction::Max | Reduction::Min => {
                 let (best, axes) = (results.clone(), axes.to_vec());
@@ -209,7 +209,8 @@ impl Tensor {
     }
 
     pub(super) fn average(&self, axes: &[usize]) -> Result<Self> {
-        let (terms, wide) = (self.terms(axes), self.dtype().wide());
+        let terms = self.terms(axes);
+        let wide = self.dtype().wide();
         if terms == 1 || self.is_empty() {
             return Ok(self.reduce("mean", Reduction::Sum, axes, self.dtype())? / terms as f64);
         }
@@ -221,11 +222,11 @@ impl Tensor {
     }
 
     /// A vector of i64, if the device has a kernel for it.
-    pub(super) fn locate(&self, op: &'static str, wanted: Wanted) -> Result<Option<Self>> {
+    pub(super) fn arg_search(&self, op: &'static str, kind: SearchKind) -> Result<Option<Self>> {
         let found = self.try_with_chain(|chain| {
-            let search = Locate { chain, wanted };
+            let search = ArgSearch { chain, kind };
             let what = format_args!("{op}{} {:?}", search.chain.as_operand(), self.shape());
-            self.device().engine().try_compute(Op::Locate(&search), what)
+            self.device().engine().try_compute(Op::ArgSearch(&search), what)
         })?;
         Ok(found.map(|found| {
             let len = found.len;
@@ -234,7 +235,7 @@ impl Tensor {
     }
 
     fn position_of(&self, op: &'static str, reduction: Reduction, axes: &[usize]) -> Result<Self> {
-        Ok(self.first_best(op, reduction, axes)?.within(Some(0..=self.terms(axes) as i64 - 1)))
+        Ok(self.first_best(op, reduction, axes)?.with_bounds(Some(0..=self.terms(axes) as i64 - 1)))
     }
 
     fn first_best(&self, op: &'static str, reduction: Reduction, axes: &[usize]) -> Result<Self> {
@@ -243,18 +244,21 @@ impl Tensor {
         }
         let shape = self.shape_with_ones(|axis| !axes.contains(&axis));
         let positions = Self::counter(op, &shape, DType::U8, self.device())?;
-        let (mut reduced, results) = (axes.to_vec(), self.len() / positions.len());
+        let mut reduced = axes.to_vec();
+        let results = self.len() / positions.len();
         reduced.sort_unstable();
-        let lines = self
-            .widened()
+        let values = self.widened();
+        let lines = values
+            .clone()
             .permuted((0..self.ndim()).filter(|axis| !axes.contains(axis)).chain(reduced));
         // A few lines are found faster one by one, even if they are interleaved.
         if (lines.layout.as_range().is_some() || results < 8)
             && let Some(layout) =
                 lines.layout.compose(&Layout::contiguous(&[results, positions.len()]))
         {
-            let wanted = if reduction == Reduction::Min { Wanted::Least } else { Wanted::Greatest };
-            if let Some(found) = lines.with_layout(layout).locate(op, wanted)? {
+            let kind =
+                if reduction == Reduction::Min { SearchKind::Least } else { SearchKind::Greatest };
+            if let Some(found) = lines.with_layout(layout).arg_search(op, kind)? {
                 return found.reshape(&self.shape_with_ones(|axis| axes.contains(&axis)));
             }
         }
@@ -269,7 +273,6 @@ impl Tensor {
                 DType::I64,
             );
         }
-        let values = self.widened();
         let ranks = if reduction == Reduction::Min { values } else { values.reversed() }
             .ranks(op, positions)?;
         ranks.reduce_then(op, Reduction::Min, axes, |best| best.cast(DType::U32).cast(DType::I64))

@@ -18,10 +18,9 @@ impl Tensor {
             return Err(Error::shape("upsample_nearest", self.shape(), reason));
         };
         let mut shape = self.layout.shape.clone();
-        shape[first..]
-            .iter_mut()
-            .zip(factors)
-            .for_each(|(size, factor)| *size = size.saturating_mul(*factor));
+        for (size, factor) in shape[first..].iter_mut().zip(factors) {
+            *size = size.saturating_mul(*factor);
+        }
         checked_len("upsample_nearest", &shape)?;
         let axes = (first..self.ndim()).zip(factors).rev();
         axes.fold(self.clone(), |x, (axis, &factor)| x.with_repeated_axis(axis + 1, factor))
@@ -53,7 +52,8 @@ impl Tensor {
             );
             return Err(Error::shape(OP, self.shape(), reason));
         };
-        let (device, wide) = (self.device(), self.dtype().wide());
+        let device = self.device();
+        let wide = self.dtype().wide();
         device
             .engine()
             .check_size(wide, checked_len(OP, &[&self.shape()[..first], sizes].concat())?)?;

@@ -36,7 +36,8 @@ impl Tensor {
         let chunk = len.min(self.device().engine().backend.longest_scan(self.len() / len));
         let Some(within) = self.scan_chunks(op, axis, keys, chunk)? else {
             // With every stride 1, a chunk always fits.
-            let (dense, keys) = (self.moved(axis, last).copy()?, keys.map(Self::copy).transpose()?);
+            let dense = self.moved(axis, last).copy()?;
+            let keys = keys.map(Self::copy).transpose()?;
             return Ok(dense.scan(op, last, keys.as_ref())?.moved(last, axis));
         };
         let chunks = len.div_ceil(chunk);
@@ -67,7 +68,8 @@ impl Tensor {
         keys: Option<&Self>,
         chunk: usize,
     ) -> Result<Option<Self>> {
-        let (len, engine) = (self.shape()[axis], self.device().engine());
+        let len = self.shape()[axis];
+        let engine = self.device().engine();
         let mut shape = Dims::from(self.shape());
         shape[axis] = chunk;
         shape.insert(axis, len.div_ceil(chunk));

@@ -26,7 +26,7 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn assign(&mut self, starts: &[usize], values: &Self) -> Result<()> {
-        self.check_alike("assign", values)?;
+        self.check_compatible("assign", values)?;
         let refuse = |reason| Err(Error::shapes("assign", self.shape(), values.shape(), reason));
         if starts.len() != self.ndim() || values.ndim() > self.ndim() {
             return refuse(format!(
@@ -53,7 +53,8 @@ impl Tensor {
             return Ok(());
         }
         let old = self.change_untraced(values, |own, values| {
-            let (chain, device) = (own.apart_from(values)?.chain()?, own.device().clone());
+            let chain = own.apart_from(values)?.chain()?;
+            let device = own.device().clone();
             device.engine().write(chain, own.storage_mut()?, place.clone())
         })?;
         let (Some(old), place) = (old, place.clone()) else { return Ok(()) };
@@ -99,7 +100,7 @@ impl Tensor {
         let outcome = change(self, &values.detach());
         *self = match outcome {
             Ok(()) => self.clone().traced_from([&old, values]),
-            Err(_) => self.clone().standing_for(&old),
+            Err(_) => self.clone().with_identity_gradient(&old),
         };
         outcome.map(|()| Some(old))
     }
@@ -118,7 +119,7 @@ impl Tensor {
     /// ```
     pub fn put_along_axis(&mut self, indices: &Self, values: &Self, axis: isize) -> Result<()> {
         const OP: &str = "put_along_axis";
-        self.check_alike(OP, values)?;
+        self.check_compatible(OP, values)?;
         let axis = self.axis(OP, axis)?;
         let shape = self.shape_with_indices(OP, indices, axis)?;
         if (0..self.ndim()).any(|other| other != axis && shape[other] != self.shape()[other]) {
@@ -157,8 +158,9 @@ impl Tensor {
     pub fn index_add(&mut self, indices: &Self, values: &Self, axis: isize) -> Result<()> {
         const OP: &str = "index_add";
         self.check_number(OP)?;
-        self.check_alike(OP, values)?;
-        let (axis, mut shape) = (self.axis(OP, axis)?, Dims::from(self.shape()));
+        self.check_compatible(OP, values)?;
+        let axis = self.axis(OP, axis)?;
+        let mut shape = Dims::from(self.shape());
         if indices.ndim() > 1 {
             return Err(Error::shape(
                 OP,
@@ -229,8 +231,8 @@ impl Tensor {
         let flat = positions
             .equal(NOWHERE)
             .select(positions, positions * whole.strides[axis] as u32 + starts);
-        let (flat, values) =
-            (flat.broadcast_to(values.shape())?, self.apart_from(values)?.flatten()?);
+        let flat = flat.broadcast_to(values.shape())?;
+        let values = self.apart_from(values)?.flatten()?;
         self.storage_mut()?;
         *self = self.flatten()?;
         let outcome = self.scatter(op, &flat, &values, 0, repeats);

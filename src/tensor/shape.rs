@@ -223,8 +223,9 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn flatten_axes(&self, first: isize, last: isize) -> Result<Self> {
-        let (first, last, shape) =
-            (self.axis("flatten_axes", first)?, self.axis("flatten_axes", last)?, self.shape());
+        let first = self.axis("flatten_axes", first)?;
+        let last = self.axis("flatten_axes", last)?;
+        let shape = self.shape();
         if first > last {
             return Err(Error::shape(
                 "flatten_axes",
@@ -248,7 +249,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn unflatten(&self, axis: isize, sizes: &[isize]) -> Result<Self> {
-        let (axis, shape) = (self.axis("unflatten", axis)?, self.shape());
+        let axis = self.axis("unflatten", axis)?;
+        let shape = self.shape();
         self.reshape(
             &[
                 &shape[..axis],

@@ -35,7 +35,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn sorted(&self, axis: isize) -> Result<Self> {
-        let (x, axis) = (self.eval()?, self.axis("sorted", axis)?);
+        let x = self.eval()?;
+        let axis = self.axis("sorted", axis)?;
         if x.shape()[axis] == 1 {
             return Ok(x);
         }
@@ -74,7 +75,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn top_k(&self, k: usize, axis: isize) -> Result<(Self, Self)> {
-        let (x, axis) = (self.eval()?, self.axis("top_k", axis)?);
+        let x = self.eval()?;
+        let axis = self.axis("top_k", axis)?;
         if k > x.shape()[axis] {
             let reason = format!(
                 "k is {k}, but axis {axis} has {} entries; ask for no more",
@@ -99,7 +101,7 @@ impl Tensor {
     /// ```
     pub fn searchsorted(&self, values: &Self, side: Side) -> Result<Self> {
         const OP: &str = "searchsorted";
-        self.check_alike(OP, values)?;
+        self.check_compatible(OP, values)?;
         let last = self.axis(OP, -1)?;
         let rows = if last == 0 { values.flatten()? } else { values.clone() };
         if rows.ndim() != self.ndim() || rows.shape()[..last] != self.shape()[..last] {
@@ -111,15 +113,17 @@ impl Tensor {
 
     /// A binary search of each row for all its values at once, to u32 positions.
     pub(super) fn search(&self, op: &'static str, values: &Self, side: Side) -> Result<Self> {
-        let (sorted, values, last) =
-            (self.detach().eval()?, values.detach().eval()?, self.ndim() - 1);
+        let sorted = self.detach().eval()?;
+        let values = values.detach().eval()?;
+        let last = self.ndim() - 1;
         let precedes = |a: &Self, b: &Self| (a.less(b) | b.isnan()) & !a.isnan();
         let goes_after = |pivots: &Self| match side {
             Side::Left => precedes(pivots, &values),
             Side::Right => !precedes(&values, pivots),
         };
         let size = Self::counter(op, &self.shape()[last..], DType::U8, self.device())?.len();
-        let (mut low, mut choices) = (values.cast(DType::U32).zeros_like(), size + 1);
+        let mut low = values.cast(DType::U32).zeros_like();
+        let mut choices = size + 1;
         while choices > 1 {
             let step = choices / 2;
             let pivots = match choices > size {
@@ -160,8 +164,8 @@ impl Tensor {
             let high = (keys >> 32).cast(DType::I32).pick(op, &by_low, last)?;
             return by_low.pick(op, &high.order(op, keep, direction)?, last);
         }
-        let (positions, values) =
-            (Self::counter(op, &[columns], DType::U8, device)?, self.widened());
+        let positions = Self::counter(op, &[columns], DType::U8, device)?;
+        let values = self.widened();
         let ranks = match direction {
             Direction::Descending => values.reversed().ranks(op, positions)?,
             // Ranks put NaN first.
@@ -196,7 +200,8 @@ impl Tensor {
 
     /// Of distinct i64 values. Rows that are too long for the device are merged from their halves.
     fn sort_rows(&self, op: &'static str, keep: usize) -> Result<Self> {
-        let (last, engine) = (self.ndim() - 1, self.device().engine());
+        let last = self.ndim() - 1;
+        let engine = self.device().engine();
         let columns = self.shape()[last];
         let sorted = self.try_with_chain(|chain| {
             engine.try_compute(

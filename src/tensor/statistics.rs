@@ -61,9 +61,10 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn isclose(&self, other: impl Operand, relative: f64, absolute: f64) -> Result<Self> {
-        let other = self.alike("isclose", other)?;
+        let other = self.coerce("isclose", other)?;
         self.check_float("isclose")?;
-        let (is_equal, other) = (self.try_equal(&other)?, other.widened());
+        let is_equal = self.try_equal(&other)?;
+        let other = other.widened();
         let is_near = (self.widened() - &other).abs().less_equal(other.abs() * relative + absolute);
         Ok(is_equal | (is_near & other.isfinite()))
     }

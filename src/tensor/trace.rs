@@ -113,7 +113,9 @@ impl Tape {
             }
         }
         let finish = |(total, variable): (Total, &Tensor)| match total.sum {
-            Some(sum) if sum.is_known_zero() => variable.zero_gradient().standing_for(&sum).eval(),
+            Some(sum) if sum.is_known_zero() => {
+                variable.zero_gradient().with_identity_gradient(&sum).eval()
+            }
             Some(sum) => sum.cast(variable.dtype()).eval(),
             None if total.is_reached => variable.zero_gradient().eval(),
             None => Ok(variable.absent_like()),
@@ -313,7 +315,7 @@ impl Tensor {
     }
 
     /// These values with the gradient of others, which are the same but for rounding or broadcasting.
-    pub(super) fn standing_for(self, other: &Self) -> Self {
+    pub(super) fn with_identity_gradient(self, other: &Self) -> Self {
         if !other.is_traced() {
             return self;
         }

@@ -88,7 +88,7 @@ impl Tensor {
             .layout
             .broadcast(shape)
             .ok_or_else(|| Error::shapes("broadcast_to", self.shape(), shape, reason))?;
-        Ok(self.with_layout(layout).standing_for(self))
+        Ok(self.with_layout(layout).with_identity_gradient(self))
     }
 
     /// Without an axis of size 1.
@@ -131,14 +131,14 @@ impl Tensor {
     /// ```
     pub fn copy(&self) -> Result<Self> {
         if self.is_absent() {
-            return Ok(self.absent_like().standing_for(self));
+            return Ok(self.absent_like().with_identity_gradient(self));
         }
         let engine = self.device().engine();
         let storage = match self.node.storage() {
             Some(_) => engine.copy(self.detach().stored()?)?,
             None => engine.elementwise(self.detach().chain()?)?,
         };
-        Ok(Self::from_storage(storage, self.shape(), self.device()).standing_for(self))
+        Ok(Self::from_storage(storage, self.shape(), self.device()).with_identity_gradient(self))
     }
 
     /// A copy of the same bits as another dtype, as NumPy's `view`. If their sizes differ, the last

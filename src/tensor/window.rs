@@ -85,10 +85,8 @@ impl WindowOptions {
         let slide = |(axis, (&size, &taps)): (usize, (&usize, &usize))| {
             let stride =
                 pick(&self.stride, axis).unwrap_or(if role == Role::Pool { taps } else { 1 });
-            let (dilation, more) = (
-                pick(&self.dilation, axis).unwrap_or(1),
-                pick(&self.output_padding, axis).unwrap_or(0),
-            );
+            let dilation = pick(&self.dilation, axis).unwrap_or(1);
+            let more = pick(&self.output_padding, axis).unwrap_or(0);
             let (before, after) = pick(&self.padding, axis).unwrap_or_default();
             let counts = [taps, stride, dilation];
             if counts.contains(&0)

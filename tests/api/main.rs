@@ -7,6 +7,7 @@ mod files;
 mod group;
 mod host_memory;
 mod kernel_refusals;
+mod layers;
 mod loading;
 mod optimisers;
 mod released;

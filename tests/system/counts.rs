@@ -8,7 +8,9 @@ mod jobs;
 #[path = "../../src/bin/anygpu/bench/models.rs"]
 mod models;
 
-use anygpu::{DType, Device, Selector, Tensor};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use anygpu::{DType, Device, Selector, Tensor, nn::Linear, optim::Adam, value_and_grad};
 
 use self::jobs::Job;
 use crate::{
@@ -18,7 +20,7 @@ use crate::{
 
 crate::tests! {
     StandIn: as_on_an_h100, with_cublas, a_watchdog_splits_long_work, a_small_operation_allocates_little, each_new_token_costs_the_same;
-    Wgpu: through_wgpu;
+    Wgpu: a_steady_loop_makes_no_bind_groups, through_wgpu;
 }
 
 const H100: Variables<'static> =
@@ -128,7 +130,8 @@ fn each_new_token_costs_the_same() {
         for position in 9..600 {
             let after = read(&[1]);
             let launches = after.launches - before.launches;
-            assert!(launches <= 11 * LAYERS, "{launches} launches at {position}");
+            // The embedding, the last norm, the head and the argmax are outside the layers.
+            assert!(launches <= 11 * LAYERS + 5, "{launches} launches at {position}");
             let costs = [
                 after.waits - before.waits,
                 after.compiles - before.compiles,
@@ -137,6 +140,51 @@ fn each_new_token_costs_the_same() {
             assert_eq!(costs, [1, 0, 0], "waits, compiles and allocations at {position}");
             before = after;
         }
+    });
+}
+
+fn a_steady_loop_makes_no_bind_groups() {
+    static MADE: AtomicUsize = AtomicUsize::new(0);
+    struct Counting;
+    impl log::Log for Counting {
+        fn enabled(&self, _: &log::Metadata) -> bool {
+            true
+        }
+
+        fn log(&self, record: &log::Record) {
+            if record.args().as_str() == Some("new bind group") {
+                MADE.fetch_add(1, Relaxed);
+            }
+        }
+
+        fn flush(&self) {}
+    }
+
+    in_child(&[], 1, || {
+        log::set_logger(&Counting).unwrap();
+        log::set_max_level(log::LevelFilter::Trace);
+        let device = &Device::require(Selector::Wgpu).unwrap();
+        let mut model = [0, 1, 2].map(|seed| Linear::new(32, 32, seed, device).unwrap());
+        let mut adam = Adam::new(0.01);
+        let history = Tensor::uniform(&[2000, 32], 0, device).unwrap().eval().unwrap();
+        let mut train = |steps: std::ops::Range<usize>| {
+            for step in steps {
+                let x = history.slice(0, 16 * step..16 * (step + 1)).unwrap();
+                let (loss, gradients) = value_and_grad(&model, |layers| {
+                    let y = layers
+                        .iter()
+                        .try_fold(x.clone(), |x, layer| layer.forward(&x).map(|y| y.tanh()))?;
+                    (&y * &y).mean_all()
+                })
+                .unwrap();
+                adam.step(&mut model, &gradients).unwrap();
+                loss.item::<f32>().unwrap();
+            }
+            MADE.load(Relaxed)
+        };
+        let settled = train(0..20);
+        assert!(settled > 0);
+        assert_eq!(train(20..80), settled);
     });
 }
 

@@ -110,35 +110,17 @@ const WITHOUT_GRADIENT: &str = "
     bitwise_not left_shift right_shift any all argmax argmin argsort searchsorted bincount nonzero flatnonzero
     stride padding uneven_padding dilation output_padding groups causal mask scale";
 
-/// Methods of the private types there.
-const INTERNAL: &[&str] = &[
-    "stored",
-    "state",
-    "evaluate",
-    "unshared_storage",
-    "bounds",
-    "is_constant",
-    "watch",
-    "has",
-    "gradients",
-    "add",
-    "update",
-    "of",
-    "is",
-    "is_alive",
-    "choose",
-    "clear",
-    "verdict",
-    "ask",
-    "poll",
-];
-
 fn every_operation_is_in_the_table() {
     let table: String = rows().iter().flat_map(|row| row.text.split_whitespace()).collect();
     let mut count = 0;
     for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/tensor")).unwrap() {
         let source = std::fs::read_to_string(file.unwrap().path()).unwrap();
-        for line in source.lines().map(str::trim) {
+        let mut is_public = true;
+        for line in source.lines() {
+            if line.starts_with("impl") {
+                is_public = ["Tensor", "Options", "Reading"].iter().any(|name| line.contains(name));
+            }
+            let line = line.trim();
             // The second form is that of the macros, which also define a method's twins.
             let declared = line.strip_prefix("pub fn ").or(line
                 .strip_prefix("fn ")
@@ -146,7 +128,7 @@ fn every_operation_is_in_the_table() {
             let Some(name) = declared.and_then(|rest| rest.split(['(', '<', ' ']).next()) else {
                 continue;
             };
-            let is_internal = name.starts_with('$') || INTERNAL.contains(&name);
+            let is_internal = name.starts_with('$') || !is_public;
             let is_listed = WITHOUT_GRADIENT.split_whitespace().any(|known| known == name);
             let is_tested =
                 [".", "::"].iter().any(|before| table.contains(&format!("{before}{name}(")));

@@ -6,6 +6,7 @@ mod command;
 mod counts;
 mod cuda;
 mod derivatives;
+mod forks;
 mod heap;
 mod lifetime;
 mod opencl;
@@ -95,6 +96,8 @@ fn main() {
         cuda::tests,
         derivatives::tests,
         counts::tests,
+        #[cfg(target_os = "linux")]
+        forks::tests,
         lifetime::tests,
         opencl::tests,
         #[cfg(target_os = "linux")]

@@ -142,14 +142,14 @@ fn products_in_tiles() {
         let [q, k, v] = [1, 2048, 2048].map(|tokens| ones(&[1, 8, tokens, 64], device).unwrap());
         check("attention of one query", 8.0, device, || q.attention(&k, &v, &plain))?;
 
-        // The images are copied with their channels last, and then read once for each of nine taps.
+        // The images are read once for each of nine taps. A depthwise kernel needs their channels last.
         let images = ones(&[8, 32, 34, 34], device)?;
-        let reading = 2.0 * 1.13 + 9.0;
+
         let [filters, depthwise] =
             [[64, 32, 3, 3], [32, 1, 3, 3]].map(|shape| ones(&shape, device).unwrap());
         let plain = WindowOptions::default();
-        check("convolution", reading + 2.0, device, || images.conv(&filters, &plain))?;
-        check("depthwise", reading + 1.0, device, || {
+        check("convolution", 9.0 + 2.0, device, || images.conv(&filters, &plain))?;
+        check("depthwise", 2.0 * 1.13 + 9.0 + 1.0, device, || {
             images.conv(&depthwise, &plain.clone().groups(32))
         })
     });

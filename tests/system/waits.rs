@@ -116,7 +116,7 @@ fn checks_at_first_use_are_counted() {
         let x = Tensor::from_vec(vec![anygpu::f16::ONE; 256], &[16, 16], device).unwrap();
         for expected in [1, 0] {
             assert_waits(expected, device, || (&x + 1).eval().unwrap());
-            assert_waits(expected, device, || x.matmul(&x).unwrap());
+            assert_waits(expected, device, || x.matmul(&x).unwrap().eval().unwrap());
         }
     });
 }

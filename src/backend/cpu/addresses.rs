@@ -71,7 +71,9 @@ pub(super) struct Addresses {
 impl Addresses {
     pub fn new(layout: &Layout) -> Self {
         let layout = layout.coalesced();
-        let (mut offsets, mut period, mut span) = (Vec::new(), 1, 1);
+        let mut offsets = Vec::new();
+        let mut period = 1;
+        let mut span = 1;
         if layout.rank() > 1 && layout.shape[layout.rank() - 1] < SHORT {
             offsets.push(0);
             for (&size, &stride) in layout.shape.iter().zip(&layout.strides).rev() {

@@ -47,7 +47,9 @@ fn parts<'a>(
     axis: usize,
     lens: impl Fn(usize) -> usize,
 ) -> Vec<(Range<usize>, ArrayViewMut4<'a, u8>)> {
-    let (mut all, mut rest, mut start) = (Vec::new(), view, 0);
+    let mut all = Vec::new();
+    let mut rest = view;
+    let mut start = 0;
     while rest.len_of(Axis(axis)) > 0 {
         let len = lens(start).min(rest.len_of(Axis(axis)));
         let (part, later) = rest.split_at(Axis(axis), len);
@@ -105,8 +107,9 @@ impl WithSimd for Work<'_, '_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { op, mut task, scratch: [queries, scores, sums, converted] } = self;
-        let (features, width, count) =
-            (op.queries.layout.shape[4], op.output.shape[4], task.heads.len() * task.tokens.len());
+        let features = op.queries.layout.shape[4];
+        let width = op.output.shape[4];
+        let count = task.heads.len() * task.tokens.len();
         let first_matrix = task.batch * op.output.shape[1] * op.output.shape[2] + task.heads.start;
         let lanes = count.next_multiple_of(S::F32_LANES);
 
@@ -180,10 +183,8 @@ fn multiply<'a, S: Simd>(
     accumulate: bool,
 ) {
     for (first, out) in (0..).step_by(ROWS).zip(out.chunks_mut(ROWS * lanes)) {
-        let (rows, mut strip) = (
-            out.len() / lanes,
-            Strip { lhs: [&[]; ROWS], offsets, out: Default::default(), accumulate },
-        );
+        let rows = out.len() / lanes;
+        let mut strip = Strip { lhs: [&[]; ROWS], offsets, out: Default::default(), accumulate };
         for row in 0..ROWS {
             strip.lhs[row] = line(first + row.min(rows - 1));
         }
@@ -202,16 +203,15 @@ fn hide(
     scores: &mut [f32],
     scratch: &mut Scratch,
 ) {
-    let (lanes, tokens) = (scores.len() / keys.len(), op.output.shape[3]);
+    let lanes = scores.len() / keys.len();
+    let tokens = op.output.shape[3];
     for lane in 0..task.heads.len() * task.tokens.len() {
-        let (matrix, token) =
-            (first_matrix + lane / task.tokens.len(), task.tokens.start + lane % task.tokens.len());
+        let matrix = first_matrix + lane / task.tokens.len();
+        let token = task.tokens.start + lane % task.tokens.len();
         if let Some(View { storage, layout }) = &op.mask {
             let offset = layout.locate((matrix * tokens + token) * op.key_count() + keys.start);
-            let (run, row) = (
-                Run { offset, stride: layout.strides[4], len: keys.len() },
-                scratch.resized::<f32>(keys.len()),
-            );
+            let run = Run { offset, stride: layout.strides[4], len: keys.len() };
+            let row = scratch.resized::<f32>(keys.len());
             convert::widen(
                 storage.dtype,
                 storage.host_bytes(),
@@ -258,14 +258,15 @@ impl Softmax {
         sums: &mut [f32],
         lanes: usize,
     ) {
-        let (scores, sums, step) =
-            (scores.as_chunks_mut::<N>().0, sums.as_chunks_mut::<N>().0, lanes / N);
+        let scores = scores.as_chunks_mut::<N>().0;
+        let sums = sums.as_chunks_mut::<N>().0;
+        let step = lanes / N;
         for part in 0..step {
-            let (old, total) = (
-                &mut self.greatest.as_chunks_mut::<N>().0[part],
-                &mut self.total.as_chunks_mut::<N>().0[part],
-            );
-            let (mut origin, mut added, mut fade) = (*old, [0.0; N], [0.0; N]);
+            let old = &mut self.greatest.as_chunks_mut::<N>().0[part];
+            let total = &mut self.total.as_chunks_mut::<N>().0[part];
+            let mut origin = *old;
+            let mut added = [0.0; N];
+            let mut fade = [0.0; N];
             for row in scores.chunks_exact(step) {
                 for lane in 0..N {
                     origin[lane] =

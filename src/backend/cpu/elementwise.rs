@@ -37,9 +37,9 @@ pub(super) fn run(chain: &Chain, output: &mut [u8], place: &Layout) {
     let dtype = chain.dtype();
     let size = dtype.size();
     // Two tasks would each read the panel that they share.
-    let turned = chain.inputs.iter().find(|input| panel::suits(&input.layout));
-    let unit = turned.map_or(1, |input| input.layout.shape[input.layout.rank() - 1]);
-    let unit = if turned.is_some() { panel::rows(unit) * unit } else { BLOCK };
+    let transposed = chain.inputs.iter().find(|input| panel::suits(&input.layout));
+    let unit = transposed.map_or(1, |input| input.layout.shape[input.layout.rank() - 1]);
+    let unit = if transposed.is_some() { panel::rows(unit) * unit } else { BLOCK };
     let mut rest = &mut output[place.offset * size..];
     let tasks =
         blocks(0..len, (len / 8).clamp(4 * BLOCK, TASK).next_multiple_of(unit)).map(|positions| {
@@ -57,7 +57,8 @@ pub(super) fn run(chain: &Chain, output: &mut [u8], place: &Layout) {
         tasks,
         || (Evaluator::new(chain), Scratch::default()),
         |(evaluator, scratch), Task { positions, output }| {
-            let (mut position, origin) = (positions.start, place.locate(positions.start));
+            let mut position = positions.start;
+            let origin = place.locate(positions.start);
             if addresses.has_dense_rows() {
                 for Run { offset, len, .. } in addresses.layout.runs(positions) {
                     evaluator.store(

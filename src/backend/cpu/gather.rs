@@ -22,8 +22,10 @@ const LONG_ROW: usize = 64;
 
 pub(super) fn run(op: &Gather, output: &mut [u8]) {
     let &Gather { ref source, ref indices, size, stride } = op;
-    let (dtype, bytes) = (source.storage.dtype, source.storage.host_bytes());
-    let (mut starts, mut picks) = (source.layout.clone(), indices.layout.clone());
+    let dtype = source.storage.dtype;
+    let bytes = source.storage.host_bytes();
+    let mut starts = source.layout.clone();
+    let mut picks = indices.layout.clone();
     coalesce(&mut [&mut starts, &mut picks]);
     let last = picks.rank() - 1;
     let picks_rows = picks.strides[last] == 0 && picks.shape[last] >= LONG_ROW;
@@ -36,7 +38,8 @@ pub(super) fn run(op: &Gather, output: &mut [u8]) {
         blocks(0..picks.len(), task).zip(output.chunks_mut(task * dtype.size())),
         || Reader::of(Some(&indices.storage), &picks),
         |reader, (positions, output)| {
-            let (first, mut done) = (positions.start, 0);
+            let first = positions.start;
+            let mut done = 0;
             let all: &[u32] = cast_slice(indices.storage.host_bytes());
             if picks_short_rows {
                 let [row, step] = [picks.shape[1], stride].map(|len| len * dtype.size());

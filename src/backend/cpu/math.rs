@@ -39,7 +39,8 @@ fn exp_slope<const FUSED: bool>(r: f32) -> f32 {
 
 #[inline(always)]
 pub(super) fn expm1<const FUSED: bool>(x: f32) -> f32 {
-    let (near, far) = (x * exp_slope::<FUSED>(x), exp::<FUSED>(x) - 1.0);
+    let near = x * exp_slope::<FUSED>(x);
+    let far = exp::<FUSED>(x) - 1.0;
     if x.abs() < 0.34 { near } else { far }
 }
 
@@ -212,7 +213,9 @@ pub(super) fn threefry(counter: u32, key_low: u32, key_high: u32) -> [u32; 2] {
         }
         [a.wrapping_add(key[0]), b.wrapping_add(key[1]).wrapping_add(number)]
     }
-    let (even, odd, parity) = ([13, 15, 26, 6], [17, 29, 16, 24], key_low ^ key_high ^ 0x1bd1_1bda);
+    let even = [13, 15, 26, 6];
+    let odd = [17, 29, 16, 24];
+    let parity = key_low ^ key_high ^ 0x1bd1_1bda;
     let x = rounds([counter.wrapping_add(key_low), key_high], even, [key_high, parity], 1);
     let x = rounds(x, odd, [parity, key_low], 2);
     let x = rounds(x, even, [key_low, key_high], 3);

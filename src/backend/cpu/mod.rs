@@ -4,12 +4,12 @@ mod addresses;
 mod attention;
 mod blocks;
 mod convert;
-mod crew;
+
+mod arg_search;
 mod elementwise;
 mod evaluator;
 mod gather;
 mod interpreter;
-mod locate;
 mod math;
 mod matmul;
 mod normalize;
@@ -24,7 +24,7 @@ mod scan;
 mod scatter;
 mod simd;
 mod sort;
-mod turn;
+mod transpose;
 
 use std::{
     sync::{
@@ -36,21 +36,21 @@ use std::{
 
 pub(crate) use self::interpreter::Program;
 use super::{
-    Argument, Backend, Engine, KernelName, Part, Route, Survey, Workgroups,
-    profiler::{Profiler, host_time},
-    slices,
+    Argument, Backend, Engine, Enumeration, KernelName, PendingRead, ReadAhead, Route, Source,
+    Workgroups, profiler::Profiler, slices,
 };
 use crate::{
     Api, DType, DeviceInfo, DeviceKind, Error, Limits, Result, TimedLaunch,
     layout::Layout,
     op::{Chain, Fused, Matmul, Op, Reduce, View},
+    platform::{clock::host_time, memory, threads},
     shader::{Shader, ShaderCache},
     storage::{Check, Counters, HostBuffer, Memory, Storage, host},
 };
 
-pub(crate) fn survey() -> Survey {
+pub(crate) fn enumerate() -> Enumeration {
     let limits = Limits {
-        max_buffer_bytes: host::MEMORY_BYTES.unwrap_or(isize::MAX as u64),
+        max_buffer_bytes: memory::TOTAL_BYTES.unwrap_or(isize::MAX as u64),
         max_binding_bytes: Limits::ADDRESSABLE_BYTES,
         max_uniform_bytes: 64 << 10,
         max_bindings: 64,
@@ -59,11 +59,11 @@ pub(crate) fn survey() -> Survey {
         max_workgroup_invocations: 1024,
         max_workgroup_bytes: 256 << 10,
     };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let cores = threads::cores();
     let name = format!("CPU ({cores} core{}, {})", if cores == 1 { "" } else { "s" }, simd::name());
     let driver = concat!("anygpu ", env!("CARGO_PKG_VERSION"));
     let mut info = DeviceInfo::new(&name, DeviceKind::Cpu, Api::Cpu, driver, limits);
-    info.memory_bytes = *host::MEMORY_BYTES;
+    info.memory_bytes = *memory::TOTAL_BYTES;
     let route = Route::new(info, |info| {
         let cpu = Cpu {
             info: info.clone(),
@@ -74,7 +74,7 @@ pub(crate) fn survey() -> Survey {
         };
         Ok(Engine::new(info, cpu.counters.clone(), cpu))
     });
-    Survey::of([route])
+    Enumeration::of([route])
 }
 
 struct Cpu {
@@ -87,7 +87,8 @@ struct Cpu {
 
 impl Cpu {
     fn check_room(&self, bytes: usize) -> Result<()> {
-        let (requested, limit) = (bytes as u64, self.memory_limit.load(Relaxed));
+        let requested = bytes as u64;
+        let limit = self.memory_limit.load(Relaxed);
         if self.counters.live_bytes.get().saturating_add(requested) > limit {
             return Err(Error::out_of_memory(&self.info, requested, limit));
         }
@@ -109,7 +110,8 @@ impl Cpu {
         reduce::run(chain, reduction, axis, parts, partials.host_bytes_mut());
         match epilogue {
             Some(epilogue) if parts == 1 => {
-                let (results, outputs) = (partials.host_bytes(), outputs::bytes_of(outputs));
+                let results = partials.host_bytes();
+                let outputs = outputs::bytes_of(outputs);
                 elementwise::run_all(epilogue, results, outputs);
                 Ok(())
             }
@@ -181,11 +183,12 @@ impl Backend for Cpu {
         Ok(Storage::new(values.dtype(), values.len(), Memory::Host(values), &self.counters))
     }
 
-    fn download(&self, parts: &[Part<'_>]) -> Result<Vec<HostBuffer>> {
-        let copy = |part: &Part<'_>| {
-            HostBuffer::from_bytes(part.storage.dtype, &part.storage.host_bytes()[part.bytes()])
+    fn start_read(&self, sources: Vec<Source>, _: ReadAhead) -> Result<Box<dyn PendingRead>> {
+        let copy = |source: &Source| {
+            let Source { storage, .. } = source;
+            HostBuffer::from_bytes(storage.dtype, &storage.host_bytes()[source.part().bytes()])
         };
-        parts.iter().map(copy).collect()
+        Ok(Box::new(sources.iter().map(copy).collect::<Result<Vec<_>>>()?))
     }
 
     fn supports(&self, op: Op<'_>) -> bool {
@@ -197,7 +200,7 @@ impl Backend for Cpu {
             Op::Attend(_) => op.dtype().wide() == DType::F32,
             Op::Contract(product) => product.lhs.storage.dtype == op.dtype(),
             Op::Scan(op) => scan::supports(op),
-            Op::Locate(op) => locate::supports(op),
+            Op::ArgSearch(op) => arg_search::supports(op),
             Op::Normalize(op) => normalize::supports(op),
             Op::Matmul(product) => product.dtype().is_float() && !matmul::has_tiny_sums(product),
         }
@@ -262,9 +265,9 @@ impl Backend for Cpu {
                 scan::run(op, output);
                 "scan"
             }
-            Op::Locate(op) => {
-                locate::run(op, output);
-                "locate"
+            Op::ArgSearch(op) => {
+                arg_search::run(op, output);
+                "arg_search"
             }
         };
         self.count(fused, kernel, start);
@@ -291,7 +294,8 @@ impl Backend for Cpu {
             self.counters.compiles.add(1);
             Program::compile(shader)
         })?;
-        let (counts, start) = (workgroups.counts(self)?, self.start());
+        let counts = workgroups.counts(self)?;
+        let start = self.start();
         if !counts.contains(&0) {
             program.run(arguments, counts)?;
         }

@@ -164,7 +164,7 @@ fn greatest(row: &[f32]) -> f32 {
             lanes[lane] = greater(lanes[lane], values[lane]);
         }
     }
-    across(lanes, greater)
+    reduce_lanes(lanes, greater)
 }
 
 /// Adds up a term for each value, in two levels so that the error stays small.
@@ -187,11 +187,11 @@ fn sum(row: &mut [f32], mut term: impl FnMut(&mut f32) -> f32, mut fetch: impl F
             totals[lane] += sums[lane];
         }
     }
-    across(totals, |a, b| a + b)
+    reduce_lanes(totals, |a, b| a + b)
 }
 
 #[inline(always)]
-fn across(mut lanes: [f32; LANES], combine: impl Fn(f32, f32) -> f32) -> f32 {
+fn reduce_lanes(mut lanes: [f32; LANES], combine: impl Fn(f32, f32) -> f32) -> f32 {
     for half in [8, 4, 2, 1] {
         for lane in 0..half {
             lanes[lane] = combine(lanes[lane], lanes[lane + half]);

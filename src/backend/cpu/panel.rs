@@ -2,7 +2,7 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::{convert::with_bits, simd::Scratch, turn::turn};
+use super::{convert::with_bits, simd::Scratch, transpose::transpose};
 use crate::{
     layout::{Layout, Run},
     storage::Storage,
@@ -35,7 +35,8 @@ impl Panel {
     /// The bytes of a panel that has the element at some position, and the elements from there on.
     pub fn from(&mut self, position: usize, source: &Storage, layout: &Layout) -> (&[u8], Run) {
         let last = layout.rank() - 1;
-        let (height, columns) = (layout.shape[last - 1], layout.shape[last]);
+        let height = layout.shape[last - 1];
+        let columns = layout.shape[last];
         let row = position / columns;
         if !self.rows.contains(&row) {
             let first = row - row % height % rows(columns);
@@ -43,7 +44,7 @@ impl Panel {
             let out = self.values.resized::<u8>(self.rows.len() * columns * source.dtype.size());
             with_bits!(source.dtype, T => {
                 let start = &cast_slice::<u8, T>(source.host_bytes())[layout.locate(first * columns)..];
-                turn(start, layout.strides[last], [self.rows.len(), columns], cast_slice_mut(out), columns)
+                transpose(start, layout.strides[last], [self.rows.len(), columns], cast_slice_mut(out), columns)
             });
         }
         let run = Run {

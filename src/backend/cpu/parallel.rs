@@ -2,11 +2,13 @@
 
 use parking_lot::Mutex;
 
+use crate::platform::{spin_pool, threads};
+
 /// How many threads a job deserves, where `per_thread` is the least work worth waking one for.
 pub(super) fn threads_for(work: usize, per_thread: usize) -> usize {
     match work / per_thread {
         0 | 1 => 1,
-        deserved => deserved.min(rayon::current_num_threads()),
+        deserved => deserved.min(threads::worker_count()),
     }
 }
 
@@ -20,7 +22,7 @@ pub(super) fn for_each<Task, State>(
 ) {
     let tasks = Mutex::new(tasks);
     let next = || tasks.lock().next();
-    super::crew::run(threads, &|| {
+    spin_pool::run(threads, &|| {
         let mut own = None;
         while let Some(task) = next() {
             run(own.get_or_insert_with(&state), task);

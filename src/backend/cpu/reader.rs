@@ -56,7 +56,8 @@ impl<'a> Reader<'a> {
         if stored.len() == bytes {
             return stored;
         }
-        let (size, period) = (convert::wide_size(self.dtype), self.addresses.recurrence);
+        let size = convert::wide_size(self.dtype);
+        let period = self.addresses.recurrence;
         if !self.holds_period {
             let wanted = period.map_or(positions.clone(), |period| 0..period + BLOCK);
             let mut converted = std::mem::take(&mut self.converted);
@@ -83,9 +84,11 @@ impl<'a> Reader<'a> {
     }
 
     fn read(&mut self, positions: Range<usize>, transfer: Transfer, size: usize, out: &mut [u8]) {
-        let (first, mut done) = (positions.start, 0);
+        let first = positions.start;
+        let mut done = 0;
         for stretch in self.addresses.stretches(positions) {
-            let (len, out) = (stretch.len(), &mut out[done * size..]);
+            let len = stretch.len();
+            let out = &mut out[done * size..];
             match (self.storage, &mut self.panel) {
                 (Some(storage), Some(panel)) => {
                     let mut taken = 0;

@@ -188,8 +188,10 @@ impl Pass<'_> {
 
     /// The rows of `[rows * terms, columns]` that make up one row of the output.
     fn rows(&self, output_row: usize) -> Range<usize> {
-        let (row, part) = (output_row / self.parts, output_row % self.parts);
-        let (each, longer) = (self.terms / self.parts, self.terms % self.parts);
+        let row = output_row / self.parts;
+        let part = output_row % self.parts;
+        let each = self.terms / self.parts;
+        let longer = self.terms % self.parts;
         let start = |part: usize| row * self.terms + part * each + part.min(longer);
         start(part)..start(part + 1)
     }
@@ -202,7 +204,8 @@ impl Pass<'_> {
         results: &mut [u8],
         fold_rows: &Fold<'_>,
     ) {
-        let (columns, size) = (self.columns, results.len() / outputs.len());
+        let columns = self.columns;
+        let size = results.len() / outputs.len();
         let rows = self.rows(outputs.start / columns);
         if outputs.len() == columns && columns <= BLOCK {
             let all = rows.start * columns..rows.end * columns;

@@ -45,7 +45,9 @@ fn scan<Sum: Copy + Default, T: Pod + Send>(
         simd::vectorize(
             #[inline(always)]
             || {
-                let (mut done, mut left, mut column) = (0, (row - place) % row, place % columns);
+                let mut done = 0;
+                let mut left = (row - place) % row;
+                let mut column = place % columns;
                 while done < values.len() {
                     if left == 0 {
                         sums[..columns].fill(Sum::default());
@@ -92,7 +94,8 @@ fn scan<Sum: Copy + Default, T: Pod + Send>(
         || (Evaluator::new(chain), vec![Sum::default(); columns + BLOCK]),
         |(evaluator, sums), (positions, output)| {
             for (block, out) in blocks(positions, BLOCK).zip(output.chunks_mut(BLOCK)) {
-                let (place, values) = (block.start % row, cast_slice(evaluator.block(block)));
+                let place = block.start % row;
+                let values = cast_slice(evaluator.block(block));
                 match columns {
                     ..WIDE_COLUMNS => by_passes(sums, place, values, out),
                     _ => by_lines(sums, place, values, out),

@@ -61,7 +61,8 @@ impl Updates<'_> {
         narrow: impl Fn(f64) -> T,
     ) -> Result<()> {
         // Few updates of a long axis get sums only for the entries that they touch.
-        let (mut targets, mut slots) = (Vec::new(), Vec::new());
+        let mut targets = Vec::new();
+        let mut slots = Vec::new();
         let summed = if self.size <= 4 * self.indices.len() {
             targets.extend(0..self.size);
             self
@@ -100,7 +101,8 @@ impl Updates<'_> {
         output: &mut [Target],
         update: impl Fn(Target, T) -> Target + Sync,
     ) {
-        let (values, per_row) = (&self.op.values, self.indices.len() * self.columns);
+        let values = &self.op.values;
+        let per_row = self.indices.len() * self.columns;
         let rows = TASK.div_ceil(per_row);
         parallel::for_each(
             parallel::threads_for(values.len(), 2 * TASK),
@@ -130,11 +132,13 @@ impl Updates<'_> {
         update: &impl Fn(Target, T) -> Target,
     ) {
         let Self { indices, size, columns, .. } = self;
-        let (line, mut column) = (positions.start / columns, positions.start % columns);
-        let (mut row, mut next) = (line / indices.len(), line % indices.len());
+        let line = positions.start / columns;
+        let mut column = positions.start % columns;
+        let mut row = line / indices.len();
+        let mut next = line % indices.len();
         while !values.is_empty() {
-            let (targets, now) =
-                (&mut output[row * size * columns..][..size * columns], &indices[next..]);
+            let targets = &mut output[row * size * columns..][..size * columns];
+            let now = &indices[next..];
             if columns == 1 {
                 for (&index, &value) in now.iter().zip(values) {
                     targets

@@ -6,13 +6,15 @@ use bytemuck::{Pod, Zeroable};
 use half::{f16, slice::HalfFloatSliceExt};
 use pulp::{Arch, Simd, WithSimd};
 
+use crate::platform::variables;
+
 /// The best that the CPU has, unless `ANYGPU_SIMD` asks for less.
-static ARCH: LazyLock<Arch> = LazyLock::new(|| match std::env::var("ANYGPU_SIMD").as_deref() {
-    Err(_) | Ok("") => Arch::new(),
-    Ok("off") => Arch::Scalar,
+static ARCH: LazyLock<Arch> = LazyLock::new(|| match variables::text("ANYGPU_SIMD").as_deref() {
+    None => Arch::new(),
+    Some("off") => Arch::Scalar,
     #[cfg(target_arch = "x86_64")]
-    Ok("avx2") => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
-    Ok(other) => {
+    Some("avx2") => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
+    Some(other) => {
         log::warn!("ignoring ANYGPU_SIMD={other}: use `avx2` (on x86-64) or `off`");
         Arch::new()
     }

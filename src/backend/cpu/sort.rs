@@ -16,7 +16,9 @@ const TASK: usize = 4 * BLOCK;
 const LONG: usize = 1 << 17;
 
 pub(super) fn run(op: &Sort, output: &mut [u8]) -> Result<()> {
-    let (chain, columns, keep) = (&op.chain, op.columns(), op.keep);
+    let chain = &op.chain;
+    let columns = op.columns();
+    let keep = op.keep;
     let rows = TASK.div_ceil(columns).min(op.rows());
     let threads = if columns >= LONG { 1 } else { parallel::threads_for(chain.len(), TASK) };
     // Rows that are kept whole are sorted where they are to stay.

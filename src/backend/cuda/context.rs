@@ -58,15 +58,20 @@ impl Context {
         synced
     }
 
-    /// On Windows the driver holds launches back until something asks about them.
-    pub fn flush(&self) -> DriverResult<()> {
-        let mut retired = self.retired.lock();
+    /// Starts the queued work, and says whether it has all ended. On Windows the driver holds launches
+    /// back until something asks about them.
+    pub fn start(&self) -> DriverResult<bool> {
         // SAFETY: the stream lives as long as its context.
-        let is_idle = self.current(|cuda| match unsafe { (cuda.cuStreamQuery)(self.stream) } {
+        self.current(|cuda| match unsafe { (cuda.cuStreamQuery)(self.stream) } {
             NOT_READY => Ok(false),
             status => cuda.check("cuStreamQuery", status).map(|()| true),
-        })?;
-        if is_idle {
+        })
+    }
+
+    /// As [`Self::start`], and frees what is retired if that takes no wait.
+    pub fn flush(&self) -> DriverResult<()> {
+        let mut retired = self.retired.lock();
+        if self.start()? {
             self.free(std::mem::take(&mut retired));
         }
         Ok(())

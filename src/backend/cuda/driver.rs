@@ -23,15 +23,12 @@ use super::{
 use crate::{
     DType,
     backend::{
-        gpu::{
-            driver::{
-                Binding, Capabilities, Download, Driver, DriverResult, Fault, Grid, Handle, Span,
-                VendorMatmul,
-            },
-            staging::{self, Started},
+        gpu::driver::{
+            Binding, Capabilities, Driver, DriverResult, Fault, Grid, Handle, Span, VendorMatmul,
         },
         tuning::MatrixUnits,
     },
+    platform::exit,
     shader::{Doubles, NumberTypes, Shader, Subgroups, c},
 };
 
@@ -123,7 +120,7 @@ impl CudaDriver {
         if let Some(blas) = self.blas.get() {
             return Some(blas);
         }
-        let _running = crate::backend::gpu::exit::enter();
+        let _running = exit::enter();
         let library = (*self.library.get_or_init(|| self.card.cublas()))?;
         // It may only have lacked memory, so it is tried again, ever more rarely.
         let mut misses = self.blas_misses.lock();
@@ -150,6 +147,8 @@ impl Driver for CudaDriver {
             matrix_units: (self.target.architecture >= FIRST_WITH_MATRIX_UNITS).then_some(units),
             has_watchdog: self.has_watchdog,
             bounds_its_queue: true,
+            can_wait: true,
+            may_cut_loops: false,
             reads_grids: false,
             has_clock: true,
             subgroups: Subgroups::Anywhere,
@@ -167,11 +166,6 @@ impl Driver for CudaDriver {
 
     fn write(&self, buffer: &Handle, offset: u64, bytes: &[u8]) -> DriverResult<u64> {
         self.transfers.upload(address(buffer) + offset, bytes)
-    }
-
-    fn read(&self, downloads: &mut [Download<'_>]) -> DriverResult<()> {
-        self.transfers.trim();
-        staging::read(&self.transfers, downloads)
     }
 
     fn compile(&self, shader: &Shader) -> DriverResult<Handle> {
@@ -251,11 +245,27 @@ impl Driver for CudaDriver {
     }
 
     fn start_read(&self, spans: &[Span<'_>]) -> DriverResult<Handle> {
-        Started::new(&self.transfers, spans).map(Handle::new)
+        let stage = self.transfers.start_read(spans)?;
+        self.context.start()?;
+        Ok(Handle::new(stage))
     }
 
-    fn poll_read(&self, read: &mut Handle) -> DriverResult<Option<Vec<u8>>> {
-        read.get_mut::<Started<Stage>>().poll(&self.transfers)
+    fn poll_read(&self, read: &Handle) -> DriverResult<bool> {
+        read.get::<Stage>().has_arrived()
+    }
+
+    fn wait_for_read(&self, read: &Handle) -> DriverResult<()> {
+        read.get::<Stage>().wait()
+    }
+
+    fn finish_read(&self, read: &Handle, take: &mut dyn FnMut(&[u8])) -> DriverResult<()> {
+        take(read.get::<Stage>().bytes()?);
+        Ok(())
+    }
+
+    fn tidy(&self) -> DriverResult<()> {
+        self.transfers.trim();
+        self.context.flush()
     }
 
     fn flush(&self) -> DriverResult<()> {
@@ -270,7 +280,8 @@ impl Driver for CudaDriver {
     /// CUDA keeps a kernel's variables in memory for as many threads as the card can ever run at once,
     /// however small the launch is.
     fn scratch_bytes(&self, kernel: &Handle) -> DriverResult<u64> {
-        let (function, mut bytes) = (kernel.get::<Kernel>().function, 0);
+        let function = kernel.get::<Kernel>().function;
+        let mut bytes = 0;
         // SAFETY: this only writes the number.
         self.context.current(|cuda| unsafe {
             call!(cuda, cuFuncGetAttribute(&mut bytes, LOCAL_SIZE_BYTES, function))
@@ -302,7 +313,8 @@ impl Driver for CudaDriver {
     }
 
     fn free_bytes(&self) -> DriverResult<Option<u64>> {
-        let (mut free, mut total) = (0, 0);
+        let mut free = 0;
+        let mut total = 0;
         self.context.current(|cuda| {
             // SAFETY: this only writes the two numbers.
             unsafe { call!(cuda, cuMemGetInfo_v2(&mut free, &mut total)) }

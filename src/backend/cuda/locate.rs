@@ -78,10 +78,9 @@ impl<T: Loadable> Locator<T> {
                         "another of its name is loaded; name this one in ANYGPU_CUBLAS".into()
                     );
                 }
-                T::COMPONENT
-                    .companions(path)
-                    .iter()
-                    .for_each(|companion| drop(library::open(companion)));
+                for companion in T::COMPONENT.companions(path).iter() {
+                    drop(library::open(companion));
+                }
                 T::load(path)
             });
             let reason = match loaded.as_ref().map(|library| (library, suits(library))) {

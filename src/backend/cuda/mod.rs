@@ -24,7 +24,7 @@ use self::{
     nvrtc::Nvrtc,
 };
 use super::{
-    Problem, ProblemKind, Route, Survey,
+    Enumeration, Problem, ProblemKind, Route,
     gpu::{self, driver::DriverResult},
 };
 use crate::{Api, CudaLibrary, DeviceInfo, DeviceKind, Limits};
@@ -47,15 +47,15 @@ fn oldest_version(capability: Version) -> Version {
     }
 }
 
-pub(crate) fn survey() -> Survey {
+pub(crate) fn enumerate() -> Enumeration {
     match cards() {
-        Err(problem) => Survey { routes: Vec::new(), problems: vec![problem] },
-        Ok(cards) => cards.into_iter().fold(Survey::default(), |mut survey, card| {
+        Err(problem) => Enumeration { routes: Vec::new(), problems: vec![problem] },
+        Ok(cards) => cards.into_iter().fold(Enumeration::default(), |mut found, card| {
             match card.map_err(|fault| Problem::other(fault.to_string())).and_then(Card::route) {
-                Ok(route) => survey.routes.push(route.into()),
-                Err(problem) => survey.problems.push(problem),
+                Ok(route) => found.routes.push(route.into()),
+                Err(problem) => found.problems.push(problem),
             }
-            survey
+            found
         }),
     }
 }
@@ -124,7 +124,10 @@ impl Card {
 
     fn describe(self) -> DriverResult<(DeviceInfo, [u8; 16])> {
         use Attribute::*;
-        let (mut name, mut address, mut uuid, mut memory) = ([0; 256], [0; 32], [0; 16], 0);
+        let mut name = [0; 256];
+        let mut address = [0; 32];
+        let mut uuid = [0; 16];
+        let mut memory = 0;
         // SAFETY: each call is told the size of what it writes to.
         unsafe {
             call!(self.cuda, cuDeviceGetName(name.as_mut_ptr(), name.len() as c_int, self.device))?;

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     backend::gpu::driver::{DriverResult, Fault},
-    disk_cache::Entry,
+    platform::files::cache::Entry,
 };
 
 functions! {
@@ -66,7 +66,9 @@ impl Loadable for Nvrtc {
 
     fn load(path: &Path) -> Result<Self, String> {
         let functions = Functions::load(path)?;
-        let (mut major, mut minor, mut count) = (0, 0, 0);
+        let mut major = 0;
+        let mut minor = 0;
+        let mut count = 0;
         let mut architectures = Vec::new();
         // SAFETY: these only write numbers, and the list has room for as many as NVRTC counted.
         let queried = (|| unsafe {
@@ -143,7 +145,8 @@ impl Nvrtc {
         if let Some(cubin) = entry.read() {
             return Ok(cubin);
         }
-        let (nvrtc, mut program) = (&self.functions, Opaque::default());
+        let nvrtc = &self.functions;
+        let mut program = Opaque::default();
         let source = CString::new(source).map_err(|error| Fault::Failed(error.to_string()))?;
         // SAFETY: the strings end in zeros and outlive the calls, and the program is destroyed last.
         let cubin = unsafe {

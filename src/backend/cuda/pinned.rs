@@ -8,10 +8,7 @@ use super::{
     api::{DevicePointer, NOT_READY, Opaque, call},
     context::{Context, Resource, address},
 };
-use crate::backend::gpu::{
-    driver::DriverResult,
-    staging::{STAGE_BYTES, STAGES_AHEAD, StagedCopy, Stages},
-};
+use crate::backend::gpu::driver::{DriverResult, Fault, STAGE_BYTES, STAGES_AHEAD, Span};
 
 const EVENT_DISABLE_TIMING: u32 = 2;
 
@@ -44,7 +41,8 @@ impl Pinned {
 
     /// Marks the end of the copies that use it.
     fn record(&self) -> DriverResult<()> {
-        let (event, stream) = (self.event.unwrap_or_default(), self.context.stream);
+        let event = self.event.unwrap_or_default();
+        let stream = self.context.stream;
         // SAFETY: both are of this context.
         self.context.current(|cuda| unsafe { call!(cuda, cuEventRecord(event, stream)) })
     }
@@ -97,6 +95,23 @@ impl Transfers {
         self.idle.lock().truncate(2 * STAGES_AHEAD);
     }
 
+    pub fn start_read(&self, spans: &[Span<'_>]) -> DriverResult<Stage> {
+        let idle = self.idle.lock().pop();
+        let pinned = idle.map_or_else(|| Pinned::new(&self.context), Ok)?;
+        let stream = self.context.stream;
+        let mut bytes = 0;
+        for span in spans {
+            let from = address(span.buffer) + span.bytes.start;
+            // SAFETY: both ranges are within their buffers, and a `Pinned` is freed only after a wait.
+            self.context.current(|cuda| unsafe {
+                call!(cuda, cuMemcpyDtoHAsync_v2(pinned.at(bytes), from, span.len(), stream))
+            })?;
+            bytes += span.len();
+        }
+        pinned.record()?;
+        Ok(Stage { pinned: Some(pinned), idle: self.idle.clone(), bytes })
+    }
+
     /// Returns the size of the full buffers that the device has yet to get to.
     pub fn upload(&self, to: DevicePointer, bytes: &[u8]) -> DriverResult<u64> {
         let uploads = &mut *self.uploads.lock();
@@ -114,7 +129,8 @@ impl Transfers {
                 none.insert(uploads.done.pop().map_or_else(|| Pinned::new(&self.context), Ok)?)
             }
         };
-        let (staged, stream) = (open.at(uploads.used), self.context.stream);
+        let staged = open.at(uploads.used);
+        let stream = self.context.stream;
         uploads.used += bytes.len();
         // SAFETY: that part of the pinned buffer is unused, and stays as it is until its event has
         // passed. The caller's range is within the device's buffer.
@@ -131,10 +147,28 @@ pub(super) struct Stage {
     pinned: Option<Pinned>,
     idle: Arc<Mutex<Vec<Pinned>>>,
     bytes: usize,
-    is_last: bool,
 }
 
 impl Stage {
+    pub fn has_arrived(&self) -> DriverResult<bool> {
+        self.pinned().is_done()
+    }
+
+    pub fn wait(&self) -> DriverResult<()> {
+        let Pinned { context, event, .. } = self.pinned();
+        // SAFETY: the event lives as long as the pinned buffer.
+        context
+            .current(|cuda| unsafe { call!(cuda, cuEventSynchronize(event.unwrap_or_default())) })
+    }
+
+    pub fn bytes(&self) -> DriverResult<&[u8]> {
+        if !self.has_arrived()? {
+            return Err(Fault::Failed("a read was taken before it had arrived".into()));
+        }
+        // SAFETY: the copies that filled these bytes have ended.
+        Ok(unsafe { std::slice::from_raw_parts(self.pinned().at(0), self.bytes) })
+    }
+
     fn pinned(&self) -> &Pinned {
         self.pinned.as_ref().expect("only `drop` takes it")
     }
@@ -143,43 +177,5 @@ impl Stage {
 impl Drop for Stage {
     fn drop(&mut self) {
         self.idle.lock().extend(self.pinned.take());
-    }
-}
-
-impl Stages for Transfers {
-    type Stage = Stage;
-
-    fn start(&self, copies: &[StagedCopy<'_>], bytes: usize, is_last: bool) -> DriverResult<Stage> {
-        let idle = self.idle.lock().pop();
-        let pinned = idle.map_or_else(|| Pinned::new(&self.context), Ok)?;
-        for copy in copies {
-            let (from, stream) = (address(copy.buffer) + copy.from.start, self.context.stream);
-            // SAFETY: both ranges are within their buffers, and a `Pinned` is freed only after a wait.
-            self.context.current(|cuda| unsafe {
-                call!(cuda, cuMemcpyDtoHAsync_v2(pinned.at(copy.to), from, copy.bytes(), stream))
-            })?;
-        }
-        if !is_last {
-            pinned.record()?;
-        }
-        Ok(Stage { pinned: Some(pinned), idle: self.idle.clone(), bytes, is_last })
-    }
-
-    fn is_done(&self, stage: &Stage) -> DriverResult<bool> {
-        stage.pinned().is_done()
-    }
-
-    fn finish(&self, stage: Stage, take: impl FnOnce(&[u8])) -> DriverResult<()> {
-        let pinned = stage.pinned();
-        match pinned.event.filter(|_| !stage.is_last) {
-            Some(event) => self.context.current(|cuda| {
-                // SAFETY: the event lives as long as `pinned`.
-                unsafe { call!(cuda, cuEventSynchronize(event)) }
-            }),
-            None => self.context.sync(),
-        }?;
-        // SAFETY: the copies that filled these bytes have ended.
-        take(unsafe { std::slice::from_raw_parts(pinned.at(0), stage.bytes) });
-        Ok(())
     }
 }

@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use crate::platform::{files, variables};
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Component {
     Driver,
@@ -81,12 +83,8 @@ pub(super) struct Candidates {
 }
 
 pub(super) fn candidates(component: Component) -> Candidates {
-    Places {
-        windows: cfg!(windows),
-        root: Path::new("/"),
-        variable: &|name| std::env::var_os(name),
-    }
-    .candidates(component)
+    Places { windows: cfg!(windows), root: Path::new("/"), variable: &variables::raw }
+        .candidates(component)
 }
 
 impl Places<'_> {
@@ -171,8 +169,8 @@ impl Places<'_> {
             }
             return folders;
         }
-        let (toolkits, environments) =
-            (named(&["CUDA_PATH", "CUDA_HOME"]), named(&["VIRTUAL_ENV", "CONDA_PREFIX"]));
+        let toolkits = named(&["CUDA_PATH", "CUDA_HOME"]);
+        let environments = named(&["VIRTUAL_ENV", "CONDA_PREFIX"]);
         let programs = self.paths("PATH");
         // An environment that is on the path counts without being activated.
         let on_path = programs
@@ -199,7 +197,7 @@ impl Places<'_> {
         if self.windows {
             add(&toolkits, &["bin", "bin/x64"]);
             add(
-                &std::env::current_exe()
+                &files::executable()
                     .ok()
                     .and_then(|program| Some(program.parent()?.to_owned()))
                     .into_iter()
@@ -260,23 +258,17 @@ fn expand(base: &Path, pattern: &str) -> Vec<PathBuf> {
         let Some((start, end)) = part.split_once('*') else {
             return paths.iter().map(|path| path.join(part)).filter(|path| path.exists()).collect();
         };
-        let entries = paths.iter().flat_map(std::fs::read_dir).flatten().flatten();
-        let mut matches: Vec<_> = entries
-            .filter(|entry| {
-                entry
-                    .file_name()
-                    .to_str()
-                    .is_some_and(|name| name.starts_with(start) && name.ends_with(end))
-            })
-            .collect();
-        let numbers = |name: OsString| {
-            name.to_string_lossy()
-                .split(|c: char| !c.is_ascii_digit())
+        let name =
+            |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let mut matches: Vec<_> = paths.iter().flat_map(|path| files::list(path)).collect();
+        matches.retain(|path| name(path).starts_with(start) && name(path).ends_with(end));
+        let numbers = |name: String| {
+            name.split(|c: char| !c.is_ascii_digit())
                 .filter_map(|number| number.parse().ok())
                 .collect::<Vec<u32>>()
         };
-        matches.sort_by_cached_key(|entry| std::cmp::Reverse(numbers(entry.file_name())));
-        matches.iter().map(std::fs::DirEntry::path).collect()
+        matches.sort_by_cached_key(|path| std::cmp::Reverse(numbers(name(path))));
+        matches
     })
 }
 

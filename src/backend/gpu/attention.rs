@@ -82,8 +82,10 @@ fn inputs(op: &Attention) -> impl Iterator<Item = (&View, Option<usize>)> {
 impl Gpu {
     /// No choice here depends on the number of keys, so that a longer cache compiles nothing.
     pub(super) fn plan_attention(&self, op: &Attention) -> Option<Plan> {
-        let (limits, shape) = (self.tuning.limits(), &op.output.shape);
-        let (features, rows) = ([op.queries.layout.shape[4], shape[4]], shape[2] * shape[3]);
+        let limits = self.tuning.limits();
+        let shape = &op.output.shape;
+        let features = [op.queries.layout.shape[4], shape[4]];
+        let rows = shape[2] * shape[3];
         let holds_a_query = |(view, tokens): (&View, _)| {
             boxed(&view.storage, &view.layout, tokens).overhang
                 < self.planner.max_span(view.storage.dtype.size())
@@ -156,8 +158,10 @@ impl Gpu {
         piece: &Piece<'_, '_>,
         Plan { blocks, parts }: Plan,
     ) -> Result<()> {
-        let (shape, mut buffers) = (piece.shape(), SmallVec::<[_; 5]>::new());
-        let (mut views, mut access) = ([ViewParams::zeroed(); 5], [Access::Elements; 4]);
+        let shape = piece.shape();
+        let mut buffers = SmallVec::<[_; 5]>::new();
+        let mut views = [ViewParams::zeroed(); 5];
+        let mut access = [Access::Elements; 4];
         let layouts = [(&op.output, None)]
             .into_iter()
             .chain(inputs(op).map(|(view, tokens)| (&view.layout, tokens)));
@@ -168,8 +172,8 @@ impl Gpu {
             if tokens.is_some() {
                 (layout.shape[3], layout.strides[3]) = (whole.shape[3], whole.strides[3]);
             }
-            let (window, full) =
-                (self.planner.window(operand), Operand { layout, overhang: 0, ..*operand });
+            let window = self.planner.window(operand);
+            let full = Operand { layout, overhang: 0, ..*operand };
             views[index] = ViewParams {
                 strides: full.strides(&[0, 1, 2, 3]),
                 inner_stride: full.stride(4),
@@ -198,9 +202,10 @@ impl Gpu {
             scale: op.scale,
             padding: [0; 2],
         };
-        let (dtype, mask) =
-            (op.queries.storage.dtype, op.mask.as_ref().map(|mask| mask.storage.dtype));
-        let (heads, rows) = (shape[0] * shape[1], shape[2] * shape[3]);
+        let dtype = op.queries.storage.dtype;
+        let mask = op.mask.as_ref().map(|mask| mask.storage.dtype);
+        let heads = shape[0] * shape[1];
+        let rows = shape[2] * shape[3];
         let launch = |pass, buffers: &[Binding<'_>], workgroups, work| {
             let kernel = Builtin::Attention(AttentionKernel { pass, blocks, dtype, mask, access });
             self.launch_builtin(
@@ -208,10 +213,8 @@ impl Gpu {
                 Launch { params: bytes_of(&params), buffers, workgroups, work },
             )
         };
-        let (workgroups, work) = (
-            [rows.div_ceil(blocks.rows() as usize), heads, parts],
-            Work { cost: cost(op, shape), bytes },
-        );
+        let workgroups = [rows.div_ceil(blocks.rows() as usize), heads, parts];
+        let work = Work { cost: cost(op, shape), bytes };
         if parts == 1 {
             return launch(AttentionPass::Whole, &buffers, workgroups, work);
         }

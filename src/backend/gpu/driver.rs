@@ -4,30 +4,26 @@ use std::{any::Any, ops::Range, time::Duration};
 
 use super::guarded::Guarded;
 use crate::{
-    DType,
+    DType, DeviceInfo, Result,
     backend::{Exchange, tuning::MatrixUnits},
-    shader::{NumberTypes, Shader, Subgroups},
+    shader::{Needs, NumberTypes, Shader, Subgroups},
 };
 
 /// A driver's buffer or compiled kernel. Dropping it releases it, once queued work is done with it.
 pub(crate) struct Handle(Guarded<Box<dyn Any + Send + Sync>>);
 
 impl Handle {
-    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), expect(dead_code))]
+    #[cfg_attr(not(any(test, feature = "cuda", feature = "opencl")), expect(dead_code))]
     pub fn new(value: impl Any + Send + Sync) -> Self {
-        Self::taking_turns(value, false)
+        Self::with_serialization(value, false)
     }
 
-    pub fn taking_turns(value: impl Any + Send + Sync, takes_turns: bool) -> Self {
-        Self(Guarded::new(Box::new(value), takes_turns))
+    pub fn with_serialization(value: impl Any + Send + Sync, is_serialized: bool) -> Self {
+        Self(Guarded::new(Box::new(value), is_serialized))
     }
 
     pub fn get<T: Any>(&self) -> &T {
         self.0.downcast_ref().expect("a driver only sees its own handles")
-    }
-
-    pub fn get_mut<T: Any>(&mut self) -> &mut T {
-        self.0.downcast_mut().expect("a driver only sees its own handles")
     }
 }
 
@@ -81,6 +77,10 @@ impl Grid<'_> {
 }
 
 pub(crate) const MAX_TIMED: usize = 1024;
+/// The most in one write or read.
+pub(crate) const STAGE_BYTES: usize = 4 << 20;
+/// How many stages of a read that is waited for are on their way at a time.
+pub(crate) const STAGES_AHEAD: usize = 3;
 
 /// Bytes of a buffer.
 #[derive(Clone)]
@@ -89,18 +89,19 @@ pub(crate) struct Span<'a> {
     pub bytes: Range<u64>,
 }
 
-impl<'a> Span<'a> {
-    /// The whole words that hold some bytes.
-    pub fn around(buffer: &'a Handle, offset: u64, len: usize) -> Self {
-        Self { buffer, bytes: offset / 4 * 4..(offset + len as u64).next_multiple_of(4) }
+#[cfg(any(test, feature = "cuda", feature = "opencl"))]
+impl Span<'_> {
+    pub fn len(&self) -> usize {
+        (self.bytes.end - self.bytes.start) as usize
     }
 }
 
-/// Bytes of a buffer, and where they are to go.
-pub(crate) struct Download<'a> {
-    pub buffer: &'a Handle,
-    pub offset: u64,
-    pub out: &'a mut [u8],
+/// What a driver is told, to make a user's kernel fit for its compiler.
+pub(crate) struct Adaptation<'a> {
+    pub device: &'a DeviceInfo,
+    pub needs: &'a Needs,
+    /// What the check at first use has found, if it [`Capabilities::may_cut_loops`].
+    pub cuts_loops: bool,
 }
 
 /// What a route can do, beyond its limits.
@@ -114,6 +115,11 @@ pub(crate) struct Capabilities {
     pub has_watchdog: bool,
     /// Whether a launch blocks by itself while the queue is full.
     pub bounds_its_queue: bool,
+    /// Whether the host may block on it. If not, nothing below the engine does: optional hardware goes
+    /// unused, since it cannot be checked, and the queue has no bound.
+    pub can_wait: bool,
+    /// Whether it is of a kind that has been seen to end long loops silently.
+    pub may_cut_loops: bool,
     pub reads_grids: bool,
     /// Whether it can time launches.
     pub has_clock: bool,
@@ -149,13 +155,15 @@ pub(crate) trait Driver: Send + Sync {
 
     fn allocate(&self, bytes: u64) -> DriverResult<Handle>;
 
-    /// Stages whole words, up to [`STAGE_BYTES`](super::staging::STAGE_BYTES), to be written after
+    /// Stages whole words, up to [`STAGE_BYTES`], to be written after
     /// the work queued so far. It does not wait. Returns how many bytes of staging memory the device
     /// has yet to get to.
     fn write(&self, buffer: &Handle, offset: u64, bytes: &[u8]) -> DriverResult<u64>;
 
-    /// Waits for the work queued so far, and reads what it left.
-    fn read(&self, downloads: &mut [Download<'_>]) -> DriverResult<()>;
+    /// A user's kernel as this driver's compiler needs it, if that differs, or why it cannot have it.
+    fn adapt(&self, _shader: &Shader, _adaptation: Adaptation<'_>) -> Result<Option<Shader>> {
+        Ok(None)
+    }
 
     fn compile(&self, shader: &Shader) -> DriverResult<Handle>;
 
@@ -188,11 +196,22 @@ pub(crate) trait Driver: Send + Sync {
     /// [`MAX_TIMED`], and gives their times on the device's clock. One that is missing is zero.
     fn launch_times(&self) -> DriverResult<Vec<Range<Duration>>>;
 
-    /// Queues a read of whole words, after the work so far, and starts it all. It does not wait.
+    /// Queues a read of whole words, up to [`STAGE_BYTES`] in all, after the work so far, and starts it
+    /// all. It does not wait.
     fn start_read(&self, spans: &[Span<'_>]) -> DriverResult<Handle>;
 
-    /// The bytes of such a read's spans, one after another, once they have all arrived.
-    fn poll_read(&self, read: &mut Handle) -> DriverResult<Option<Vec<u8>>>;
+    /// Whether a read has arrived. It does not wait.
+    fn poll_read(&self, read: &Handle) -> DriverResult<bool>;
+
+    fn wait_for_read(&self, read: &Handle) -> DriverResult<()>;
+
+    /// Shows the bytes of a read that has arrived, one span after another. It is called at most once.
+    fn finish_read(&self, read: &Handle, take: &mut dyn FnMut(&[u8])) -> DriverResult<()>;
+
+    /// Frees what was put off until the host had waited for a read.
+    fn tidy(&self) -> DriverResult<()> {
+        Ok(())
+    }
 
     /// Starts the queued work, without waiting for it.
     fn flush(&self) -> DriverResult<()>;

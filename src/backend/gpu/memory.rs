@@ -43,6 +43,8 @@ struct Ledger {
 struct Buffer {
     handle: Handle,
     capacity: u64,
+    /// Counts the buffers that were made before it.
+    number: u64,
 }
 
 pub(super) fn handle(lease: &Lease) -> &Handle {
@@ -53,7 +55,7 @@ impl Allocator {
     pub fn new(stream: Arc<Stream>) -> Arc<Self> {
         let own = stream.info.memory_bytes.filter(|_| stream.info.kind == DeviceKind::Discrete);
         let budget = own.map_or(MIN_BUDGET, |total| total / 2);
-        let ledger = Ledger { pool: Pool::new(), lent: 0, scratch: 0, budget, limit: u64::MAX };
+        let ledger = Ledger { pool: Pool::default(), lent: 0, scratch: 0, budget, limit: u64::MAX };
         Arc::new(Self { ledger: Mutex::new(ledger), stream })
     }
 
@@ -66,7 +68,8 @@ impl Allocator {
         let rounded = needed.next_multiple_of((needed.next_power_of_two() / 16).max(256));
         let capacity = if rounded <= most { rounded } else { needed };
         if ledger.lent.saturating_add(capacity) > ledger.limit {
-            let (limit, has_scratch) = (ledger.limit, ledger.scratch > 0);
+            let limit = ledger.limit;
+            let has_scratch = ledger.scratch > 0;
             drop(ledger);
             return match has_scratch {
                 true => self.release().and_then(|()| self.allocate(bytes)),
@@ -88,9 +91,9 @@ impl Allocator {
         let handle = handle.inspect_err(|_| self.ledger.lock().lent -= capacity)?;
         let mut ledger = self.ledger.lock();
         ledger.budget = ledger.budget.max(2 * lent);
-        self.stream.counters.allocations.add(1);
+        let number = self.stream.counters.allocations.next();
         self.stream.counters.reserved_bytes.add(capacity);
-        Ok(Lease::new(Box::new(Buffer { handle, capacity }), self.clone()))
+        Ok(Lease::new(Box::new(Buffer { handle, capacity, number }), self.clone()))
     }
 
     /// Accounts for the memory that the driver is about to take for a kernel's variables.
@@ -125,7 +128,7 @@ impl Allocator {
             "{device} sets {bytes} bytes aside for the variables of `{kernel}`, until tensors need them; keep large arrays in a buffer"
         );
         // The driver would wait as it makes the room.
-        self.stream.sync()
+        self.stream.catch_up()
     }
 
     /// Gives back all the memory that no tensor holds.
@@ -152,7 +155,8 @@ impl Allocator {
     pub fn set_limit(&self, limit: u64) -> Result<()> {
         let mut ledger = self.ledger.lock();
         ledger.limit = limit;
-        let (room, pooled) = (limit.saturating_sub(ledger.lent), ledger.pool.bytes());
+        let room = limit.saturating_sub(ledger.lent);
+        let pooled = ledger.pool.bytes();
         let has_too_much_scratch = ledger.scratch > 0 && ledger.lent > limit;
         drop(ledger);
         if has_too_much_scratch {
@@ -164,19 +168,26 @@ impl Allocator {
     /// Frees the oldest buffers, and waits until the driver has their memory back.
     fn shrink_pool(&self, bytes: u64) -> Result<()> {
         let mut ledger = self.ledger.lock();
-        let (before, evicted) = (ledger.pool.bytes(), ledger.pool.shrink_to(bytes));
+        let before = ledger.pool.bytes();
+        let evicted = ledger.pool.shrink_to(bytes);
         self.stream.counters.reserved_bytes.subtract(before - ledger.pool.bytes());
         drop(ledger);
         drop(evicted);
-        self.stream.sync()
+        self.stream.catch_up()
     }
 }
 
 impl Lender for Allocator {
     fn take_back(&self, block: Block) {
-        let capacity = block.downcast_ref::<Buffer>().map_or(0, |buffer| buffer.capacity);
+        let Some(&Buffer { capacity, number, .. }) = block.downcast_ref() else { return };
+        // Another thread may have held the lock at a fork.
+        if !self.stream.process.is_current() {
+            return;
+        }
         let mut ledger = self.ledger.lock();
         ledger.lent -= capacity;
-        ledger.pool.put(capacity, capacity, block);
+        // The oldest buffer is reused first, whatever the order of their release. So each round of a
+        // loop gets the same ones, and what a driver has prepared for them serves again.
+        ledger.pool.put_with_priority(capacity, capacity, u64::MAX - number, block);
     }
 }

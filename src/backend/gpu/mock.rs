@@ -19,6 +19,8 @@ pub(super) struct Mock {
     pub compiler: Arc<dyn Fn(&Shader) + Send + Sync>,
     /// What its clock says of the next launches.
     pub times: Arc<Mutex<Vec<Range<Duration>>>>,
+    /// No work ends while this is held.
+    pub busy: Arc<Mutex<()>>,
 }
 
 impl Default for Mock {
@@ -29,6 +31,8 @@ impl Default for Mock {
             matrix_units: None,
             has_watchdog: false,
             bounds_its_queue: true,
+            can_wait: true,
+            may_cut_loops: false,
             reads_grids: false,
             has_clock: true,
             subgroups: Subgroups::Anywhere,
@@ -38,6 +42,7 @@ impl Default for Mock {
             f16_mode: F16Mode::Native,
             compiler: Arc::new(|_| ()),
             times: Arc::default(),
+            busy: Arc::default(),
         }
     }
 }
@@ -62,21 +67,21 @@ impl Driver for Mock {
     }
 
     fn allocate(&self, _: u64) -> DriverResult<Handle> {
-        Ok(Handle::taking_turns((), false))
+        Ok(Handle::new(()))
     }
 
     fn write(&self, _: &Handle, _: u64, _: &[u8]) -> DriverResult<u64> {
         Ok(0)
     }
 
-    fn read(&self, downloads: &mut [Download<'_>]) -> DriverResult<()> {
-        downloads.iter_mut().for_each(|download| download.out.fill(0));
-        Ok(())
+    fn adapt(&self, shader: &Shader, adaptation: Adaptation<'_>) -> crate::Result<Option<Shader>> {
+        let is_wgpu = crate::Api::WGPU.contains(&adaptation.device.api);
+        is_wgpu.then(|| crate::backend::wgpu::quirks::adapt(shader, adaptation)).transpose()
     }
 
     fn compile(&self, shader: &Shader) -> DriverResult<Handle> {
         (self.compiler)(shader);
-        Ok(Handle::taking_turns((), false))
+        Ok(Handle::new(()))
     }
 
     fn launch(&self, _: &Handle, _: &[Binding<'_>], _: Grid<'_>, _: bool) -> DriverResult<()> {
@@ -87,12 +92,21 @@ impl Driver for Mock {
         Ok(std::mem::take(&mut self.times.lock()))
     }
 
-    fn start_read(&self, _: &[Span<'_>]) -> DriverResult<Handle> {
-        unreachable!("no test starts a read")
+    fn start_read(&self, spans: &[Span<'_>]) -> DriverResult<Handle> {
+        Ok(Handle::new(spans.iter().map(Span::len).sum::<usize>()))
     }
 
-    fn poll_read(&self, _: &mut Handle) -> DriverResult<Option<Vec<u8>>> {
-        unreachable!("no test starts a read")
+    fn poll_read(&self, _: &Handle) -> DriverResult<bool> {
+        Ok(!self.busy.is_locked())
+    }
+
+    fn wait_for_read(&self, _: &Handle) -> DriverResult<()> {
+        self.sync()
+    }
+
+    fn finish_read(&self, read: &Handle, take: &mut dyn FnMut(&[u8])) -> DriverResult<()> {
+        take(&vec![0; *read.get()]);
+        Ok(())
     }
 
     fn flush(&self) -> DriverResult<()> {
@@ -100,6 +114,8 @@ impl Driver for Mock {
     }
 
     fn sync(&self) -> DriverResult<()> {
+        assert!(self.capabilities.can_wait);
+        drop(self.busy.lock());
         Ok(())
     }
 }

@@ -1,11 +1,10 @@
 //! What the GPU drivers share: pooling, planning, caching, and the launch of every kernel.
 
-mod arrival;
 mod attention;
 #[cfg(all(test, feature = "opencl"))]
 mod catalog;
 pub(crate) mod driver;
-pub(crate) mod exit;
+
 mod guarded;
 mod matmul;
 mod memory;
@@ -13,15 +12,16 @@ mod memory;
 mod mock;
 mod planner;
 mod probes;
+mod read;
 mod sort;
-pub(crate) mod staging;
 mod stream;
+mod strided;
 mod teams;
 #[cfg(test)]
 mod tests;
 mod timing;
 mod user;
-mod walk;
+mod waiter;
 
 use std::{
     borrow::Cow,
@@ -32,19 +32,20 @@ use std::{
 use smallvec::SmallVec;
 
 use self::{
-    driver::{Binding, Download, Driver, DriverResult, Grid, Handle},
+    driver::{Binding, Driver, DriverResult, Grid, Handle},
     memory::{Allocator, handle},
     planner::Planner,
     probes::MatrixUse,
     stream::{Stream, Work},
 };
 use super::{
-    Argument, Arrival, Backend, Engine, Exchange, KernelName, Part, Route, Workgroups,
-    profiler::Profiler, tuning::Tuning,
+    Argument, Backend, Engine, Exchange, KernelName, PendingRead, ReadAhead, Route, Source,
+    Workgroups, profiler::Profiler, tuning::Tuning,
 };
 use crate::{
     DType, DeviceInfo, Error, Result,
     op::{Chain, Fused, Op, Repeats},
+    platform::exit,
     shader::{
         Doubles, Origin, Shader, ShaderCache, SlotKind,
         builtin::{Builtin, F16Mode},
@@ -61,8 +62,8 @@ struct Gpu {
     tuning: Tuning,
     /// What the checks at first use have found.
     f16_mode: OnceLock<F16Mode>,
-    matrix_verdicts: ShaderCache<MatrixUse, bool>,
-    vendor_verdicts: ShaderCache<DType, bool>,
+    matrix_trust: ShaderCache<MatrixUse, bool>,
+    vendor_trust: ShaderCache<DType, bool>,
     cuts_loops: OnceLock<bool>,
     /// Goes before the names of its built-in kernels.
     prefix: &'static str,
@@ -97,7 +98,7 @@ pub(crate) fn route<D: Driver + 'static>(
     open: impl Fn() -> DriverResult<D> + Send + Sync + 'static,
 ) -> Route {
     Route::new(info, move |info| {
-        let _entered = guarded::enter(stream::takes_turns(&info));
+        let _entered = guarded::enter(stream::is_serialized(&info));
         let opened = catch_unwind(AssertUnwindSafe(&open));
         let driver = opened
             .unwrap_or_else(|_| Err(driver::Fault::Failed("it crashed while opening".into())));
@@ -112,7 +113,8 @@ pub(crate) fn route<D: Driver + 'static>(
 
 impl Gpu {
     fn new(stream: Arc<Stream>) -> Self {
-        let (info, capabilities) = (&stream.info, stream.capabilities);
+        let info = &stream.info;
+        let capabilities = stream.capabilities;
         Self {
             allocator: Allocator::new(stream.clone()),
             planner: Planner {
@@ -124,8 +126,8 @@ impl Gpu {
             user_kernels: ShaderCache::default(),
             tuning: Tuning::load(info, capabilities.matrix_units),
             f16_mode: OnceLock::new(),
-            matrix_verdicts: ShaderCache::default(),
-            vendor_verdicts: ShaderCache::default(),
+            matrix_trust: ShaderCache::default(),
+            vendor_trust: ShaderCache::default(),
             cuts_loops: OnceLock::new(),
             prefix: "",
             stream,
@@ -220,7 +222,8 @@ impl Gpu {
     }
 
     fn require_doubles(&self, op: &'static str, needed: Doubles) -> Result<()> {
-        let (device, others) = (&self.stream.info, "or compute on `Device::cpu()`, CUDA or OpenCL");
+        let device = &self.stream.info;
+        let others = "or compute on `Device::cpu()`, CUDA or OpenCL";
         let reason = match self.stream.capabilities.numbers.f64 {
             offered if offered >= needed => return Ok(()),
             Doubles::None => format!(
@@ -252,22 +255,18 @@ impl Backend for Gpu {
         Ok(storage)
     }
 
-    fn download(&self, parts: &[Part<'_>]) -> Result<Vec<HostBuffer>> {
-        let room = |part: &Part<'_>| HostBuffer::allocate(part.storage.dtype, part.range.len());
-        let mut values = parts.iter().map(room).collect::<Result<Vec<_>>>()?;
-        let mut downloads: Vec<_> = (parts.iter().zip(&mut values))
-            .map(|(part, values)| Download {
-                buffer: handle(part.storage.lease()),
-                offset: part.bytes().start as u64,
-                out: values.bytes_mut(),
-            })
-            .collect();
-        self.allocator.retrying(|| self.stream.read(&mut downloads))?;
+    fn start_read(&self, sources: Vec<Source>, ahead: ReadAhead) -> Result<Box<dyn PendingRead>> {
+        self.stream.health()?;
+        let read = read::Read::start(&self.stream, &self.allocator, sources, ahead)?;
         self.stream.counters.downloads.add(1);
-        Ok(values)
+        Ok(Box::new(read))
     }
 
     fn supports(&self, op: Op<'_>) -> bool {
+        // Planning may call the driver. The work fails as it allocates its result.
+        if !self.stream.process.is_current() {
+            return true;
+        }
         match op {
             Op::Elementwise(_)
             | Op::Reduce(_)
@@ -278,13 +277,16 @@ impl Backend for Gpu {
             Op::Scatter(op) => op.repeats == Repeats::Absent,
             Op::Scan(op) => self.can_scan(op),
             Op::Sort(op) => self.can_sort(op),
-            Op::Locate(_) => false,
+            Op::ArgSearch(_) => false,
             Op::Normalize(op) => self.can_normalize(op, None),
             Op::Matmul(product) => self.can_multiply(product),
         }
     }
 
     fn fuses(&self, op: Op<'_>, epilogue: &Chain) -> bool {
+        if !self.stream.process.is_current() {
+            return true;
+        }
         let buffers = op.then(epilogue).sources().count() + 1 + epilogue.kept.len();
         buffers <= self.stream.info.limits.max_bindings as usize
             && match op {
@@ -301,6 +303,7 @@ impl Backend for Gpu {
     }
 
     fn run(&self, fused: Fused<'_>, outputs: &mut [Storage]) -> Result<KernelName> {
+        self.stream.check_process()?;
         let epilogue = || fused.epilogue_or_identity();
         loop {
             let limits = self.tuning.limits();
@@ -311,7 +314,7 @@ impl Backend for Gpu {
                 Op::Scatter(op) => self.scatter(op, &outputs[0]),
                 Op::Scan(op) => self.scan(op, &outputs[0]),
                 Op::Sort(op) => self.sort(op, &outputs[0]),
-                Op::Locate(_) => unreachable!("it is not supported"),
+                Op::ArgSearch(_) => unreachable!("it is not supported"),
                 Op::Normalize(op) => self.normalize(op, fused.epilogue, outputs),
                 Op::Matmul(product) => self.multiply(product, &epilogue(), outputs),
                 Op::Convolve(op) => self.convolve(op, &epilogue(), outputs),
@@ -338,21 +341,17 @@ impl Backend for Gpu {
         self.run_user_kernel(shader, arguments, workgroups)
     }
 
-    fn start_download(&self, parts: &[Part<'_>]) -> Result<Box<dyn Arrival>> {
-        let read = self.allocator.retrying(|| arrival::Read::start(&self.stream, parts))?;
-        self.stream.counters.downloads.add(1);
-        Ok(Box::new(read))
-    }
-
     fn profiler(&self) -> &Profiler {
         &self.stream.timing.profiler
     }
 
     fn limit_memory(&self, bytes: u64) -> Result<()> {
+        self.stream.check_process()?;
         self.allocator.set_limit(bytes)
     }
 
     fn release_memory(&self) -> Result<()> {
+        self.stream.check_process()?;
         self.allocator.release()
     }
 

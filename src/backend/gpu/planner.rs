@@ -1,7 +1,8 @@
 //! Splits work that is past a device's limits into pieces that are not.
 //!
 //! Work is a box of indices, and each operand is a layout over that box. A piece sees each operand
-//! through a window: the part of its buffer between the piece's first and last element.
+//! through a window: its whole buffer if that can be bound, and otherwise the part between the
+//! piece's first and last element.
 
 use std::ops::Range;
 
@@ -55,7 +56,8 @@ impl<'a> Operand<'a> {
 
     /// The bytes that come from memory when a launch reads this many of its elements.
     pub fn bytes_for(&self, reads: usize) -> u64 {
-        let (distinct, size) = (self.layout.distinct(), self.element_bytes());
+        let distinct = self.layout.distinct();
+        let size = self.element_bytes();
         let reads = if distinct * size <= CACHED_BYTES { reads.min(distinct) } else { reads };
         reads.saturating_mul(size) as u64
     }
@@ -204,8 +206,14 @@ impl Planner {
         let end = (layout.offset + layout.span() + overhang).saturating_sub(lead);
         let size = storage.dtype.size() as u64;
         let alignment = self.alignment.max(PADDING);
-        let range: Range<u64> = first as u64 * size / alignment * alignment
-            ..(end.clamp(first + 1, storage.len) as u64 * size).next_multiple_of(PADDING);
+        let whole = 0..storage.bytes().next_multiple_of(PADDING);
+        // The same window at every launch lets a driver reuse what it has prepared.
+        let range: Range<u64> = if whole.end <= self.max_binding_bytes {
+            whole
+        } else {
+            first as u64 * size / alignment * alignment
+                ..(end.clamp(first + 1, storage.len) as u64 * size).next_multiple_of(PADDING)
+        };
         let offset = layout.offset.wrapping_sub(lead + (range.start / size) as usize) as u32;
         Window { binding: Some(Binding::Buffer(handle(storage.lease()), range)), offset }
     }

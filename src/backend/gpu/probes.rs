@@ -7,7 +7,7 @@ use half::{bf16, f16};
 use super::Gpu;
 use crate::{
     DType, Error, Result,
-    backend::{Backend, KernelName, Part},
+    backend::{Backend, KernelName, reads::read_whole},
     layout::Layout,
     op::{Chain, Elementwise, Matmul, MatmulSize, Op, View},
     shader::builtin::{F16Mode, Tiles},
@@ -34,6 +34,9 @@ impl Gpu {
 
     /// WGSL lets a device round either way and drop subnormals, so neither is worth a warning.
     fn find_f16_mode(&self) -> Result<F16Mode> {
+        if !self.stream.capabilities.can_wait {
+            return Ok(F16Mode::Integer);
+        }
         let device = &self.stream.info;
         if unless_refused(self.probe(F16Mode::Native).f16_errors())?
             .is_ok_and(|errors| errors.is_empty())
@@ -47,14 +50,17 @@ impl Gpu {
         }
         let is_subnormal = |x: &f32| x.abs() < f16::MIN_POSITIVE.to_f32();
         let is_allowed = errors.map(|errors| errors.iter().all(is_subnormal));
-        if self.verdict("conversions of f16", "integer arithmetic", is_allowed)? {
+        if self.has_passed("conversions of f16", "integer arithmetic", is_allowed)? {
             log::debug!("{device} drops subnormal f16, so anygpu converts with integers");
         }
         Ok(F16Mode::Integer)
     }
 
     pub(super) fn trusts_vendor(&self, library: &'static str, dtype: DType) -> Result<bool> {
-        let verdict = self.vendor_verdicts.get_or_compile(&dtype, || {
+        if !self.stream.capabilities.can_wait {
+            return Ok(false);
+        }
+        let trust = self.vendor_trust.get_or_compile(&dtype, || {
             let probe = self.probe(F16Mode::Integer);
             let size = MatmulSize { batches: 1, m: 24, k: 72, n: 40 };
             let is_right = multiplies_rightly(
@@ -66,9 +72,13 @@ impl Gpu {
                     probe.multiply_by_vendor(library, product, rounding, outputs)
                 },
             );
-            self.verdict(&format!("{library} library for {dtype}"), "anygpu's own kernel", is_right)
+            self.has_passed(
+                &format!("{library} library for {dtype}"),
+                "anygpu's own kernel",
+                is_right,
+            )
         });
-        verdict.map(|is_right| *is_right)
+        trust.map(|is_right| *is_right)
     }
 
     pub(super) fn trusts_matrix_units(
@@ -77,8 +87,11 @@ impl Gpu {
         dtype: DType,
         is_transposed: [bool; 2],
     ) -> Result<bool> {
+        if !self.stream.capabilities.can_wait {
+            return Ok(false);
+        }
         let key = MatrixUse { tiles, dtype, is_transposed };
-        let verdict = self.matrix_verdicts.get_or_compile(&key, || {
+        let trust = self.matrix_trust.get_or_compile(&key, || {
             let f16_mode =
                 if key.dtype == DType::F16 { self.f16_mode()? } else { F16Mode::Integer };
             let probe = self.probe(f16_mode);
@@ -93,13 +106,13 @@ impl Gpu {
                 is_transposed,
                 |product, rounding, outputs| probe.run(Op::Matmul(product).then(rounding), outputs),
             );
-            self.verdict("matrix units", "its other cores", is_right)
+            self.has_passed("matrix units", "its other cores", is_right)
         });
-        verdict.map(|is_right| *is_right)
+        trust.map(|is_right| *is_right)
     }
 
     /// Whether a feature has passed its check. If not, the user hears what takes its place.
-    fn verdict(&self, feature: &str, fallback: &str, outcome: Result<bool>) -> Result<bool> {
+    fn has_passed(&self, feature: &str, fallback: &str, outcome: Result<bool>) -> Result<bool> {
         let cause = match unless_refused(outcome)? {
             Ok(true) => return Ok(true),
             Ok(false) => "a check gave wrong values".into(),
@@ -134,7 +147,8 @@ impl Gpu {
         let there_and_back = Elementwise::new(chain.cast(DType::F16).cast(DType::F32), layout);
         let mut outputs = [self.allocate(DType::F32, values.len())?];
         self.run(Op::Elementwise(&there_and_back).into(), &mut outputs)?;
-        let found = self.download(&[Part::whole(&outputs[0])])?.remove(0).into_vec::<f32>();
+        let [output] = outputs;
+        let found = read_whole(self, output)?.into_vec::<f32>();
         let is_right = |x: f32, found: f32| {
             found.to_bits() == f16::from_f32(x).to_f32().to_bits() || (x.is_nan() && found.is_nan())
         };
@@ -179,7 +193,8 @@ fn multiplies_rightly(
     let mut outputs = [probe.allocate(dtype, m * n)?];
     let rounding = Chain::root(&[m * n], dtype.wide()).cast(dtype);
     multiply(&Matmul::new(lhs, rhs), &rounding, &mut outputs)?;
-    let found = probe.download(&[Part::whole(&outputs[0])])?.remove(0);
+    let [output] = outputs;
+    let found = read_whole(probe, output)?;
     let expected = |at: usize| (0..k).map(|i| value(at / n, i) * value(i, at % n)).sum::<f32>();
     Ok(decoded(found).into_iter().eq((0..m * n).map(|at| f64::from(expected(at)))))
 }

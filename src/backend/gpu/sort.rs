@@ -53,7 +53,8 @@ impl Gpu {
             &Elementwise::new(op.chain.clone(), Layout::contiguous(&op.chain.shape)),
             std::slice::from_ref(&source),
         )?;
-        let (mut stages, mut spare) = (self.stages(op.columns()).peekable(), None);
+        let mut stages = self.stages(op.columns()).peekable();
+        let mut spare = None;
         while let Some(stage) = stages.next() {
             if stages.peek().is_none() {
                 self.sort_stage(op, stage, &source, output)?;

@@ -9,13 +9,16 @@ use std::{
 };
 
 use super::{
-    driver::{Capabilities, Download, Driver, DriverResult, Fault, Handle},
-    exit,
+    driver::{Capabilities, Driver, DriverResult, Fault, Handle, STAGE_BYTES},
     guarded::{self, Guarded},
-    staging::STAGE_BYTES,
     timing::Timing,
+    waiter::{Block, Waiter},
 };
-use crate::{Api, DType, DeviceInfo, DeviceKind, Error, Result, storage::Counters};
+use crate::{
+    Api, DType, DeviceInfo, DeviceKind, Error, Result,
+    platform::{exit, process::Process},
+    storage::Counters,
+};
 
 /// Work is submitted in batches of at most this many launches.
 const BATCH_LAUNCHES: u64 = 128;
@@ -29,7 +32,7 @@ pub(super) fn relative_cost(dtype: DType) -> usize {
     if dtype == DType::F64 { 32 } else { 1 }
 }
 
-pub(super) fn takes_turns(info: &DeviceInfo) -> bool {
+pub(super) fn is_serialized(info: &DeviceInfo) -> bool {
     info.api == Api::Gl
 }
 
@@ -49,7 +52,9 @@ pub(super) struct Stream {
     pub budget: u64,
     pub counters: Arc<Counters>,
     /// Where its waits are counted. A sibling's hold up the same host, so they are the original's.
-    waiter: Arc<Counters>,
+    host_counters: Arc<Counters>,
+    pub waiter: Waiter,
+    pub process: Process,
     lost: Arc<OnceLock<String>>,
     pub timing: Arc<Timing>,
     /// How many of the counted launches are known to have ended.
@@ -62,7 +67,7 @@ pub(super) struct Stream {
 impl Stream {
     pub fn new(driver: Box<dyn Driver>, info: DeviceInfo) -> Arc<Self> {
         let timing = Arc::new(Timing::new(&info, driver.capabilities().has_clock));
-        let driver = Arc::new(Guarded::new(driver, takes_turns(&info)));
+        let driver = Arc::new(Guarded::new(driver, is_serialized(&info)));
         Self::over(driver, info, timing, None)
     }
 
@@ -90,7 +95,9 @@ impl Stream {
             info,
             capabilities,
             budget,
-            waiter: original.map_or(&counters, |original| &original.waiter).clone(),
+            host_counters: original.map_or(&counters, |original| &original.host_counters).clone(),
+            waiter: Waiter::default(),
+            process: Process::current(),
             counters,
             lost: original.map(|original| original.lost.clone()).unwrap_or_default(),
             timing,
@@ -102,7 +109,15 @@ impl Stream {
         stream
     }
 
+    pub fn check_process(&self) -> Result<()> {
+        if self.process.is_current() {
+            return Ok(());
+        }
+        Err(Error::Forked { device: self.info.to_string() })
+    }
+
     pub fn health(&self) -> Result<()> {
+        self.check_process()?;
         match self.lost.get().cloned().or_else(|| self.driver.loss()) {
             Some(reason) => Err(Error::DeviceLost { device: self.info.to_string(), reason }),
             None => Ok(()),
@@ -116,7 +131,7 @@ impl Stream {
         call: impl FnOnce(&dyn Driver) -> DriverResult<T>,
     ) -> Result<T> {
         self.health()?;
-        let _entered = guarded::enter(self.driver.takes_turns);
+        let _entered = guarded::enter(self.driver.is_serialized);
         // wgpu panics on some faults of the device, after which its state is unknown.
         let result = catch_unwind(AssertUnwindSafe(|| call(&***self.driver)))
             .unwrap_or_else(|_| Err(Fault::Lost("its driver crashed".into())));
@@ -151,10 +166,12 @@ impl Stream {
         self.batch_cost.fetch_add(work.cost, Relaxed);
         let is_full = self.batch_launches.fetch_add(1, Relaxed) + 1 >= BATCH_LAUNCHES;
         let is_far_ahead = self.backlog() >= MAX_QUEUED_LAUNCHES;
-        match (is_far_ahead && !self.capabilities.bounds_its_queue, is_full) {
-            (true, _) => self.sync(),
-            (_, true) => self.flush(),
-            _ => Ok(()),
+        if is_far_ahead && !self.capabilities.bounds_its_queue && self.capabilities.can_wait {
+            self.sync()
+        } else if is_full {
+            self.flush()
+        } else {
+            Ok(())
         }
     }
 
@@ -169,6 +186,17 @@ impl Stream {
         self.timing.collect(self)
     }
 
+    /// Lets the device catch up with the host, by waiting for it if that is allowed.
+    pub fn catch_up(&self) -> Result<()> {
+        if self.capabilities.can_wait { self.sync() } else { self.flush() }
+    }
+
+    /// Does what has been put off until the host had waited for a read.
+    pub fn after_wait(&self) -> Result<()> {
+        self.call(0, |driver| driver.tidy())?;
+        self.timing.collect(self)
+    }
+
     /// So many of the first launches have ended.
     pub fn note_ended(&self, launches: u64) {
         self.ended.fetch_max(launches, Relaxed);
@@ -178,13 +206,13 @@ impl Stream {
         self.counters.launches.get().saturating_sub(self.ended.load(Relaxed))
     }
 
-    fn end_batch(&self) {
+    pub fn end_batch(&self) {
         self.batch_cost.store(0, Relaxed);
         self.counters.submissions.add(u64::from(self.batch_launches.swap(0, Relaxed) > 0));
     }
 
     pub fn count_wait(&self) {
-        self.waiter.waits.add(1);
+        self.host_counters.waits.add(1);
     }
 
     /// Forgets the backlog. An exit meanwhile must wait for it all the same, hence the guard.
@@ -206,25 +234,27 @@ impl Stream {
             let staged =
                 self.call(bytes.len() as u64, |driver| driver.write(buffer, offset, part))?;
             if staged > MAX_STAGED_BYTES {
-                self.sync()?;
+                self.catch_up()?;
             }
             offset += part.len() as u64;
         }
         Ok(())
     }
+}
 
-    pub fn read(&self, downloads: &mut [Download<'_>]) -> Result<()> {
-        let _running = self.begin_wait();
-        let bytes = downloads.iter().map(|download| download.out.len() as u64).sum();
-        self.call(bytes, |driver| driver.read(downloads))?;
-        self.timing.collect(self)
+impl Block for Stream {
+    fn block_on(&self, read: &Handle) {
+        // The task meets the same failure when it polls.
+        let _ = self.call(0, |driver| driver.wait_for_read(read));
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        // Nobody is left to hear of a failure.
-        let _ = self.timing.collect(self);
+        if self.process.is_current() {
+            // Nobody is left to hear of a failure.
+            let _ = self.timing.collect(self);
+        }
     }
 }
 

@@ -52,8 +52,8 @@ pub(super) struct Sums {
     /// The 16-byte loads of each.
     pub loads: usize,
     /// If it is neighbouring items that read neighbouring memory, how many do.
-    pub abreast: Option<usize>,
-    /// Of what a lane gives to `across`.
+    pub adjacent_items: Option<usize>,
+    /// Of what a lane gives to `team_reduce`.
     pub partial_bytes: usize,
     pub max_parts: usize,
 }
@@ -79,14 +79,15 @@ impl Teams {
 
     /// More lanes until the device is busy, and parts only if that is not enough.
     pub fn for_sums(sums: Sums, limits: &Limits) -> Self {
-        let Sums { items, loads, abreast, .. } = sums;
+        let Sums { items, loads, adjacent_items, .. } = sums;
         let single = Self::single(limits);
         // A row of a workgroup reads whole sectors, and of much memory whole cache lines.
         let side_by_side = if items.saturating_mul(loads) > 1 << 20 { 8 } else { 2 };
-        let teams = abreast.map_or(1, |abreast| abreast.next_power_of_two().min(side_by_side));
+        let teams = adjacent_items
+            .map_or(1, |adjacent_items| adjacent_items.next_power_of_two().min(side_by_side));
         let most = Self::max_lanes(limits, 2 * sums.partial_bytes).min(single.workgroup / teams);
         let wants_more = |lanes: usize| {
-            let scatters_a_warp = lanes * abreast.unwrap_or(1) < 32;
+            let scatters_a_warp = lanes * adjacent_items.unwrap_or(1) < 32;
             loads > IN_FLIGHT * lanes
                 && (scatters_a_warp || items * lanes < BUSY || loads > MAX_LOADS * lanes)
         };
@@ -103,7 +104,7 @@ impl Teams {
         };
         let max_parts = sums.max_parts.min(limits.max_workgroups[1] as usize).max(1);
         let parts = to_fill.max(each.div_ceil(MAX_LOADS)).min(max_parts);
-        Self { lanes, is_interleaved: abreast.is_some(), parts, ..single }
+        Self { lanes, is_interleaved: adjacent_items.is_some(), parts, ..single }
     }
 
     /// Along x.

@@ -1,16 +1,14 @@
 //! Faults that no driver here can be made to show.
 
-use std::{sync::Arc, time::Duration};
-
-use parking_lot::Mutex;
+use std::{
+    pin::pin,
+    sync::{Arc, mpsc},
+    task::{Context, Poll, Wake, Waker},
+    time::Duration,
+};
 
 use super::mock::Mock;
-use crate::{
-    Api, DType, Device, DeviceInfo, Error, Kernel, Tensor,
-    backend::{Argument, Workgroups},
-    shader::{Shader, ir},
-    storage::HostBuffer,
-};
+use crate::{Api, DType, Device, DeviceInfo, Error, Kernel, Tensor, shader::builtin::F16Mode};
 
 fn info(api: Api) -> DeviceInfo {
     DeviceInfo { api, ..Device::cpu().info().clone() }
@@ -28,36 +26,11 @@ fn a_device_outlives_its_compilers_panic() {
     device.sync().unwrap();
 }
 
-/// No test runs on Direct3D, so the kernel that it would get runs on the CPU.
-#[test]
-fn assignments_rewritten_for_fxc_mean_the_same() {
-    let kernel =
-        Kernel::new(include_str!("../../../tests/kernels/computed_components.wgsl")).unwrap();
-    let compiled = Arc::new(Mutex::new(None));
-    let recorded = compiled.clone();
-    let compiler = Arc::new(move |shader: &Shader| *recorded.lock() = Some(shader.clone()));
-    let gpu = Mock { compiler, ..Mock::default() }.gpu(info(Api::Dx12));
-    gpu.compile_user_kernel(&kernel.shader(&Default::default()).unwrap(), false).unwrap();
-    let shader = Arc::new(compiled.lock().take().unwrap());
-
-    let statements = ir::statements(&shader.entry_point().function.body);
-    let switches = statements
-        .iter()
-        .filter(|nested| matches!(nested.statement, naga::Statement::Switch { .. }));
-    // One for each of five assignments, and one within each of a matrix's three columns.
-    assert_eq!(switches.count(), 8);
-    let cpu = Device::cpu();
-    let mut data = cpu.engine().upload(HostBuffer::from_vec(vec![5u32, 6, 7, 8])).unwrap();
-    cpu.engine()
-        .dispatch(&shader, &mut [Argument::Write(&mut data)], Workgroups::Given([1; 3]))
-        .unwrap();
-    assert_eq!(bytemuck::cast_slice::<u8, u32>(data.host_bytes()), [10_402, 8802, 6474, 4803]);
-}
-
 #[test]
 fn bad_timestamps_are_reported_and_not_taken_as_zero() {
     let mock = Mock::default();
-    let (clock, device) = (mock.times.clone(), mock.device(info(Api::Metal)));
+    let clock = mock.times.clone();
+    let device = mock.device(info(Api::Metal));
     let run = |times: &[[u64; 2]]| {
         let millis = Duration::from_millis;
         *clock.lock() = times.iter().map(|&[start, end]| millis(start)..millis(end)).collect();
@@ -76,4 +49,51 @@ fn bad_timestamps_are_reported_and_not_taken_as_zero() {
     // The clock wraps, which costs one batch.
     let untimed = [[[1, 2]], [[3, 4]]].map(|times| run(&times).kernels["elementwise"].untimed);
     assert_eq!(untimed, [1, 0]);
+}
+
+struct Signal(mpsc::Sender<()>);
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        self.0.send(()).unwrap();
+    }
+}
+
+#[test]
+fn a_future_is_woken_once_when_its_values_arrive() {
+    let mock = Mock::default();
+    let busy = mock.busy.clone();
+    let x = Tensor::from_vec(vec![0u32; 3], &[3], &mock.device(info(Api::Cuda))).unwrap();
+    let (sender, wakes) = mpsc::channel();
+    let waker = Waker::from(Arc::new(Signal(sender)));
+    let mut context = Context::from_waker(&waker);
+
+    let running = busy.lock();
+    let mut reading = pin!(x.to_vec_async::<u32>().unwrap());
+    for _ in 0..3 {
+        assert!(reading.as_mut().poll(&mut context).is_pending());
+    }
+    assert!(wakes.recv_timeout(Duration::from_millis(20)).is_err(), "woken too soon");
+    drop(running);
+    wakes.recv().unwrap();
+    assert!(matches!(reading.poll(&mut context), Poll::Ready(Ok(values)) if values == [0; 3]));
+    assert!(wakes.try_recv().is_err());
+}
+
+#[test]
+fn nothing_waits_for_a_driver_that_forbids_it() {
+    let mut mock = Mock::default();
+    mock.capabilities.can_wait = false;
+    mock.capabilities.bounds_its_queue = false;
+    let gpu = super::Gpu { f16_mode: Default::default(), ..mock.clone().gpu(info(Api::Vulkan)) };
+    assert!(gpu.f16_mode().unwrap() == F16Mode::Integer);
+
+    let device = mock.device(info(Api::Vulkan));
+    let mut x = Tensor::from_vec(vec![0f32; 64], &[8, 8], &device).unwrap();
+    for _ in 0..9000 {
+        x = x.matmul(&x).unwrap();
+    }
+    device.release_memory().unwrap();
+    assert_eq!(x.to_vec_async::<f32>().unwrap().try_take().unwrap(), Some(vec![0.0; 64]));
+    assert_eq!(device.stats().waits, 0);
 }

@@ -9,8 +9,7 @@ use super::{
     stream::Stream,
 };
 use crate::{
-    DeviceInfo, Result, TimedLaunch,
-    backend::profiler::{Profiler, host_time},
+    DeviceInfo, Result, TimedLaunch, backend::profiler::Profiler, platform::clock::host_time,
 };
 
 pub(super) struct Timing {

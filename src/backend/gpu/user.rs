@@ -4,20 +4,18 @@ use std::sync::Arc;
 
 use super::{
     Bindings, Gpu, Kernel, Work,
-    driver::{Binding, Grid},
+    driver::{Adaptation, Binding, Grid},
     memory::handle,
 };
 use crate::{
-    Api, DType, DeviceKind, Error, Result,
-    backend::{Argument, Backend, Part, Workgroups},
+    DType, Error, Result,
+    backend::{Argument, Backend, Part, Workgroups, reads::read_whole},
     layout::Layout,
     shader::{
         Needs, Shader, SlotKind,
         builtin::F16Mode,
-        glsl,
-        patch::{self, Patches},
+        patch,
         piece::{self, Piece},
-        software, with_deep_stack,
     },
     storage::{Check, HostBuffer},
 };
@@ -57,7 +55,7 @@ impl Gpu {
             Layout::contiguous(&[2, 1, 0].map(|axis| all[axis].div_ceil(most[axis]) as usize));
         let variant = Variant { shader: shader.id, is_in_pieces: pieces.len() > 1 };
         let kernel = self.user_kernels.get_or_compile(&variant, || {
-            with_deep_stack(|| self.compile_user_kernel(shader, variant.is_in_pieces))
+            shader.source.with_stack(|| self.compile_user_kernel(shader, variant.is_in_pieces))
         })?;
         let has_signal = kernel.slots.last() == Some(&SlotKind::Signal) && pieces.len() > 0;
         let status = has_signal.then(|| self.allocate(DType::U32, pieces.len())).transpose()?;
@@ -114,67 +112,36 @@ impl Gpu {
         shader: &Shader,
         is_in_pieces: bool,
     ) -> Result<Kernel> {
-        let (needs, info) = (Needs::of(shader), &self.stream.info);
+        let needs = Needs::of(shader);
+        let info = &self.stream.info;
         needs.check(shader, self.stream.capabilities.numbers, info)?;
         needs.check_subgroups(shader, self.stream.capabilities.subgroups, info)?;
-        if info.api == Api::Gl {
-            glsl::check(shader)?;
-        }
-        if software::is_pocl(info) {
-            software::check_for_pocl(shader, info)?;
-        }
-        let patched = Api::WGPU.contains(&info.api).then(|| self.patched(shader, &needs));
-        let patched = patched.transpose()?;
-        let whole = patched.as_ref().unwrap_or(shader);
+        let adaptation = Adaptation { device: info, needs: &needs, cuts_loops: self.cuts_loops()? };
+        let adapted = self.stream.driver.adapt(shader, adaptation)?;
+        let whole = adapted.as_ref().unwrap_or(shader);
         let in_pieces = is_in_pieces.then(|| piece::shader_for_pieces(whole)).transpose()?;
         self.compile(in_pieces.as_ref().unwrap_or(whole))
     }
 
-    /// A kernel as wgpu is to have it.
-    fn patched(&self, shader: &Shader, needs: &Needs) -> Result<Shader> {
-        let info = &self.stream.info;
-        let canary = needs.loops && self.cuts_loops()?;
-        let has_room = shader.workgroup_bytes() < info.limits.max_workgroup_bytes.into();
-        let patches = Patches {
-            canary,
-            // No SIMD vector has more lanes than this.
-            spare_lanes: canary && has_room && !shader.workgroup_size()[0].is_multiple_of(16),
-            glsl: info.api == Api::Gl,
-            fxc: info.api == Api::Dx12,
-            doubles: needs.has_f64() && self.is_software_wgpu(),
-            subgroup_size: (info.subgroup_sizes.map(|sizes| sizes.min))
-                .filter(|_| needs.has_subgroups() && self.is_software_wgpu()),
-        };
-        let patched = patch::apply(shader, patches)?;
-        if self.is_software_wgpu() && info.name.contains("llvmpipe") {
-            // The versions that cut loops have the older compiler, too.
-            let max_array_bytes = if self.cuts_loops()? { 4 << 10 } else { 16 << 10 };
-            software::check_for_llvmpipe(&patched, info, max_array_bytes)?;
-        }
-        Ok(patched)
-    }
-
-    fn is_software_wgpu(&self) -> bool {
-        self.stream.info.kind == DeviceKind::Software && Api::WGPU.contains(&self.stream.info.api)
-    }
-
-    /// Whether the driver ends long loops silently. Only software drivers have been seen to.
+    /// Whether the driver ends long loops silently.
     fn cuts_loops(&self) -> Result<bool> {
-        if !self.is_software_wgpu() {
-            return Ok(false);
+        let capabilities = self.stream.capabilities;
+        if !(capabilities.may_cut_loops && capabilities.can_wait) {
+            return Ok(capabilities.may_cut_loops);
         }
         if let Some(&known) = self.cuts_loops.get() {
             return Ok(known);
         }
         let probe = self.probe(F16Mode::Integer);
-        let (kernel, status) = (probe.compile(&patch::probe()?)?, probe.allocate(DType::U32, 1)?);
+        let kernel = probe.compile(&patch::probe()?)?;
+        let status = probe.allocate(DType::U32, 1)?;
         probe.launch(
             &kernel,
             &[binding(Part::whole(&status))],
             Grid::Given([1; 3]),
             Work::default(),
         )?;
-        let words = probe.download(&[Part::whole(&status)])?.remove(0);
+        let words = read_whole(&probe, status)?;
         Ok(*self.cuts_loops.get_or_init(|| is_raised(&words)))
     }
 }

@@ -22,9 +22,9 @@ use super::{
 use crate::{
     DeviceKind,
     backend::gpu::driver::{
-        Binding, Capabilities, Download, Driver, DriverResult, Fault, Grid, Handle, Span,
+        Adaptation, Binding, Capabilities, Driver, DriverResult, Fault, Grid, Handle, Span,
     },
-    shader::{Doubles, Needs, NumberTypes, Origin, Scope, Shader, Subgroups, c, ir},
+    shader::{Doubles, Needs, NumberTypes, Origin, Scope, Shader, Subgroups, c, ir, software},
 };
 
 pub(super) struct OpenClDriver {
@@ -151,6 +151,8 @@ impl Driver for OpenClDriver {
                 .ok()
                 .is_none_or(|is_set| is_set != 0),
             bounds_its_queue: false,
+            can_wait: true,
+            may_cut_loops: false,
             reads_grids: false,
             has_clock: true,
             subgroups: Subgroups::InUniformFlow(if self.shuffles.is_some() {
@@ -205,24 +207,11 @@ impl Driver for OpenClDriver {
         self.flush().map(|()| uploads.bytes as u64)
     }
 
-    fn read(&self, downloads: &mut [Download<'_>]) -> DriverResult<()> {
-        let read = |Download { buffer, offset, out }: &mut Download<'_>| {
-            let buffer = buffer.get::<Buffer<u8>>();
-            // SAFETY: the wait below keeps `out` alive until the queue has got to it.
-            unsafe {
-                self.queue.read().enqueue_read_buffer(
-                    buffer,
-                    CL_NON_BLOCKING,
-                    *offset as usize,
-                    out,
-                    &[],
-                )
-            }
-        };
-        let events: Result<Vec<_>, _> = downloads.iter_mut().map(read).collect();
-        self.sync()?;
-        // Only its event says whether a read failed.
-        events.and_then(|events| events.iter().try_for_each(Event::wait)).map_err(lost)
+    fn adapt(&self, shader: &Shader, adaptation: Adaptation<'_>) -> crate::Result<Option<Shader>> {
+        if software::is_pocl(adaptation.device) {
+            software::check_for_pocl(shader, adaptation.device)?;
+        }
+        Ok(None)
     }
 
     fn compile(&self, shader: &Shader) -> DriverResult<Handle> {
@@ -280,7 +269,8 @@ impl Driver for OpenClDriver {
         grid: Grid<'_>,
         is_timed: bool,
     ) -> DriverResult<()> {
-        let (workgroups, mut timed) = (grid.given()?, is_timed.then(|| self.timed.lock()));
+        let workgroups = grid.given()?;
+        let mut timed = is_timed.then(|| self.timed.lock());
         if let Some(none @ None) = timed.as_deref_mut() {
             let mut queue = self.queue.write();
             queue.finish().map_err(lost)?;
@@ -291,7 +281,8 @@ impl Driver for OpenClDriver {
             *none = Some(Vec::new());
         }
         let Compiled { kernel, workgroup_size } = kernel.get();
-        let (kernel, mut index) = (kernel.lock(), 0..);
+        let kernel = kernel.lock();
+        let mut index = 0..;
         let mut pass = |bytes: &[u8]| {
             // SAFETY: the driver copies this many bytes, and they are what the C writer declared.
             unsafe {
@@ -329,17 +320,16 @@ impl Driver for OpenClDriver {
                 &[],
             )
         };
-        let events = timed.as_deref_mut().and_then(Option::as_mut);
-        queued
-            .map(|event| {
-                events.into_iter().zip([event]).for_each(|(events, event)| events.push(event))
-            })
-            .map_err(|error| match error.0 {
-                error_codes::CL_INVALID_WORK_GROUP_SIZE => Fault::Failed(format!(
-                    "this kernel cannot have workgroups of {workgroup_size:?}; make them smaller"
-                )),
-                _ => error.into(),
-            })
+        let event = queued.map_err(|error| match error.0 {
+            error_codes::CL_INVALID_WORK_GROUP_SIZE => Fault::Failed(format!(
+                "this kernel cannot have workgroups of {workgroup_size:?}; make them smaller"
+            )),
+            _ => error.into(),
+        })?;
+        if let Some(Some(events)) = timed.as_deref_mut() {
+            events.push(event);
+        }
+        Ok(())
     }
 
     fn launch_times(&self) -> DriverResult<Vec<Range<Duration>>> {
@@ -354,11 +344,23 @@ impl Driver for OpenClDriver {
 
     fn start_read(&self, spans: &[Span<'_>]) -> DriverResult<Handle> {
         self.abandoned.free_ended();
-        Read::start(&self.queue.read(), spans, self.abandoned.clone()).map(Handle::new)
+        let read = Read::start(&self.queue.read(), spans, self.abandoned.clone())?;
+        self.flush()?;
+        Ok(Handle::new(read))
     }
 
-    fn poll_read(&self, read: &mut Handle) -> DriverResult<Option<Vec<u8>>> {
-        read.get_mut::<Read>().poll().map_err(lost)
+    fn poll_read(&self, read: &Handle) -> DriverResult<bool> {
+        Ok(read.get::<Read>().bytes().map_err(lost)?.is_some())
+    }
+
+    fn wait_for_read(&self, read: &Handle) -> DriverResult<()> {
+        read.get::<Read>().wait().map_err(lost)
+    }
+
+    fn finish_read(&self, read: &Handle, take: &mut dyn FnMut(&[u8])) -> DriverResult<()> {
+        let bytes = read.get::<Read>().bytes().map_err(lost)?;
+        take(bytes.ok_or_else(|| Fault::Failed("a read was taken before it had arrived".into()))?);
+        Ok(())
     }
 
     fn flush(&self) -> DriverResult<()> {

@@ -11,32 +11,34 @@ use opencl3::{
 };
 
 use self::driver::OpenClDriver;
-use super::{Problem, Route, Survey, gpu, hardware};
+use super::{Enumeration, Problem, Route, gpu, hardware};
 use crate::{Api, DeviceInfo, DeviceKind, Limits, shader::software};
 
 /// From `cl_khr_pci_bus_info`: the domain, bus, device and function.
 const DEVICE_PCI_BUS_INFO: u32 = 0x410f;
 
 /// Walks the platforms one by one, since one bad platform would fail a query of them all.
-pub(crate) fn survey() -> Survey {
+pub(crate) fn enumerate() -> Enumeration {
     let platforms = match get_platforms() {
         Ok(platforms) if !platforms.is_empty() => platforms,
-        Ok(_) => return Survey::failed("no platform is installed"),
+        Ok(_) => return Enumeration::failed("no platform is installed"),
         Err(error) => {
-            return Survey::failed(format!("no OpenCL library or platform is installed ({error})"));
+            return Enumeration::failed(format!(
+                "no OpenCL library or platform is installed ({error})"
+            ));
         }
     };
-    let mut survey = Survey::default();
+    let mut found = Enumeration::default();
     for platform in platforms {
         let name = platform.name().unwrap_or_else(|_| "(unnamed)".into());
         let mut skip = |reason: &dyn std::fmt::Display| {
-            survey.problems.push(Problem::other(format!("platform `{name}`: {reason}")))
+            found.problems.push(Problem::other(format!("platform `{name}`: {reason}")))
         };
         match platform.get_devices(CL_DEVICE_TYPE_ALL) {
             Ok(ids) if !ids.is_empty() => {
                 for id in ids {
                     match route(&platform, Device::new(id)) {
-                        Ok(route) => survey.routes.push(route.into()),
+                        Ok(route) => found.routes.push(route.into()),
                         Err(reason) => skip(&reason),
                     }
                 }
@@ -45,7 +47,7 @@ pub(crate) fn survey() -> Survey {
             Err(error) => skip(&error),
         }
     }
-    survey
+    found
 }
 
 fn route(platform: &Platform, device: Device) -> Result<Route, Box<dyn std::error::Error>> {
@@ -69,8 +71,8 @@ fn route(platform: &Platform, device: Device) -> Result<Route, Box<dyn std::erro
         _ => DeviceKind::Discrete,
     };
     let kind = hardware::kind(claimed, &name, (1..=0xffff).contains(&device.vendor_id()?));
-    let (sizes, max_buffer_bytes) =
-        (device.max_work_item_sizes()?, device.max_mem_alloc_size()? / 256 * 256);
+    let sizes = device.max_work_item_sizes()?;
+    let max_buffer_bytes = device.max_mem_alloc_size()? / 256 * 256;
     let narrow = |size: u64| size.min(u32::MAX.into()) as u32;
     let limits = Limits {
         max_buffer_bytes,

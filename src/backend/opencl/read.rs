@@ -1,4 +1,4 @@
-//! A read that nobody waits for.
+//! A read into host memory, which must outlive the queue's writes to it.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ pub(super) struct Abandoned(Mutex<Vec<Transfer>>);
 
 impl Abandoned {
     pub fn free_ended(&self) {
-        self.0.lock().retain_mut(|transfer| !matches!(transfer.has_ended(), Ok(true)));
+        self.0.lock().retain(|transfer| !matches!(transfer.has_ended(), Ok(true)));
     }
 }
 
@@ -41,13 +41,13 @@ struct Transfer {
 }
 
 impl Transfer {
-    fn has_ended(&mut self) -> Result<bool, ClError> {
-        while let Some(event) = self.events.last() {
+    fn has_ended(&self) -> Result<bool, ClError> {
+        for event in self.events.iter().rev() {
             match event.command_execution_status()?.0 {
-                CL_COMPLETE => self.events.pop(),
+                CL_COMPLETE => {}
                 error @ ..0 => return Err(ClError(error)),
                 _ => return Ok(false),
-            };
+            }
         }
         Ok(true)
     }
@@ -64,13 +64,12 @@ impl Read {
         spans: &[Span<'_>],
         abandoned: Arc<Abandoned>,
     ) -> DriverResult<Self> {
-        let len = |span: &Span<'_>| (span.bytes.end - span.bytes.start) as usize;
-        let bytes = bytemuck::allocation::try_zeroed_vec(spans.iter().map(len).sum())
+        let bytes = bytemuck::allocation::try_zeroed_vec(spans.iter().map(Span::len).sum())
             .map_err(|()| Fault::OutOfMemory)?;
         let mut read = Self { transfer: Transfer { bytes, events: Vec::new() }, abandoned };
         let mut done = 0;
         for span in spans {
-            let out = &mut read.transfer.bytes[done..][..len(span)];
+            let out = &mut read.transfer.bytes[done..][..span.len()];
             // SAFETY: the bytes are neither read nor freed before the event has passed.
             read.transfer.events.push(unsafe {
                 queue.enqueue_read_buffer(
@@ -81,19 +80,24 @@ impl Read {
                     &[],
                 )
             }?);
-            done += len(span);
+            done += span.len();
         }
         Ok(read)
     }
 
-    pub fn poll(&mut self) -> Result<Option<Vec<u8>>, ClError> {
-        Ok(self.transfer.has_ended()?.then(|| std::mem::take(&mut self.transfer.bytes)))
+    pub fn wait(&self) -> Result<(), ClError> {
+        self.transfer.events.iter().rev().try_for_each(Event::wait)
+    }
+
+    /// What it has brought, once that is all there.
+    pub fn bytes(&self) -> Result<Option<&[u8]>, ClError> {
+        Ok(self.transfer.has_ended()?.then(|| &self.transfer.bytes[..]))
     }
 }
 
 impl Drop for Read {
     fn drop(&mut self) {
-        if !self.transfer.events.is_empty() {
+        if !matches!(self.transfer.has_ended(), Ok(true)) {
             self.abandoned.0.lock().push(std::mem::take(&mut self.transfer));
         }
     }

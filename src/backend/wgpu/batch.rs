@@ -3,24 +3,22 @@
 //! A submission costs far more than a dispatch, and so does catching wgpu's errors. So a launch only
 //! notes what it needs, and all the calls to wgpu are made at once.
 
-use std::{
-    num::NonZeroU64,
-    ops::Range,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
 };
 
+use smallvec::SmallVec;
 use wgpu::BufferUsages;
 
 use super::{
+    bind_groups::{BindGroups, Bindings, Slice},
     clock::{self, Clock},
-    errors::{create_buffer, scoped},
     receipt::{Counter, Receipt},
+    scopes::ScopedDevice,
     uploads::{self, Uploads},
 };
-use crate::backend::gpu::driver::DriverResult;
+use crate::backend::gpu::driver::{DriverResult, Fault};
 
 /// Room for the uniforms of one batch.
 const ARENA_BYTES: u64 = 256 << 10;
@@ -30,12 +28,8 @@ pub(super) struct Pipeline {
     pub layout: wgpu::BindGroupLayout,
     /// Whether its last slot is a [`Signal`](crate::shader::SlotKind::Signal).
     pub has_signal: bool,
-}
-
-/// Bytes of a buffer.
-pub(super) struct Slice {
-    pub buffer: wgpu::Buffer,
-    pub range: Range<u64>,
+    /// How many of its inline uniforms, from the first, take a dynamic offset.
+    pub dynamic_slots: usize,
 }
 
 pub(super) enum Counts {
@@ -43,16 +37,24 @@ pub(super) enum Counts {
     Stored(wgpu::Buffer),
 }
 
+/// What a launch gives a slot.
+pub(super) enum Argument<'a> {
+    Buffer(Slice),
+    Inline(&'a [u8]),
+}
+
+struct Dispatch {
+    pipeline: Arc<Pipeline>,
+    bindings: Bindings,
+    dynamic_offsets: SmallVec<[u32; 2]>,
+    signal: Option<wgpu::TextureView>,
+    workgroups: Counts,
+    /// Its number among the passes that are timed. It then starts one of its own.
+    timed: Option<u32>,
+}
+
 enum Command {
-    /// The bindings are some of the batch's.
-    Dispatch {
-        pipeline: Arc<Pipeline>,
-        bindings: Range<usize>,
-        signal: Option<wgpu::TextureView>,
-        workgroups: Counts,
-        /// Its number among the passes that are timed. It then starts one of its own.
-        timed: Option<u32>,
-    },
+    Dispatch(Box<Dispatch>),
     Count,
     /// Of so many passes.
     ResolveTimes(u32),
@@ -69,21 +71,21 @@ enum Command {
 
 impl Command {
     fn is_in_pass(&self) -> bool {
-        matches!(self, Self::Dispatch { .. } | Self::Count)
+        matches!(self, Self::Dispatch(_) | Self::Count)
     }
 
     fn timed(&self) -> Option<u32> {
-        if let Self::Dispatch { timed, .. } = *self { timed } else { None }
+        if let Self::Dispatch(dispatch) = self { dispatch.timed } else { None }
     }
 }
 
 pub(super) struct Batch {
-    device: wgpu::Device,
+    device: ScopedDevice,
     queue: wgpu::Queue,
     arena: wgpu::Buffer,
     uniform_alignment: usize,
     commands: Vec<Command>,
-    bindings: Vec<Slice>,
+    pub bind_groups: BindGroups,
     /// What the arena is to hold while these commands run.
     uniforms: Vec<u8>,
     /// Found at the first launch, since a submission that fails loses the device.
@@ -101,10 +103,11 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> DriverResult<Self> {
-        let (limits, usage) = (device.limits(), BufferUsages::UNIFORM | BufferUsages::COPY_DST);
+    pub fn new(device: ScopedDevice, queue: wgpu::Queue) -> DriverResult<Self> {
+        let limits = device.limits();
+        let usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
         Ok(Self {
-            arena: create_buffer(&device, ARENA_BYTES.min(limits.max_buffer_size), usage)?,
+            arena: device.try_create_buffer(ARENA_BYTES.min(limits.max_buffer_size), usage)?,
             uniform_alignment: limits.min_uniform_buffer_offset_alignment.max(16) as usize,
             counter: Counter::new(&device)?,
             clock: None,
@@ -113,7 +116,7 @@ impl Batch {
             device,
             queue,
             commands: Vec::new(),
-            bindings: Vec::new(),
+            bind_groups: BindGroups::default(),
             uniforms: Vec::new(),
             room_for_uniforms: None,
             staged: 0,
@@ -121,57 +124,72 @@ impl Batch {
         })
     }
 
-    pub fn prepare_uniforms(&mut self) -> DriverResult<()> {
-        if self.room_for_uniforms.is_none() {
-            self.room_for_uniforms = Some(self.uploads.reserve(self.arena.size())?);
+    /// The bytes of the arena that a uniform takes.
+    fn room_for(&self, argument: &Argument<'_>) -> usize {
+        match argument {
+            Argument::Inline(bytes) => bytes.len().next_multiple_of(self.uniform_alignment),
+            Argument::Buffer(_) => 0,
         }
-        Ok(())
     }
 
-    pub fn has_room_for<'a>(&self, uniforms: impl Iterator<Item = &'a [u8]>) -> bool {
-        let room = uniforms.map(|bytes| bytes.len().next_multiple_of(self.uniform_alignment));
-        (self.uniforms.len() + room.sum::<usize>()) as u64 <= self.arena.size()
-    }
-
-    pub fn bind(&mut self, slice: Slice) {
-        self.bindings.push(slice);
-    }
-
-    pub fn bind_uniform(&mut self, bytes: &[u8]) {
-        let start = self.uniforms.len();
-        self.uniforms.extend_from_slice(bytes);
-        self.uniforms.resize(self.uniforms.len().next_multiple_of(self.uniform_alignment), 0);
-        let range = start as u64..(start + bytes.len().next_multiple_of(16)) as u64;
-        self.bind(Slice { buffer: self.arena.clone(), range });
-    }
-
-    /// With the last `bindings` that were bound.
     pub fn dispatch(
         &mut self,
         pipeline: Arc<Pipeline>,
-        bindings: usize,
+        arguments: SmallVec<[Argument<'_>; 8]>,
         workgroups: Counts,
         is_timed: bool,
     ) -> DriverResult<()> {
+        let needed: usize = arguments.iter().map(|argument| self.room_for(argument)).sum();
+        if (self.uniforms.len() + needed) as u64 > self.arena.size() {
+            self.submit()?;
+        }
+        if self.room_for_uniforms.is_none() {
+            self.room_for_uniforms = Some(self.uploads.reserve(self.arena.size())?);
+        }
         if is_timed && self.clock.is_none() {
             self.clock = Some(Clock::new(&self.device)?);
         }
-        let first = self.bindings.len() - bindings;
         let texture = pipeline.has_signal.then(|| self.create_signal()).transpose()?;
-        let copy = texture.clone().zip(self.bindings.pop_if(|_| pipeline.has_signal));
-        let signal = texture.map(|texture| texture.create_view(&Default::default()));
+
+        let mut slices = SmallVec::new();
+        let mut dynamic_offsets = SmallVec::new();
+        for argument in arguments {
+            let end = self.uniforms.len() + self.room_for(&argument);
+            slices.push(match argument {
+                Argument::Buffer(slice) => slice,
+                Argument::Inline(bytes) => {
+                    let mut start = self.uniforms.len() as u64;
+                    self.uniforms.extend_from_slice(bytes);
+                    self.uniforms.resize(end, 0);
+                    if dynamic_offsets.len() < pipeline.dynamic_slots {
+                        dynamic_offsets.push(std::mem::take(&mut start) as u32);
+                    }
+                    Slice {
+                        buffer: self.arena.clone(),
+                        range: start..start + bytes.len().next_multiple_of(16) as u64,
+                    }
+                }
+            });
+        }
+        // The signal's slot is a texture, which is copied to the last argument afterwards.
+        let signal_target = if pipeline.has_signal { slices.pop() } else { None };
+        let signal = texture.as_ref().map(|texture| texture.create_view(&Default::default()));
         let timed = self.clock.as_mut().filter(|_| is_timed).map(|clock| {
             clock.passes += 1;
             clock.passes - 1
         });
-        self.push(Command::Dispatch {
+        let bindings = Bindings { layout: pipeline.layout.clone(), slices };
+        self.push(Command::Dispatch(Box::new(Dispatch {
             pipeline,
-            bindings: first..self.bindings.len(),
+            bindings,
+            dynamic_offsets,
             signal,
             workgroups,
             timed,
-        });
-        copy.into_iter().for_each(|(from, to)| self.push(Command::CopySignal { from, to }));
+        })));
+        if let Some((from, to)) = texture.zip(signal_target) {
+            self.push(Command::CopySignal { from, to });
+        }
         Ok(())
     }
 
@@ -187,7 +205,7 @@ impl Batch {
             view_formats: &[],
             texture_binding_view_dimension: None,
         };
-        scoped(&self.device, || self.device.create_texture(&descriptor))
+        self.device.scoped(|| self.device.create_texture(&descriptor))
     }
 
     pub fn copy(&mut self, from: Slice, to: wgpu::Buffer, offset: u64) {
@@ -232,7 +250,8 @@ impl Batch {
     /// Where the timed passes' results will be, and a tick's nanoseconds.
     pub fn resolve_times(&mut self) -> Option<(Slice, f32)> {
         let clock = self.clock.as_mut()?;
-        let (passes, buffer) = (std::mem::take(&mut clock.passes), clock.results.clone());
+        let passes = std::mem::take(&mut clock.passes);
+        let buffer = clock.results.clone();
         self.push(Command::ResolveTimes(passes));
         Some((
             Slice { buffer, range: 0..u64::from(passes) * clock::PASS_BYTES },
@@ -247,7 +266,21 @@ impl Batch {
         self.commands.clear();
     }
 
-    pub fn submit(&mut self) -> DriverResult<Option<wgpu::SubmissionIndex>> {
+    /// A failed submission drops work that other tensors count on, so it ends the device.
+    pub fn submit(&mut self) -> DriverResult<wgpu::SubmissionIndex> {
+        self.count();
+        let index = self
+            .try_submit()
+            .map_err(|fault| Fault::Lost(format!("a submission failed: {fault}")))?;
+        index.ok_or_else(|| Fault::Lost("it no longer accepts work".into()))
+    }
+
+    /// As [`Self::submit`], for commands that nothing else counts on.
+    pub fn try_submit(&mut self) -> DriverResult<Option<wgpu::SubmissionIndex>> {
+        self.device.clone().scoped(|| self.submit_unscoped()).flatten()
+    }
+
+    fn submit_unscoped(&mut self) -> DriverResult<Option<wgpu::SubmissionIndex>> {
         // The queue runs this copy after earlier submissions, so one arena serves them all.
         if let Some(mut from) = self.room_for_uniforms.take().filter(|_| !self.uniforms.is_empty())
         {
@@ -256,10 +289,12 @@ impl Batch {
             self.commands.insert(0, Command::Copy { from, to: self.arena.clone(), offset: 0 });
             self.uniforms.clear();
         }
-        let encoded = (!self.commands.is_empty()).then(|| self.encode());
+        let mut commands = std::mem::take(&mut self.commands);
+        let encoded = (!commands.is_empty()).then(|| self.encode(&commands));
         let index = self.uploads.lend(|| self.queue.submit(encoded));
-        self.commands.clear();
-        self.bindings.clear();
+        commands.clear();
+        self.commands = commands;
+        self.bind_groups.release_freed_buffers();
         if let staged @ 1.. = std::mem::take(&mut self.staged) {
             let in_flight = self.in_flight.clone();
             in_flight.fetch_add(staged, Relaxed);
@@ -268,10 +303,9 @@ impl Batch {
         Ok(index)
     }
 
-    fn encode(&self) -> wgpu::CommandBuffer {
+    fn encode(&mut self, commands: &[Command]) -> wgpu::CommandBuffer {
         let mut encoder = self.device.create_command_encoder(&Default::default());
-        for run in
-            self.commands.chunk_by(|a, b| a.is_in_pass() && b.is_in_pass() && b.timed().is_none())
+        for run in commands.chunk_by(|a, b| a.is_in_pass() && b.is_in_pass() && b.timed().is_none())
         {
             match run {
                 [Command::Copy { from: Slice { buffer, range }, to, offset }] => encoder
@@ -289,7 +323,9 @@ impl Batch {
                     encoder.copy_texture_to_buffer(from.as_image_copy(), to, Default::default());
                 }
                 [Command::ResolveTimes(passes)] => {
-                    self.clock.iter().for_each(|clock| clock.resolve(*passes, &mut encoder))
+                    if let Some(clock) = &self.clock {
+                        clock.resolve(*passes, &mut encoder);
+                    }
                 }
                 _ => {
                     let timestamp_writes = self
@@ -297,41 +333,28 @@ impl Batch {
                         .as_ref()
                         .zip(run[0].timed())
                         .map(|(clock, pass)| clock.writes(pass));
-                    self.encode_pass(
-                        run,
-                        encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
-                            label: None,
-                            timestamp_writes,
-                        }),
-                    )
+                    let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
+                    let pass = encoder.begin_compute_pass(&descriptor);
+                    self.encode_pass(run, pass);
                 }
             }
         }
         encoder.finish()
     }
 
-    fn encode_pass(&self, commands: &[Command], mut pass: wgpu::ComputePass<'_>) {
+    fn encode_pass(&mut self, commands: &[Command], mut pass: wgpu::ComputePass<'_>) {
         for command in commands {
-            let Command::Dispatch { pipeline, bindings, signal, workgroups, .. } = command else {
+            let Command::Dispatch(dispatch) = command else {
                 self.counter.add_one(&mut pass);
                 continue;
             };
-            let buffers = self.bindings[bindings.clone()].iter().map(|Slice { buffer, range }| {
-                let (offset, size) = (range.start, NonZeroU64::new(range.end - range.start));
-                wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size })
-            });
-            let resources = buffers.chain(signal.iter().map(wgpu::BindingResource::TextureView));
-            let entries = (0..)
-                .zip(resources)
-                .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource });
-            let group = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
-                label: None,
-                layout: &pipeline.layout,
-                entries: &entries.collect::<smallvec::SmallVec<[_; 8]>>(),
-            });
-            pass.set_pipeline(&pipeline.pipeline);
-            pass.set_bind_group(0, &group, &[]);
-            match workgroups {
+            let group = match &dispatch.signal {
+                None => self.bind_groups.get(&self.device, &dispatch.bindings),
+                Some(signal) => dispatch.bindings.create(&self.device, Some(signal)),
+            };
+            pass.set_pipeline(&dispatch.pipeline.pipeline);
+            pass.set_bind_group(0, &group, &dispatch.dynamic_offsets);
+            match &dispatch.workgroups {
                 &Counts::Given([x, y, z]) => pass.dispatch_workgroups(x, y, z),
                 Counts::Stored(buffer) => pass.dispatch_workgroups_indirect(buffer, 0),
             }

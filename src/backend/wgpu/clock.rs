@@ -4,7 +4,7 @@ use std::{ops::Range, time::Duration};
 
 use wgpu::BufferUsages;
 
-use super::errors::{create_buffer, scoped};
+use super::scopes::ScopedDevice;
 use crate::backend::gpu::driver::{DriverResult, MAX_TIMED};
 
 pub(super) struct Clock {
@@ -18,16 +18,15 @@ pub(super) struct Clock {
 pub(super) const PASS_BYTES: u64 = 2 * wgpu::QUERY_SIZE as u64;
 
 impl Clock {
-    pub fn new(device: &wgpu::Device) -> DriverResult<Self> {
+    pub fn new(device: &ScopedDevice) -> DriverResult<Self> {
         let descriptor = wgpu::QuerySetDescriptor {
             label: Some("anygpu"),
             ty: wgpu::QueryType::Timestamp,
             count: 2 * MAX_TIMED as u32,
         };
         Ok(Self {
-            queries: scoped(device, || device.create_query_set(&descriptor))?,
-            results: create_buffer(
-                device,
+            queries: device.scoped(|| device.create_query_set(&descriptor))?,
+            results: device.try_create_buffer(
                 PASS_BYTES * MAX_TIMED as u64,
                 BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC,
             )?,

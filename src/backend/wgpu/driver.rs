@@ -11,125 +11,55 @@ use parking_lot::Mutex;
 use wgpu::BufferUsages;
 
 use super::{
-    batch::{Batch, Counts, Pipeline, Slice},
-    errors::{create_buffer, scoped},
-    receipt::{self, Receipt},
+    batch::{Argument, Batch, Counts, Pipeline},
+    bind_groups::{OwnedBuffer, Slice},
+    clock, quirks,
+    reads::Reads,
+    scopes::ScopedDevice,
 };
 use crate::{
+    Result,
     backend::{
         Exchange,
-        gpu::{
-            driver::{
-                Binding, Capabilities, Download, Driver, DriverResult, Fault, Grid, Handle, Span,
-            },
-            staging::{self, STAGE_BYTES, STAGES_AHEAD, StagedCopy, Stages, Started},
+        gpu::driver::{
+            Adaptation, Binding, Capabilities, Driver, DriverResult, Grid, Handle, Span,
         },
         tuning::MatrixUnits,
     },
     shader::{Doubles, NumberTypes, Origin, Shader, SlotKind, Subgroups},
-    storage::Pool,
 };
 
 pub(super) struct WgpuDriver {
-    device: wgpu::Device,
+    pub device: ScopedDevice,
     pub batch: Mutex<Batch>,
-    /// Staging buffers for reads, by size.
-    readable: Mutex<Pool<u64, wgpu::Buffer>>,
+    reads: Reads,
     is_opengl: bool,
+    is_software: bool,
     pub matrix_units: Option<MatrixUnits>,
     pub lost: Arc<OnceLock<String>>,
 }
 
 fn buffer_of(handle: &Handle) -> wgpu::Buffer {
-    handle.get::<wgpu::Buffer>().clone()
+    handle.get::<OwnedBuffer>().buffer.clone()
+}
+
+fn slice_of(handle: &Handle, range: &Range<u64>) -> Slice {
+    Slice { buffer: buffer_of(handle), range: range.clone() }
 }
 
 impl WgpuDriver {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> DriverResult<Self> {
+        let adapter = device.adapter_info();
+        let device = ScopedDevice::new(device);
         Ok(Self {
             batch: Mutex::new(Batch::new(device.clone(), queue)?),
-            is_opengl: device.adapter_info().backend == wgpu::Backend::Gl,
+            reads: Reads::new(device.clone()),
+            is_opengl: adapter.backend == wgpu::Backend::Gl,
+            is_software: super::kind(&adapter) == crate::DeviceKind::Software,
             device,
-            readable: Mutex::new(Pool::new()),
             matrix_units: None,
             lost: Arc::default(),
         })
-    }
-
-    /// A failed submission drops work that other tensors count on, so it ends the device.
-    fn submit(&self, batch: &mut Batch) -> DriverResult<wgpu::SubmissionIndex> {
-        batch.count();
-        let index = scoped(&self.device, || batch.submit()).flatten();
-        let index = index.map_err(|fault| Fault::Lost(format!("a submission failed: {fault}")))?;
-        index.ok_or_else(|| Fault::Lost("it no longer accepts work".into()))
-    }
-
-    fn wait(&self, index: wgpu::SubmissionIndex) -> DriverResult<()> {
-        let status =
-            self.device.poll(wgpu::PollType::Wait { submission_index: Some(index), timeout: None });
-        status.map(drop).map_err(|error| Fault::Lost(error.to_string()))
-    }
-}
-
-pub(super) struct Stage {
-    buffer: wgpu::Buffer,
-    bytes: u64,
-    receipt: Receipt,
-    submission: wgpu::SubmissionIndex,
-    mapped: Arc<OnceLock<Result<(), wgpu::BufferAsyncError>>>,
-}
-
-impl Stages for WgpuDriver {
-    type Stage = Stage;
-
-    fn start(&self, copies: &[StagedCopy<'_>], bytes: usize, _: bool) -> DriverResult<Stage> {
-        let size = bytes.next_power_of_two().max(4096) as u64 + receipt::BYTES;
-        let bytes = bytes.next_multiple_of(8) as u64 + receipt::BYTES;
-        let idle = self.readable.lock().take(&size);
-        let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
-        let buffer = idle.map_or_else(|| create_buffer(&self.device, size, usage), Ok)?;
-        let mut batch = self.batch.lock();
-        for copy in copies {
-            let from = Slice { buffer: buffer_of(copy.buffer), range: copy.from.clone() };
-            batch.copy(from, buffer.clone(), copy.to as u64);
-        }
-        let receipt = batch.copy_count(buffer.clone(), bytes - receipt::BYTES);
-        let submission = self.submit(&mut batch)?;
-        drop(batch);
-        let mapped = Arc::new(OnceLock::new());
-        let outcome = mapped.clone();
-        scoped(&self.device, || {
-            buffer.map_async(wgpu::MapMode::Read, ..bytes, move |result| drop(outcome.set(result)))
-        })?;
-        Ok(Stage { buffer, bytes, receipt, submission, mapped })
-    }
-
-    fn is_done(&self, stage: &Stage) -> DriverResult<bool> {
-        self.device.poll(wgpu::PollType::Poll).map_err(|error| Fault::Lost(error.to_string()))?;
-        Ok(stage.mapped.get().is_some())
-    }
-
-    fn finish(&self, stage: Stage, take: impl FnOnce(&[u8])) -> DriverResult<()> {
-        let Stage { buffer, bytes, receipt, submission, mapped } = stage;
-        let lost = |error: &dyn std::error::Error| Fault::Lost(format!("a read failed: {error}"));
-        // Another thread's poll may be the one that runs the callback, a moment later.
-        let result = loop {
-            self.wait(submission.clone())?;
-            match mapped.get() {
-                Some(result) => break result.clone(),
-                None => std::thread::sleep(Duration::from_micros(20)),
-            }
-        };
-        result.map_err(|error| lost(&error))?;
-        let view = buffer.get_mapped_range(..bytes).map_err(|error| lost(&error))?;
-        receipt.check(&view)?;
-        take(&view);
-        drop(view);
-        scoped(&self.device, || buffer.unmap())?;
-        let mut readable = self.readable.lock();
-        readable.put(buffer.size(), buffer.size(), buffer);
-        drop(readable.shrink_to((2 * STAGES_AHEAD * STAGE_BYTES) as u64));
-        Ok(())
     }
 }
 
@@ -150,6 +80,8 @@ impl Driver for WgpuDriver {
             matrix_units: self.matrix_units,
             has_watchdog: true,
             bounds_its_queue: false,
+            can_wait: true,
+            may_cut_loops: self.is_software,
             reads_grids: true,
             has_clock: has(wgpu::Features::TIMESTAMP_QUERY),
             subgroups: if has(wgpu::Features::SUBGROUP) {
@@ -166,11 +98,9 @@ impl Driver for WgpuDriver {
             | BufferUsages::INDIRECT
             | BufferUsages::COPY_SRC
             | BufferUsages::COPY_DST;
-        // A handle to a device lists its buffers, and scans the list as each is dropped. So each gets
-        // a handle of its own.
-        let own = self.device.as_core().map(wgpu::Device::from_core);
-        create_buffer(own.as_ref().unwrap_or(&self.device), bytes, usage)
-            .map(|buffer| Handle::taking_turns(buffer, self.is_opengl))
+        let buffer = self.device.with_own_handle().try_create_buffer(bytes, usage)?;
+        let has_freed = self.batch.lock().bind_groups.has_freed.clone();
+        Ok(Handle::with_serialization(OwnedBuffer { buffer, has_freed }, self.is_opengl))
     }
 
     fn write(&self, buffer: &Handle, offset: u64, bytes: &[u8]) -> DriverResult<u64> {
@@ -178,8 +108,8 @@ impl Driver for WgpuDriver {
         batch.upload(bytes, buffer_of(buffer), offset)
     }
 
-    fn read(&self, downloads: &mut [Download<'_>]) -> DriverResult<()> {
-        staging::read(self, downloads)
+    fn adapt(&self, shader: &Shader, adaptation: Adaptation<'_>) -> Result<Option<Shader>> {
+        quirks::adapt(shader, adaptation).map(Some)
     }
 
     fn compile(&self, shader: &Shader) -> DriverResult<Handle> {
@@ -189,11 +119,18 @@ impl Driver for WgpuDriver {
         } else {
             wgpu::ShaderRuntimeChecks::unchecked()
         };
-        let (label, source) = (
-            Some(shader.name.as_str()),
-            wgpu::ShaderSource::Naga(Cow::Owned(shader.module.clone())),
-        );
-        scoped(&self.device, || {
+        let label = Some(shader.name.as_str());
+        let source = wgpu::ShaderSource::Naga(Cow::Owned(shader.module.clone()));
+        let most_dynamic =
+            self.device.limits().max_dynamic_uniform_buffers_per_pipeline_layout as usize;
+        let mut dynamic_slots = 0;
+        let mut entries = Vec::new();
+        for (binding, slot) in (0..).zip(&shader.slots) {
+            let is_dynamic = slot.kind == SlotKind::InlineUniform && dynamic_slots < most_dynamic;
+            dynamic_slots += usize::from(is_dynamic);
+            entries.push(layout_entry(binding, slot.kind, is_dynamic));
+        }
+        self.device.scoped(|| {
             // SAFETY: only built-in kernels go unchecked. Their loops end, their divisors are not
             // zero, and the planner gives them windows that hold all that they touch.
             let module = unsafe {
@@ -202,10 +139,6 @@ impl Driver for WgpuDriver {
                     checks,
                 )
             };
-            let entries: Vec<_> = (0..)
-                .zip(&shader.slots)
-                .map(|(binding, slot)| layout_entry(binding, slot.kind))
-                .collect();
             let layout = self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
                 label,
                 entries: &entries,
@@ -227,8 +160,8 @@ impl Driver for WgpuDriver {
                 cache: None,
             });
             let has_signal = shader.slots.last().is_some_and(|slot| slot.kind == SlotKind::Signal);
-            Handle::taking_turns(
-                Arc::new(Pipeline { pipeline, layout, has_signal }),
+            Handle::with_serialization(
+                Arc::new(Pipeline { pipeline, layout, has_signal, dynamic_slots }),
                 self.is_opengl,
             )
         })
@@ -241,69 +174,70 @@ impl Driver for WgpuDriver {
         grid: Grid<'_>,
         is_timed: bool,
     ) -> DriverResult<()> {
-        let uniforms = bindings.iter().filter_map(|binding| match binding {
-            Binding::Inline(bytes) => Some(*bytes),
-            Binding::Buffer(..) => None,
+        let arguments = bindings.iter().map(|binding| match binding {
+            Binding::Buffer(buffer, range) => Argument::Buffer(slice_of(buffer, range)),
+            Binding::Inline(bytes) => Argument::Inline(bytes),
         });
-        let mut batch = self.batch.lock();
-        if !batch.has_room_for(uniforms) {
-            self.submit(&mut batch)?;
-        }
-        batch.prepare_uniforms()?;
-        for binding in bindings {
-            match binding {
-                Binding::Buffer(buffer, range) => {
-                    batch.bind(Slice { buffer: buffer_of(buffer), range: range.clone() })
-                }
-                Binding::Inline(bytes) => batch.bind_uniform(bytes),
-            }
-        }
         let counts = match grid {
             Grid::Given(counts) => Counts::Given(counts),
             Grid::Stored(buffer) => Counts::Stored(buffer_of(buffer)),
         };
-        batch.dispatch(kernel.get::<Arc<Pipeline>>().clone(), bindings.len(), counts, is_timed)
+        let pipeline = kernel.get::<Arc<Pipeline>>().clone();
+        self.batch.lock().dispatch(pipeline, arguments.collect(), counts, is_timed)
     }
 
     fn launch_times(&self) -> DriverResult<Vec<Range<Duration>>> {
         // Metal resolves timestamps that it has yet to write, unless the work has ended (wgpu#9414).
         self.sync()?;
-        let Some((Slice { buffer, range }, period)) = self.batch.lock().resolve_times() else {
+        let Some((results, period)) = self.batch.lock().resolve_times() else {
             return Ok(Vec::new());
         };
-        let (buffer, mut results) =
-            (&Handle::taking_turns(buffer, self.is_opengl), vec![0; range.end as usize]);
-        self.read(&mut [Download { buffer, offset: 0, out: &mut results }])?;
-        Ok(super::clock::times(&results, period))
+        let len = results.len() as usize;
+        let mut times = Vec::new();
+        self.reads.read(&self.batch, vec![results], |bytes| {
+            times = clock::times(&bytes[..len], period)
+        })?;
+        Ok(times)
     }
 
     fn start_read(&self, spans: &[Span<'_>]) -> DriverResult<Handle> {
-        Ok(Handle::taking_turns(Started::new(self, spans)?, self.is_opengl))
+        let slices = spans.iter().map(|span| slice_of(span.buffer, &span.bytes)).collect();
+        Ok(Handle::with_serialization(self.reads.start(&self.batch, slices)?, self.is_opengl))
     }
 
-    fn poll_read(&self, read: &mut Handle) -> DriverResult<Option<Vec<u8>>> {
-        read.get_mut::<Started<Stage>>().poll(self)
+    fn poll_read(&self, read: &Handle) -> DriverResult<bool> {
+        self.reads.poll(read.get())
+    }
+
+    fn wait_for_read(&self, read: &Handle) -> DriverResult<()> {
+        self.reads.wait(read.get())
+    }
+
+    fn finish_read(&self, read: &Handle, take: &mut dyn FnMut(&[u8])) -> DriverResult<()> {
+        self.reads.finish(read.get(), take)
     }
 
     /// Submits at once, which puts the copy in order with the application's own submissions.
     fn exchange(&self, buffer: &Handle, bytes: u64, exchange: Exchange<'_>) -> DriverResult<bool> {
+        let (Exchange::Import(theirs) | Exchange::Export(theirs)) = exchange;
+        let Some(theirs) = theirs.downcast_ref::<wgpu::Buffer>().cloned() else { return Ok(false) };
         let (from, to) = match exchange {
-            Exchange::Import(theirs) => (theirs.clone(), buffer_of(buffer)),
-            Exchange::Export(theirs) => (buffer_of(buffer), theirs.clone()),
+            Exchange::Import(_) => (theirs, buffer_of(buffer)),
+            Exchange::Export(_) => (buffer_of(buffer), theirs),
         };
         let mut batch = self.batch.lock();
-        self.submit(&mut batch)?;
+        batch.submit()?;
         // Alone in its submission, so that a bad buffer fails nothing else.
         batch.copy(Slice { buffer: from, range: 0..bytes }, to, 0);
-        scoped(&self.device, || batch.submit()).flatten().map(|_| true)
+        batch.try_submit().map(|_| true)
     }
 
     fn flush(&self) -> DriverResult<()> {
-        self.submit(&mut self.batch.lock()).map(drop)
+        self.batch.lock().submit().map(drop)
     }
 
     fn sync(&self) -> DriverResult<()> {
-        self.finish(self.start(&[], 0, true)?, |_| ())
+        self.reads.read(&self.batch, Vec::new(), |_| ())
     }
 
     fn loss(&self) -> Option<String> {
@@ -311,9 +245,12 @@ impl Driver for WgpuDriver {
     }
 }
 
-fn layout_entry(binding: u32, kind: SlotKind) -> wgpu::BindGroupLayoutEntry {
-    let buffer =
-        |ty| wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
+fn layout_entry(
+    binding: u32,
+    kind: SlotKind,
+    has_dynamic_offset: bool,
+) -> wgpu::BindGroupLayoutEntry {
+    let buffer = |ty| wgpu::BindingType::Buffer { ty, has_dynamic_offset, min_binding_size: None };
     let ty = match kind {
         SlotKind::Read | SlotKind::Write => {
             buffer(wgpu::BufferBindingType::Storage { read_only: kind == SlotKind::Read })

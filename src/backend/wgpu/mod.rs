@@ -1,10 +1,13 @@
 //! Vulkan, Metal, Direct3D 12 and OpenGL, through wgpu.
 
 mod batch;
+mod bind_groups;
 mod clock;
 mod driver;
-mod errors;
+pub(super) mod quirks;
+mod reads;
 mod receipt;
+mod scopes;
 #[cfg(test)]
 mod tests;
 mod uploads;
@@ -13,7 +16,7 @@ use std::sync::Arc;
 
 use self::driver::WgpuDriver;
 use super::{
-    Route, Survey,
+    Enumeration, Route,
     gpu::{self, driver::Fault},
     hardware,
     tuning::MatrixUnits,
@@ -22,7 +25,7 @@ use crate::{Api, DeviceInfo, DeviceKind, Limits, SubgroupSizes};
 
 const NONCONFORMANT: &str = "this Vulkan driver has not passed the conformance tests, as is so of Dozen on WSL2; check its results with `anygpu doctor`";
 
-pub(crate) fn survey(api: Api) -> Survey {
+pub(crate) fn enumerate(api: Api) -> Enumeration {
     let backend = match api {
         Api::Vulkan => wgpu::Backends::VULKAN,
         Api::Metal => wgpu::Backends::METAL,
@@ -30,10 +33,10 @@ pub(crate) fn survey(api: Api) -> Survey {
         _ => wgpu::Backends::GL,
     };
     if !wgpu::Instance::enabled_backend_features().contains(backend) {
-        return Survey::default();
+        return Enumeration::default();
     }
     if wgpu::Backends::from_env().is_some_and(|allowed| !allowed.contains(backend)) {
-        return Survey::failed("WGPU_BACKEND leaves it out");
+        return Enumeration::failed("WGPU_BACKEND leaves it out");
     }
     // Only with this does Direct3D tell a kernel the `num_workgroups` that a buffer gave it.
     let flags = if api == Api::Dx12 {
@@ -54,9 +57,9 @@ pub(crate) fn survey(api: Api) -> Survey {
         ));
     }
     if routes.is_empty() {
-        Survey::failed("no driver offers an adapter that can compute")
+        Enumeration::failed("no driver offers an adapter that can compute")
     } else {
-        Survey::of(routes)
+        Enumeration::of(routes)
     }
 }
 
@@ -175,12 +178,7 @@ pub(crate) fn borrowed(device: &wgpu::Device, queue: &wgpu::Queue) -> Route {
     })
 }
 
-fn describe(
-    api: Api,
-    adapter: &wgpu::AdapterInfo,
-    limits: &wgpu::Limits,
-    features: wgpu::Features,
-) -> DeviceInfo {
+fn kind(adapter: &wgpu::AdapterInfo) -> DeviceKind {
     let claimed = match adapter.device_type {
         wgpu::DeviceType::DiscreteGpu => DeviceKind::Discrete,
         wgpu::DeviceType::IntegratedGpu => DeviceKind::Integrated,
@@ -188,7 +186,15 @@ fn describe(
         wgpu::DeviceType::Cpu => DeviceKind::Software,
     };
     // PCI ids have 16 bits. Mesa, which makes no chip, has a longer one.
-    let kind = hardware::kind(claimed, &adapter.name, (1..=0xffff).contains(&adapter.vendor));
+    hardware::kind(claimed, &adapter.name, (1..=0xffff).contains(&adapter.vendor))
+}
+
+fn describe(
+    api: Api,
+    adapter: &wgpu::AdapterInfo,
+    limits: &wgpu::Limits,
+    features: wgpu::Features,
+) -> DeviceInfo {
     let max_buffer_bytes = limits.max_buffer_size / 256 * 256;
     let limits = Limits {
         max_buffer_bytes,
@@ -209,7 +215,7 @@ fn describe(
     };
     let mut info = DeviceInfo::new(
         &adapter.name,
-        kind,
+        kind(adapter),
         api,
         &format!("{} {}", adapter.driver, adapter.driver_info),
         limits,

@@ -5,10 +5,7 @@
 
 use wgpu::BufferUsages;
 
-use super::{
-    batch::Slice,
-    errors::{create_buffer, scoped},
-};
+use super::{bind_groups::Slice, scopes::ScopedDevice};
 use crate::backend::gpu::driver::{DriverResult, Fault};
 
 /// What a receipt takes at the end of a staging buffer.
@@ -26,9 +23,10 @@ pub(super) struct Counter {
 pub(super) struct Receipt(u32);
 
 impl Counter {
-    pub fn new(device: &wgpu::Device) -> DriverResult<Self> {
-        let buffer = create_buffer(device, BYTES, BufferUsages::STORAGE | BufferUsages::COPY_SRC)?;
-        scoped(device, || {
+    pub fn new(device: &ScopedDevice) -> DriverResult<Self> {
+        let buffer =
+            device.try_create_buffer(BYTES, BufferUsages::STORAGE | BufferUsages::COPY_SRC)?;
+        device.scoped(|| {
             let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label: Some("receipt"),
                 layout: None,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use wgpu::BufferUsages;
 
-use super::{batch::Slice, errors::create_buffer};
+use super::{bind_groups::Slice, scopes::ScopedDevice};
 use crate::{
     backend::gpu::driver::{DriverResult, Fault},
     storage::Pool,
@@ -15,7 +15,7 @@ use crate::{
 const CHUNK_BYTES: u64 = 256 << 10;
 
 pub(super) struct Uploads {
-    device: wgpu::Device,
+    device: ScopedDevice,
     /// Those of the next submission, each as far as it is taken.
     open: Vec<Slice>,
     /// Mapped again, by size.
@@ -23,8 +23,8 @@ pub(super) struct Uploads {
 }
 
 impl Uploads {
-    pub fn new(device: wgpu::Device) -> Self {
-        Self { device, open: Vec::new(), idle: Arc::new(Mutex::new(Pool::new())) }
+    pub fn new(device: ScopedDevice) -> Self {
+        Self { device, open: Vec::new(), idle: Arc::new(Mutex::default()) }
     }
 
     /// Room that can be filled until the next submission.
@@ -38,11 +38,9 @@ impl Uploads {
                 let size = taken
                     .next_power_of_two()
                     .max(CHUNK_BYTES.min(self.device.limits().max_buffer_size));
-                let (idle, usage) = (
-                    self.idle.lock().take(&size),
-                    BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
-                );
-                let buffer = idle.map_or_else(|| create_buffer(&self.device, size, usage), Ok)?;
+                let idle = self.idle.lock().take(&size);
+                let usage = BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC;
+                let buffer = idle.map_or_else(|| self.device.try_create_buffer(size, usage), Ok)?;
                 self.open.push(Slice { buffer, range: 0..0 });
                 self.open.len() - 1
             }
@@ -54,10 +52,13 @@ impl Uploads {
 
     /// Hands the buffers to the device for the length of a submission.
     pub fn lend<T>(&mut self, submit: impl FnOnce() -> T) -> T {
-        self.open.iter().for_each(|open| open.buffer.unmap());
+        for open in self.open.iter() {
+            open.buffer.unmap();
+        }
         let submitted = submit();
         for Slice { buffer, .. } in self.open.drain(..) {
-            let (idle, mapped) = (Arc::downgrade(&self.idle), buffer.clone());
+            let idle = Arc::downgrade(&self.idle);
+            let mapped = buffer.clone();
             buffer.map_async(wgpu::MapMode::Write, .., move |result| {
                 if let (Ok(()), Some(idle)) = (result, idle.upgrade()) {
                     idle.lock().put(mapped.size(), mapped.size(), mapped);

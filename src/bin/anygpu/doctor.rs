@@ -65,7 +65,9 @@ impl Page {
 
     fn report(&mut self, report: &Report) {
         self.heading("Devices, best first");
-        report.devices.iter().for_each(|device| self.device(device));
+        for device in report.devices.iter() {
+            self.device(device);
+        }
         self.heading("`auto` takes");
         self.write(
             2,
@@ -96,18 +98,21 @@ impl Page {
         if !report.unavailable.is_empty() {
             self.heading("Unavailable");
         }
-        report
-            .unavailable
-            .iter()
-            .for_each(|gap| self.write(2, Style::Plain, &format!("{}: {}", gap.api, gap.reason)));
+        for gap in report.unavailable.iter() {
+            self.write(2, Style::Plain, &format!("{}: {}", gap.api, gap.reason));
+        }
         if !report.cuda_libraries.is_empty() {
             self.heading("CUDA libraries");
         }
-        report.cuda_libraries.iter().for_each(|library| self.library(library));
+        for library in report.cuda_libraries.iter() {
+            self.library(library);
+        }
         let has_problem =
             report.findings.iter().any(|finding| finding.severity == Severity::Problem);
         self.heading(if has_problem { "Findings" } else { "No problems found" });
-        report.findings.iter().for_each(|finding| self.finding(finding));
+        for finding in report.findings.iter() {
+            self.finding(finding);
+        }
     }
 
     fn device(&mut self, device: &DeviceReport) {
@@ -121,7 +126,9 @@ impl Page {
             .chain(device.hidden.iter().map(|setting| format!("hidden by {setting}")))
             .collect();
         self.write(2, Style::Bold, &format!("{}: {}", device.name, details.join(", ")));
-        device.routes.iter().for_each(|route| self.route(route));
+        for route in device.routes.iter() {
+            self.route(route);
+        }
     }
 
     fn route(&mut self, RouteReport { api, driver, caveat, limits, self_test, .. }: &RouteReport) {
@@ -143,7 +150,9 @@ impl Page {
             limits.max_bindings, limits.max_workgroup_invocations
         );
         self.write(6, Style::Plain, &text);
-        caveat.iter().for_each(|caveat| self.write(6, Style::Yellow, caveat));
+        for caveat in caveat.iter() {
+            self.write(6, Style::Yellow, caveat);
+        }
     }
 
     fn library(&mut self, library: &CudaLibrary) {
@@ -152,10 +161,9 @@ impl Page {
             None => format!("{}: not found in {}", library.name, library.searched.join(", ")),
         };
         self.write(2, Style::Plain, &text);
-        library
-            .rejected
-            .iter()
-            .for_each(|reason| self.write(4, Style::Yellow, &format!("rejected: {reason}")));
+        for reason in library.rejected.iter() {
+            self.write(4, Style::Yellow, &format!("rejected: {reason}"));
+        }
     }
 
     fn finding(&mut self, finding: &Finding) {

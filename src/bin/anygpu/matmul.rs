@@ -28,9 +28,11 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Outcome {
     let device = options.adapter.open()?;
-    let (a, b) = (Tensor::load_npy(&options.a, &device)?, Tensor::load_npy(&options.b, &device)?);
+    let a = Tensor::load_npy(&options.a, &device)?;
+    let b = Tensor::load_npy(&options.b, &device)?;
     if a.dtype() != b.dtype() {
-        let (first, second) = (options.a.display(), options.b.display());
+        let first = options.a.display();
+        let second = options.b.display();
         return Err(format!(
             "{first} is {} but {second} is {}; give both one dtype, as with `astype(np.float32)`",
             a.dtype(),
@@ -55,10 +57,8 @@ fn multiply(a: &Tensor, b: &Tensor) -> anygpu::Result<Tensor> {
     // Zeros take no memory, but a result that is too large is refused now, before any band.
     let shape = [&no_rows.shape()[..no_rows.ndim() - 2], &[rows, columns]].concat();
     Tensor::zeros(&shape, a.dtype(), a.device())?;
-    let (height, mut progress) = (
-        rows.div_ceil(BANDS).next_multiple_of(if rows < 4096 { 32 } else { 128 }),
-        Progress::new("multiplying"),
-    );
+    let height = rows.div_ceil(BANDS).next_multiple_of(if rows < 4096 { 32 } else { 128 });
+    let mut progress = Progress::new("multiplying");
     let mut bands = Vec::new();
     for top in (0..rows).step_by(height) {
         progress.show(top as f64 / rows as f64);

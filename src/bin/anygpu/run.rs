@@ -110,7 +110,8 @@ pub fn run(options: &Options) -> Outcome {
     };
     let saved =
         options.save.iter().map(|saved| position(&saved.name)).collect::<Result<Vec<_>, _>>()?;
-    let (device, cpu) = (options.adapter.open()?, Device::cpu());
+    let device = options.adapter.open()?;
+    let cpu = Device::cpu();
     let load = |bound: &Assignment<PathBuf>| {
         internals::load_unchanged(
             &bound.value,

@@ -17,8 +17,10 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Outcome {
-    let (device, budget) = (options.adapter.open()?, Duration::from_secs(options.seconds.into()));
-    let (start, mut progress) = (Instant::now(), Progress::new("tuning"));
+    let device = options.adapter.open()?;
+    let budget = Duration::from_secs(options.seconds.into());
+    let start = Instant::now();
+    let mut progress = Progress::new("tuning");
     let report = anygpu::tune(&device, budget, |report| {
         progress.show(
             (report.trials.len() as f64 / report.candidates as f64)

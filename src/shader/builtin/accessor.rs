@@ -136,7 +136,8 @@ impl<'a> Accessor<'a> {
     /// two parts, so that a loop divides only the one that changes; if packed, both are aligned.
     pub fn declare_load(&self, prelude: &mut Prelude) {
         let Self { bits, codec, width, .. } = *self;
-        let (mut first, per_group) = (String::new(), if bits == 16 { 2 } else { 4 });
+        let mut first = String::new();
+        let per_group = if bits == 16 { 2 } else { 4 };
         let values = match self.access {
             Access::Packed => {
                 if bits < 32 {
@@ -171,7 +172,8 @@ impl<'a> Accessor<'a> {
 
     /// One of the buffer's elements that a packed load covers.
     fn vector(&self, number: usize) -> String {
-        let (name, values) = (self.name, if self.bits == 32 { 4 } else { self.width });
+        let name = self.name;
+        let values = if self.bits == 32 { 4 } else { self.width };
         format!("{name}[start / {values}u + step / {values}u + {number}u]")
     }
 

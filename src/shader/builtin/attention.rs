@@ -78,9 +78,9 @@ impl AttentionKernel {
         for (name, &access) in ["queries", "keys", "values"].into_iter().zip(&access[1..]) {
             Accessor::new(name, dtype, access, 4).declare_input(prelude);
         }
-        mask.into_iter().for_each(|dtype| {
+        if let Some(dtype) = mask {
             Accessor::new("mask", dtype, Access::Repeated, 4).declare_input(prelude)
-        });
+        }
         let masked = match mask {
             None => "score",
             Some(DType::Bool) => {

@@ -207,9 +207,9 @@ impl Formula {
         let name = |&operand: &usize| {
             uses[operand] += 1;
             match (uses[operand], self.steps[operand].dtype.wide()) {
-                (copy @ 2.., DType::F32) => format!("disguised(v{operand}, {copy}u)"),
+                (copy @ 2.., DType::F32) => format!("opaque(v{operand}, {copy}u)"),
                 // naga has no bitcast of an f64.
-                (copy @ 2.., DType::F64) => format!("(v{operand} * f64(disguised(1.0, {copy}u)))"),
+                (copy @ 2.., DType::F64) => format!("(v{operand} * f64(opaque(1.0, {copy}u)))"),
                 _ => format!("v{operand}"),
             }
         };

@@ -164,7 +164,7 @@ impl MatmulKernel {
         prelude.constant("DEPTH", thin.depth as u32);
         prelude.constant("COLUMNS", thin.columns as u32);
         prelude.constant("QUADS", thin.columns as u32 / 4);
-        prelude.across(thin.has_lanes).into_iter().chain([template!("matmul_thin")]).collect()
+        prelude.team_reduce(thin.has_lanes).into_iter().chain([template!("matmul_thin")]).collect()
     }
 
     fn declare_tiles(&self, prelude: &mut Prelude, tiles: Tiles) -> Vec<&'static str> {
@@ -187,8 +187,8 @@ impl MatmulKernel {
                 vec![template!("matmul_blocks"), template!("matmul_shared")]
             }
             Staging::Cooperative { size, subgroup, depth, has_vectors } => {
-                for (name, role) in [("Lhs", "f16, A"), ("Rhs", "f16, B"), ("Sum", "f32, C")] {
-                    prelude.line(format_args!("alias {name} = coop_mat{size}x{size}<{role}>;"));
+                for (name, kind) in [("Lhs", "f16, A"), ("Rhs", "f16, B"), ("Sum", "f32, C")] {
+                    prelude.line(format_args!("alias {name} = coop_mat{size}x{size}<{kind}>;"));
                 }
                 prelude.constant("SIZE", size);
                 prelude.constant("SUBGROUP", subgroup);

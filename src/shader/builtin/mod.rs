@@ -6,8 +6,8 @@ mod formula;
 mod matmul;
 mod prelude;
 mod sort;
+mod strided;
 mod tiles;
-mod walk;
 
 use self::prelude::Prelude;
 pub(crate) use self::{
@@ -16,8 +16,8 @@ pub(crate) use self::{
     formula::Formula,
     matmul::{MatmulForm, MatmulKernel, MatmulOperand, Thin, Windows},
     sort::{SortKernel, SortPass},
+    strided::{KernelKind, RowPass, StridedKernel},
     tiles::{Staging, Tiles},
-    walk::{Role, RowPass, WalkKernel},
 };
 use super::{Origin, Shader, Source};
 use crate::{DType, Result};
@@ -27,7 +27,7 @@ use crate::{DType, Result};
 /// Its slots are the parameters, the output, and then the stored inputs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Builtin {
-    Walk(WalkKernel),
+    StridedLaunch(StridedKernel),
     Matmul(MatmulKernel),
     Sort(SortKernel),
     Attention(AttentionKernel),
@@ -52,7 +52,7 @@ use template;
 impl Builtin {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Walk(kernel) => kernel.role.name(),
+            Self::StridedLaunch(kernel) => kernel.kind.name(),
             Self::Matmul(kernel) => kernel.form.name(),
             Self::Sort(_) => "sort",
             Self::Attention(_) => "attention",
@@ -62,7 +62,7 @@ impl Builtin {
     /// Whether it does more with some dtype than copy it.
     pub fn computes(&self, dtype: DType) -> bool {
         match self {
-            Self::Walk(kernel) => kernel.formula.computes(dtype),
+            Self::StridedLaunch(kernel) => kernel.formula.computes(dtype),
             Self::Matmul(kernel) => kernel.dtype == dtype || kernel.epilogue.computes(dtype),
             Self::Sort(_) => false,
             Self::Attention(kernel) => kernel.dtype == dtype || kernel.mask == Some(dtype),
@@ -82,12 +82,13 @@ impl Builtin {
     }
 
     fn parts(&self, f16_mode: F16Mode) -> (Prelude, Vec<&'static str>) {
-        let (mut prelude, has_doubles) = (Prelude::default(), self.computes(DType::F64));
+        let mut prelude = Prelude::default();
+        let has_doubles = self.computes(DType::F64);
         if has_doubles {
             prelude.line("enable wgpu_f64;");
         }
         let mut templates = match self {
-            Self::Walk(kernel) => kernel.declare(&mut prelude),
+            Self::StridedLaunch(kernel) => kernel.declare(&mut prelude),
             Self::Matmul(kernel) => kernel.declare(&mut prelude),
             Self::Sort(kernel) => kernel.declare(&mut prelude),
             Self::Attention(kernel) => kernel.declare(&mut prelude),
@@ -121,6 +122,7 @@ pub(crate) const MATMUL_VERSION: &str = concat!(
     template!("matmul_blocks"),
     template!("matmul_cooperative"),
     template!("matmul_direct"),
+    template!("matmul_plain"),
     template!("matmul_scalar_slabs"),
     template!("matmul_shared"),
     template!("matmul_vector_slabs"),
@@ -129,7 +131,7 @@ pub(crate) const MATMUL_VERSION: &str = concat!(
 
 #[cfg(test)]
 mod tests {
-    use super::{walk::RowFormula, *};
+    use super::{strided::RowFormula, *};
     use crate::op::{Action, Chain, Input, Primitive, Reduction};
 
     /// Goes on with the product of the result and an input.
@@ -139,25 +141,25 @@ mod tests {
         Formula::new(&chain, middle, width, std::iter::repeat(Access::Packed))
     }
 
-    fn walks() -> impl Iterator<Item = Builtin> {
-        let rows = |formula, pass| Role::Normalize { formula, packs: 2, pass };
+    fn strided_kernels() -> impl Iterator<Item = Builtin> {
+        let rows = |formula, pass| KernelKind::Normalize { formula, packs: 2, pass };
         let (reduction, along_columns) = (Reduction::Max, true);
-        let roles = [
-            Role::Elementwise,
-            Role::Transpose,
-            Role::Gather,
-            Role::Scan { packs: 2, has_keys: true },
-            Role::Reduce { reduction, along_columns, in_flight: 4, accumulate: true },
+        let kinds = [
+            KernelKind::Elementwise,
+            KernelKind::Transpose,
+            KernelKind::Gather,
+            KernelKind::Scan { packs: 2, has_keys: true },
+            KernelKind::Reduce { reduction, along_columns, in_flight: 4, accumulate: true },
             rows(RowFormula::Softmax { is_logarithm: true }, RowPass::Held),
             rows(RowFormula::Standardize { is_centred: true }, RowPass::WriteParts),
         ];
-        roles.into_iter().map(move |role| {
+        kinds.into_iter().map(move |kind| {
             let mut chain = Chain::default();
             chain.scalars.push(0);
             chain.push(Action::Scalar(0), DType::F32);
-            Builtin::Walk(WalkKernel {
-                role,
-                formula: formula(chain, role.combines().then_some(2), 8),
+            Builtin::StridedLaunch(StridedKernel {
+                kind,
+                formula: formula(chain, kind.combines().then_some(2), 8),
                 output: Access::Elements,
                 row_axes: 2,
                 workgroup: 64,
@@ -195,7 +197,7 @@ mod tests {
     fn every_template_validates_with_a_default_prelude() {
         let sort = |pass| Builtin::Sort(SortKernel { pass, workgroup: 64 });
         let sorts = [SortPass::Tiles, SortPass::Merge { each: 8 }].map(sort);
-        for builtin in walks().chain(products()).chain(sorts) {
+        for builtin in strided_kernels().chain(products()).chain(sorts) {
             let shader = builtin.shader(String::new(), F16Mode::Native).unwrap();
             assert!(!shader.source.text.contains("// unroll"));
             let (prelude, templates) = builtin.parts(F16Mode::Integer);

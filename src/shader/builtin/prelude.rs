@@ -42,12 +42,14 @@ impl Prelude {
         self.storage_bindings as usize
     }
 
-    /// Gives a kernel `across`. A team of one lane needs no template, and no workgroup memory.
-    pub fn across(&mut self, has_lanes: bool) -> Option<&'static str> {
+    /// Gives a kernel `team_reduce`. A team of one lane needs no template, and no workgroup memory.
+    pub fn team_reduce(&mut self, has_lanes: bool) -> Option<&'static str> {
         if !has_lanes {
-            self.line("fn across(own: Partial, seat: Seat) -> Partial { return own; }");
+            self.line(
+                "fn team_reduce(own: Partial, place: LanePosition) -> Partial { return own; }",
+            );
         }
-        has_lanes.then_some(super::template!("across"))
+        has_lanes.then_some(super::template!("team_reduce"))
     }
 
     /// The prelude followed by the templates, with their marked loops unrolled.

@@ -66,7 +66,8 @@ impl Body<'_, '_> {
         let definition = LOAD.replace("ROW", row).replace("TRANSPOSE", transpose);
         let load = self.unit.matrix_function(&format!("load_{role:?}_by_{order}"), &definition);
         let unit = self.target_type(data.pointer).size(self.unit.module.to_ctx());
-        let (start, stride) = (self.render(data.pointer).address(), self.value(data.stride));
+        let start = self.render(data.pointer).address();
+        let stride = self.value(data.stride);
         format!("{load}({start}, {stride} * {unit}u)")
     }
 

@@ -7,7 +7,8 @@ use crate::shader::{Slot, SlotKind, ir};
 
 impl Body<'_, '_> {
     pub(super) fn kernel(mut self) -> String {
-        let (shader, module) = (self.unit.shader, self.unit.module);
+        let shader = self.unit.shader;
+        let module = self.unit.module;
         let parameters: Vec<_> = shader.slots.iter().map(|slot| self.slot(slot)).collect();
         if self.unit.has_exchange {
             self.line(format_args!(
@@ -18,7 +19,9 @@ impl Body<'_, '_> {
         }
         let variables =
             || module.global_variables.iter().filter(|(_, global)| global.binding.is_none());
-        variables().for_each(|(handle, _)| self.variable(handle));
+        for (handle, _) in variables() {
+            self.variable(handle);
+        }
         if self.unit.is_checked()
             && variables().any(|(_, global)| global.space == AddressSpace::WorkGroup)
         {
@@ -54,8 +57,8 @@ impl Body<'_, '_> {
 
     /// Sets up a slot's pointer, and returns its parameters.
     fn slot(&mut self, slot: &Slot) -> String {
-        let (name, pointer) =
-            (self.unit.globals[slot.global.index()].clone(), self.unit.pointer_type(slot.global));
+        let name = self.unit.globals[slot.global.index()].clone();
+        let pointer = self.unit.pointer_type(slot.global);
         if slot.kind == SlotKind::InlineUniform {
             self.line(format_args!("{pointer} {name} = &{name}value;"));
             return format!("{} {name}value", pointer.trim_end_matches('*'));
@@ -84,10 +87,12 @@ impl Body<'_, '_> {
 
     /// Declares a private or a workgroup variable.
     fn variable(&mut self, handle: Handle<GlobalVariable>) {
-        let (module, name) = (self.unit.module, self.unit.globals[handle.index()].clone());
+        let module = self.unit.module;
+        let name = self.unit.globals[handle.index()].clone();
         let global = &module.global_variables[handle];
         let ty = &module.types[global.ty].inner;
-        let (type_name, pointer) = (self.unit.type_name(ty), self.unit.pointer_type(handle));
+        let type_name = self.unit.type_name(ty);
+        let pointer = self.unit.pointer_type(handle);
         if global.space == AddressSpace::WorkGroup {
             // The alignment lets neighbouring accesses merge, and matrix loads require it.
             let space =
@@ -116,8 +121,8 @@ impl Body<'_, '_> {
         let module = self.unit.module;
         let leaves = ir::leaves(module, &module.types[module.global_variables[handle].ty].inner);
         let unit = if leaves.iter().any(|leaf| leaf.kind.bytes() >= 4) { "u32" } else { "char" };
-        let (first, step) =
-            (self.input(BuiltIn::LocalInvocationIndex).concat(), self.unit.shader.invocations());
+        let first = self.input(BuiltIn::LocalInvocationIndex).concat();
+        let step = self.unit.shader.invocations();
         self.line(format_args!(
             "for (u32 i = {first}; i < sizeof({name}value) / sizeof({unit}); i += {step}u) {{"
         ));
@@ -127,7 +132,8 @@ impl Body<'_, '_> {
 
     /// The scalars of a built-in input.
     fn input(&mut self, input: BuiltIn) -> Vec<String> {
-        let (dialect, size) = (self.unit.dialect, self.unit.shader.workgroup_size());
+        let dialect = self.unit.dialect;
+        let size = self.unit.shader.workgroup_size();
         let local = |axis| dialect.input(BuiltIn::LocalInvocationId, axis);
         match input {
             BuiltIn::LocalInvocationIndex => vec![self.unit.local_index()],

@@ -82,8 +82,9 @@ impl<'a> Body<'a, '_> {
         if let Some(rendered) = self.rendered.get(&handle) {
             return rendered.clone();
         }
-        let (module, expression, ty) =
-            (self.unit.module, &self.function.expressions[handle], self.type_of(handle));
+        let module = self.unit.module;
+        let expression = &self.function.expressions[handle];
+        let ty = self.type_of(handle);
         Rendered::plain(match *expression {
             Expression::Literal(literal) => self.unit.literal(ir::Constant::of(literal)),
             Expression::ZeroValue(_) => self.unit.zero(ty),
@@ -169,8 +170,8 @@ impl<'a> Body<'a, '_> {
             return self.unit.compose_scalars(ty, scalars);
         }
         self.unit.declare(self.unit.constants[handle.index()].clone(), |unit, name| {
-            let (qualifiers, type_name) =
-                (unit.dialect.pick("static __device__ const", "__constant"), unit.type_name(ty));
+            let qualifiers = unit.dialect.pick("static __device__ const", "__constant");
+            let type_name = unit.type_name(ty);
             format!(
                 "{qualifiers} {type_name} {name} = {};",
                 unit.initializer_of_scalars(ty, &mut scalars.into_iter())
@@ -186,7 +187,8 @@ impl<'a> Body<'a, '_> {
         index: String,
         fixed: Option<usize>,
     ) -> Rendered {
-        let (mut whole, ty) = (self.render(base), self.target_type(base));
+        let mut whole = self.render(base);
+        let ty = self.target_type(base);
         let Some(sequence) = ir::sequence(self.unit.module, &ty) else {
             let (TypeInner::Struct { members, .. }, Some(member)) = (&ty, fixed) else {
                 unreachable!("only structs have other parts")
@@ -215,8 +217,8 @@ impl<'a> Body<'a, '_> {
                 Rendered { text, ..whole }
             }
             (TypeInner::Vector { .. }, None) => {
-                let (vector, element) =
-                    (self.unit.type_name(&ty), self.unit.type_name(&sequence.element));
+                let vector = self.unit.type_name(&ty);
+                let element = self.unit.type_name(&sequence.element);
                 let pick = self.unit.declare(format!("lane_{vector}"), |_, name| {
                     format!("FUNCTION {element} {name}({vector} a, u32 lane) {{\n    return (({element}*)&a)[lane];\n}}")
                 });
@@ -231,7 +233,8 @@ impl<'a> Body<'a, '_> {
     }
 
     pub(super) fn load(&mut self, pointer: Handle<Expression>) -> String {
-        let (place, ty) = (self.render(pointer), self.target_type(pointer));
+        let place = self.render(pointer);
+        let ty = self.target_type(pointer);
         let value = match ty {
             TypeInner::Atomic(_) => format!(
                 "{}({}, {})",

@@ -137,8 +137,11 @@ impl Unit<'_> {
         let arguments = recipe.lines.iter().flat_map(|line| {
             if let Source::Apply { arguments, .. } = &line.source { &arguments[..] } else { &[] }
         });
-        arguments.chain(&recipe.results).for_each(|&line| uses[line] += 1);
-        let (mut body, mut values) = (String::new(), Vec::<String>::new());
+        for &line in arguments.chain(&recipe.results) {
+            uses[line] += 1;
+        }
+        let mut body = String::new();
+        let mut values = Vec::<String>::new();
         for (number, line) in recipe.lines.iter().enumerate() {
             let value = match &line.source {
                 Source::Operand { operand, scalar } => {
@@ -187,7 +190,9 @@ impl Unit<'_> {
     }
 
     fn scalar_operation(&mut self, op: Op, on: Kind, operands: &[String]) -> String {
-        let (ty, unsigned, dialect) = (self.scalar_name(on), on.unsigned().name(), self.dialect);
+        let ty = self.scalar_name(on);
+        let unsigned = on.unsigned().name();
+        let dialect = self.dialect;
         let [a, b, c] = [0, 1, 2].map(|index| operands.get(index).map_or("", String::as_str));
         let infix = |symbol: &str| format!("({a} {symbol} {b})");
         // Signed overflow is undefined in C.
@@ -247,8 +252,8 @@ impl Unit<'_> {
     fn half_conversion(&mut self, name: &str, by_bits: &str, [cuda, opencl]: [&str; 2]) -> String {
         let definition = if self.is_checked() { by_bits } else { self.dialect.pick(cuda, opencl) };
         self.scalar_name(Kind::F16);
-        let (as_float, as_uint) =
-            (self.dialect.bitcast(Kind::F32), self.dialect.bitcast(Kind::U32));
+        let as_float = self.dialect.bitcast(Kind::F32);
+        let as_uint = self.dialect.bitcast(Kind::U32);
         self.declare(name.into(), |_, _| {
             definition.replace("AS_FLOAT", as_float).replace("AS_UINT", as_uint)
         })

@@ -42,7 +42,9 @@ impl<'a> Body<'a, '_> {
     pub(super) fn block(&mut self, block: &'a Block) {
         for (expressions, statement) in ir::steps(block) {
             self.emit(&expressions, statement);
-            statement.into_iter().for_each(|statement| self.statement(statement));
+            if let Some(statement) = statement {
+                self.statement(statement);
+            }
         }
     }
 
@@ -71,7 +73,8 @@ impl<'a> Body<'a, '_> {
         }
         for &handle in handles {
             self.rendered.remove(&handle);
-            let (mut rendered, ty) = (self.render(handle), self.type_of(handle));
+            let mut rendered = self.render(handle);
+            let ty = self.type_of(handle);
             if ty.pointer_space().is_none()
                 && !(inline.contains(&handle) && rendered.text.len() <= MAX_INLINE_LEN)
             {
@@ -183,12 +186,16 @@ impl<'a> Body<'a, '_> {
         }
         let label = exit.unwrap_or_else(|| self.names.fresh(&Some("after_loop".into())));
         self.line(format_args!("if ({}) goto {label};", bare(&condition)));
-        self.loops.last_mut().into_iter().for_each(|current| current.exit = Some(label.clone()));
+        if let Some(current) = self.loops.last_mut() {
+            current.exit = Some(label.clone());
+        }
     }
 
     fn switch(&mut self, selector: Handle<Expression>, cases: &'a [naga::SwitchCase]) {
         let selector = self.value(selector);
-        self.loops.last_mut().into_iter().for_each(|current| current.switches += 1);
+        if let Some(current) = self.loops.last_mut() {
+            current.switches += 1;
+        }
         self.nested(&format!("switch ({})", bare(&selector)), |body| {
             for case in cases {
                 let label = match body.unit.case_value(case) {
@@ -206,11 +213,14 @@ impl<'a> Body<'a, '_> {
                 }
             }
         });
-        self.loops.last_mut().into_iter().for_each(|current| current.switches -= 1);
+        if let Some(current) = self.loops.last_mut() {
+            current.switches -= 1;
+        }
     }
 
     fn store(&mut self, pointer: Handle<Expression>, value: Handle<Expression>) {
-        let (place, ty) = (self.render(pointer), self.target_type(pointer));
+        let place = self.render(pointer);
+        let ty = self.target_type(pointer);
         if matches!(ty, TypeInner::Atomic(_)) {
             return self.atomic(pointer, AtomicFunction::Exchange { compare: None }, value, None);
         }
@@ -219,7 +229,8 @@ impl<'a> Body<'a, '_> {
             && !self.unit.is_checked()
             && ty.scalar_width() == Some(2)
         {
-            let (words, bits) = (self.unit.type_name(self.type_of(bits)), self.value(bits));
+            let words = self.unit.type_name(self.type_of(bits));
+            let bits = self.value(bits);
             return self.line(format_args!("*({words}*){} = {};", place.address(), bare(&bits)));
         }
         let is_buffer = matches!(
@@ -279,7 +290,8 @@ impl<'a> Body<'a, '_> {
         value: Handle<Expression>,
         result: Option<Handle<Expression>>,
     ) {
-        let (place, ty) = (self.render(pointer), self.type_of(value));
+        let place = self.render(pointer);
+        let ty = self.type_of(value);
         let expected = if let AtomicFunction::Exchange { compare: Some(compare) } = function {
             Some(self.value(compare))
         } else {

@@ -39,7 +39,8 @@ impl Unit<'_> {
             if unit.dialect == Dialect::OpenClWithShuffles {
                 return NATIVE.into();
             }
-            let (index, invocations) = (unit.local_index(), unit.shader.invocations());
+let index = unit.local_index();
+let invocations = unit.shader.invocations();
             let present = if invocations.is_multiple_of(32) { "32u".into() } else { format!("min(32u, {invocations}u - 32u * SUBGROUP)") };
             format!(
                 "#define LOCAL_INDEX ({index})\n#define LANE (LOCAL_INDEX % 32u)\n#define SUBGROUP (LOCAL_INDEX / 32u)\n\
@@ -92,12 +93,14 @@ impl Unit<'_> {
         scalar: Scalar,
         is_divergent: bool,
     ) -> String {
-        let (kind, inner) = (Kind::of(scalar), &TypeInner::Scalar(scalar));
+        let kind = Kind::of(scalar);
+        let inner = &TypeInner::Scalar(scalar);
         let name =
             format!("{how:?}_{op:?}_{}{}", kind.name(), if is_divergent { "_of_some" } else { "" })
                 .to_lowercase();
         self.declare(name, |unit, name| {
-            let (ty, shuffle) = (unit.scalar_name(kind), unit.shuffle(kind));
+let ty = unit.scalar_name(kind);
+let shuffle = unit.shuffle(kind);
             let combined = unit.operation(operation(op), &[inner; 2], &["earlier".into(), "x".into()], inner);
             let identity = naga::Literal::new(u8::from(op == SubgroupOperation::Mul), scalar).map_or(Constant { kind, bits: 0 }, Constant::of);
             let identity = unit.literal(identity);
@@ -152,7 +155,8 @@ impl Body<'_, '_> {
     /// `mask` has the lanes that are here, in a function that keeps track of them.
     pub(super) fn subgroup_call(&mut self, statement: &Statement, mask: Option<&str>) {
         self.unit.declare_subgroups();
-        let (dialect, word) = (self.unit.dialect, &TypeInner::Scalar(Scalar::U32));
+        let dialect = self.unit.dialect;
+        let word = &TypeInner::Scalar(Scalar::U32);
         let is_divergent = self.unit.divergent.iter().any(|call| std::ptr::eq(*call, statement));
         let lanes: String = match dialect {
             Dialect::Cuda => mask.filter(|_| is_divergent).unwrap_or(self.unit.all_lanes()).into(),
@@ -217,7 +221,8 @@ impl Body<'_, '_> {
         result: Handle<Expression>,
         call: impl Fn(&mut Unit<'_>, Scalar, &str) -> String,
     ) {
-        let (ty, value) = (self.type_of(argument), self.simple(argument));
+        let ty = self.type_of(argument);
+        let value = self.simple(argument);
         let scalar = ty.scalar().expect("subgroups exchange scalars and vectors");
         let each = (0..ir::leaves(self.unit.module, ty).len()).map(|index| {
             let own = self.unit.scalar_of(&value, ty, index);

@@ -84,7 +84,8 @@ impl Unit<'_> {
                 }),
             _ => {
                 let sequence = ir::sequence(module, ty).expect("other types were refused");
-                let (element, len) = (self.element_type(&sequence), sequence.len.unwrap_or(1));
+                let element = self.element_type(&sequence);
+                let len = sequence.len.unwrap_or(1);
                 self.declare(format!("{element}_x{len}").replace("__", "_s_"), |_, name| {
                     format!("typedef struct {{ {element} at[{len}]; }} {name};")
                 })
@@ -217,7 +218,8 @@ impl Unit<'_> {
     }
 
     pub(super) fn literal(&mut self, Constant { kind, bits }: Constant) -> String {
-        let (single, double) = (f32::from_bits(bits as u32), f64::from_bits(bits));
+        let single = f32::from_bits(bits as u32);
+        let double = f64::from_bits(bits);
         let text = match kind {
             Kind::Bool => (bits != 0).to_string(),
             Kind::U32 => format!("{bits}u"),

@@ -247,7 +247,9 @@ impl Branches<'_> {
     fn fill(&mut self, read: Read, mut source: Statement) -> Vec<Statement> {
         let Read { unguarded, condition, variable: pointer, ty } = read;
         let mut value = add(self.arena, unguarded);
-        let (mut before, mut accept, mut reject) = (Vec::new(), Vec::new(), Vec::new());
+        let mut before = Vec::new();
+        let mut accept = Vec::new();
+        let mut reject = Vec::new();
         let mut otherwise = add(self.arena, Expression::ZeroValue(ty));
         match &mut source {
             Statement::Atomic { result, fun, .. } => {

@@ -26,7 +26,8 @@ pub(super) fn functions(patches: Patches) -> String {
 }
 
 pub(super) fn call(module: &mut Module, source: &Source) -> Result<()> {
-    let (original, info) = (module.clone(), source.validate(module)?);
+    let original = module.clone();
+    let info = source.validate(module)?;
     for (function, info) in edit::functions(module).zip(ir::infos(&original, &info)) {
         if !function.name.as_ref().is_some_and(|name| name.starts_with("anygpu_")) {
             call_checked(&original, function, info);

@@ -76,8 +76,8 @@ fn local_index(module: &mut Module, start: &mut Block) -> Handle<Expression> {
     let entry = &mut module.entry_points[0].function;
     let (number, member) = taken.unwrap_or_else(|| {
         let word = Type { name: None, inner: TypeInner::Scalar(Scalar::U32) };
-        let (ty, binding) =
-            (module.types.insert(word, Span::UNDEFINED), Some(Binding::BuiltIn(wanted)));
+        let ty = module.types.insert(word, Span::UNDEFINED);
+        let binding = Some(Binding::BuiltIn(wanted));
         entry.arguments.push(FunctionArgument { name: None, ty, binding });
         (entry.arguments.len() as u32 - 1, None)
     });

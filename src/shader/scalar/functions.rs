@@ -10,9 +10,13 @@ use super::{
 pub(super) fn call<'a>(function: M, operands: &[Operand<'a>]) -> Vec<Value<'a>> {
     let scalars =
         |operand: usize| operands.get(operand).map_or(&[][..], |operand| &operand.scalars);
-    let (a, b, c, rows) = (scalars(0), scalars(1), scalars(2), operands[0].shape.rows);
+    let a = scalars(0);
+    let b = scalars(1);
+    let c = scalars(2);
+    let rows = operands[0].shape.rows;
     let each = |map: &dyn Fn(Value<'a>) -> Value<'a>| a.iter().map(|&x| map(x)).collect::<Vec<_>>();
-    let (signed, unsigned) = (|x: Value<'a>| x.bitcast(Kind::I32), a[0]);
+    let signed = |x: Value<'a>| x.bitcast(Kind::I32);
+    let unsigned = a[0];
     match function {
         M::Dot => vec![dot(a, b)],
         M::Length => vec![length(a)],
@@ -33,7 +37,9 @@ pub(super) fn call<'a>(function: M, operands: &[Operand<'a>]) -> Vec<Value<'a>> 
             componentwise(operands, |x| x[0] - twice * x[1])
         }
         M::Refract => {
-            let (cosine, ratio, one) = (dot(a, b), c[0], c[0].number(1.0));
+            let cosine = dot(a, b);
+            let ratio = c[0];
+            let one = c[0].number(1.0);
             let k = one - ratio * ratio * (one - cosine * cosine);
             let bend = ratio * cosine + k.call(F::Sqrt);
             componentwise(operands, |x| {
@@ -130,7 +136,8 @@ fn composite<'a>(function: M, x: Value<'a>, rest: &[Value<'a>]) -> Value<'a> {
 }
 
 fn of_bits<'a>(function: M, x: Value<'a>, rest: &[Value<'a>]) -> Value<'a> {
-    let (bits, width) = (x.bitcast(x.kind.unsigned()), 8 * x.kind.bytes());
+    let bits = x.bitcast(x.kind.unsigned());
+    let width = 8 * x.kind.bytes();
     // All ones if there is no bit.
     let highest =
         |bits: Value<'a>| bits.number(f64::from(width - 1)) - bits.raw(Op::LeadingZeros, &[]);
@@ -148,8 +155,8 @@ fn of_bits<'a>(function: M, x: Value<'a>, rest: &[Value<'a>]) -> Value<'a> {
         M::FirstLeadingBit if x.kind.is_signed() => highest(x.is_negative().select(!bits, bits)),
         M::FirstLeadingBit => highest(bits),
         M::ReverseBits => (0..width.ilog2()).fold(bits, |bits, level| {
-            let (distance, mask) =
-                (x.u32(1 << level), bits.constant(bits.kind, u64::MAX / ((1 << (1 << level)) + 1)));
+            let distance = x.u32(1 << level);
+            let mask = bits.constant(bits.kind, u64::MAX / ((1 << (1 << level)) + 1));
             ((bits >> distance) & mask) | ((bits & mask) << distance)
         }),
         M::ExtractBits => {

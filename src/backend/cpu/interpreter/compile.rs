@@ -63,7 +63,8 @@ struct Exits {
 }
 
 pub(super) fn program(shader: &Shader) -> Result<Program> {
-    let (module, entry) = (&shader.module, shader.entry_point());
+    let module = &shader.module;
+    let entry = shader.entry_point();
     let mut compiler = Compiler {
         shader,
         inputs: Inputs::default(),
@@ -224,7 +225,8 @@ impl<'a> Compiler<'a> {
 
     /// Collects the instructions of `contents`, whose registers are free again afterwards.
     fn nested(&mut self, contents: impl FnOnce(&mut Self)) -> Vec<Instruction> {
-        let (outer, top) = (std::mem::take(&mut self.code), self.top);
+        let outer = std::mem::take(&mut self.code);
+        let top = self.top;
         contents(self);
         self.top = top;
         std::mem::replace(&mut self.code, outer)
@@ -298,7 +300,9 @@ impl<'a> Compiler<'a> {
         for (expressions, statement) in ir::steps(block) {
             if !self.is_too_long() {
                 self.emit(frame, &expressions);
-                statement.into_iter().for_each(|statement| self.statement(frame, statement));
+                if let Some(statement) = statement {
+                    self.statement(frame, statement);
+                }
             }
         }
     }
@@ -320,11 +324,9 @@ impl<'a> Compiler<'a> {
             Statement::Continue => self.leave(frame.exits.on_continue),
             Statement::Return { value } => {
                 let values = value.map_or(Vec::new(), |value| self.scalars(frame, value));
-                frame
-                    .result
-                    .iter()
-                    .zip(values)
-                    .for_each(|(&to, from)| self.push(Instruction::Assign { to, from }));
+                for (&to, from) in frame.result.iter().zip(values) {
+                    self.push(Instruction::Assign { to, from });
+                }
                 self.leave(frame.exits.on_return);
             }
             Statement::Store { pointer, value } => self.store(frame, pointer, value),
@@ -381,7 +383,8 @@ impl<'a> Compiler<'a> {
         selector: Handle<Expression>,
         cases: &'a [SwitchCase],
     ) {
-        let (selector, outer) = (self.scalars(frame, selector)[0], frame.exits);
+        let selector = self.scalars(frame, selector)[0];
+        let outer = frame.exits;
         let mut clauses: Vec<_> = cases.split_inclusive(|case| !case.fall_through).collect();
         clauses.sort_by_key(|clause| clause.iter().any(|case| case.value == SwitchValue::Default));
         self.scope(|compiler, on_break| {
@@ -398,7 +401,9 @@ impl<'a> Compiler<'a> {
                 });
                 let waiting = compiler.register(Kind::Bool);
                 let accept = compiler.nested(|compiler| {
-                    clause.iter().for_each(|case| compiler.block(frame, &case.body));
+                    for case in clause.iter() {
+                        compiler.block(frame, &case.body);
+                    }
                     compiler.leave(on_break);
                 });
                 compiler.push(Instruction::If { condition, waiting, accept, reject: Vec::new() });

@@ -94,7 +94,8 @@ impl<'a> Compiler<'a> {
         if let Some(value) = frame.values.get(&handle) {
             return value.clone();
         }
-        let (module, expression) = (&self.shader.module, &frame.function.expressions[handle]);
+        let module = &self.shader.module;
+        let expression = &frame.function.expressions[handle];
         Value::Scalars(match *expression {
             Expression::Literal(_) | Expression::Constant(_) | Expression::ZeroValue(_) => {
                 ir::constant(module, &frame.function.expressions, handle)
@@ -180,8 +181,9 @@ impl<'a> Compiler<'a> {
         base: Handle<Expression>,
         index: Index,
     ) -> Value {
-        let (module, ty, whole) =
-            (&self.shader.module, self.target_type(frame, base), self.value(frame, base));
+        let module = &self.shader.module;
+        let ty = self.target_type(frame, base);
+        let whole = self.value(frame, base);
         let mut pointer = match &whole {
             Value::Pointer(pointer) => pointer.clone(),
             Value::Scalars(scalars) => {
@@ -191,7 +193,8 @@ impl<'a> Compiler<'a> {
         let in_bytes = matches!(pointer, Pointer::Memory(_));
         let (part, step) = match (&ty, ir::sequence(module, &ty), index) {
             (TypeInner::Struct { members, .. }, _, Index::Fixed(index)) => {
-                let (before, member) = (&members[..index as usize], &members[index as usize]);
+                let before = &members[..index as usize];
+                let member = &members[index as usize];
                 let scalars = || {
                     before
                         .iter()
@@ -255,12 +258,14 @@ impl<'a> Compiler<'a> {
 
     /// `min(index, last) * stride`
     fn scaled(&mut self, index: Register, last: Register, stride: u32) -> Offset {
-        let (bounded, stride) = (self.compute_word(Op::Min, index, last), self.word(stride));
+        let bounded = self.compute_word(Op::Min, index, last);
+        let stride = self.word(stride);
         Offset { varying: Some(self.compute_word(Op::Mul, bounded, stride)), ..Offset::default() }
     }
 
     pub fn load(&mut self, frame: &Frame<'a>, pointer: Handle<Expression>) -> Vec<Register> {
-        let (ty, pointer) = (self.target_type(frame, pointer), self.pointer(frame, pointer));
+        let ty = self.target_type(frame, pointer);
+        let pointer = self.pointer(frame, pointer);
         self.read(&pointer, &ty)
     }
 
@@ -301,8 +306,8 @@ impl<'a> Compiler<'a> {
         pointer: Handle<Expression>,
         value: Handle<Expression>,
     ) {
-        let (leaves, pointer) =
-            (self.leaves(&self.target_type(frame, pointer)), self.pointer(frame, pointer));
+        let leaves = self.leaves(&self.target_type(frame, pointer));
+        let pointer = self.pointer(frame, pointer);
         let values = self.scalars(frame, value);
         self.guarded(pointer.guard(), |compiler| compiler.write(&pointer, values, leaves));
     }

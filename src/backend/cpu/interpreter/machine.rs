@@ -70,7 +70,8 @@ impl<'a> Machine<'a> {
         workgroups: [u32; 3],
         together: usize,
     ) -> Self {
-        let (invocations, inputs) = (program.invocations(), &program.inputs);
+        let invocations = program.invocations();
+        let inputs = &program.inputs;
         let lanes = (together * invocations).next_multiple_of(GANG);
         let mut constants = Scratch::default();
         // One more, which stays zero, stands in for the varying part of a fixed address.
@@ -92,7 +93,8 @@ impl<'a> Machine<'a> {
                 .zip(&mut words[register.words(lanes)])
                 .for_each(|(lane, word)| *word = value(lane))
         };
-        let (size, invocations) = (program.workgroup_size, invocations as u32);
+        let size = program.workgroup_size;
+        let invocations = invocations as u32;
         fill(inputs.local_index, &|lane| lane % invocations);
         fill(inputs.workgroup_memory, &|lane| lane / invocations * program.workgroup_bytes);
         for axis in 0..3 {
@@ -123,7 +125,9 @@ impl<'a> Machine<'a> {
     }
 
     pub fn run(&mut self, workgroups: Range<usize>) {
-        let (program, invocations, lanes) = (self.program, self.program.invocations(), self.lanes);
+        let program = self.program;
+        let invocations = self.program.invocations();
+        let lanes = self.lanes;
         let [columns, rows, _] = self.workgroups.map(|count| count as usize);
         let mut frame = Frame {
             lanes,
@@ -237,7 +241,8 @@ impl Frame<'_> {
             }
             Instruction::Assign { to, from } => {
                 let (out, reader) = split(self.registers, self.constants, self.lanes, to);
-                let (values, active) = (reader.get(from), reader.get(ACTIVE));
+                let values = reader.get(from);
+                let active = reader.get(ACTIVE);
                 if to.is_wide {
                     assign::<u64>(cast_slice_mut(out), cast_slice(values), active);
                 } else {
@@ -365,7 +370,8 @@ impl Frame<'_> {
                 );
             }
             Instruction::Store { from, address, kind } => {
-                let (memory, values) = (memory(address), everything.get(from));
+                let memory = memory(address);
+                let values = everything.get(from);
                 for_active(&everything, address, zero, |lane, at| match kind.bytes() {
                     8 => (0..2).for_each(|half| {
                         memory.set_word(at.wrapping_add(4 * half), values[2 * lane + half as usize])
@@ -375,8 +381,9 @@ impl Frame<'_> {
             }
             Instruction::Atomic { to, address, function, is_signed, value, expected } => {
                 let (out, reader) = split(self.registers, self.constants, lanes, to);
-                let (memory, values, expected) =
-                    (memory(address), reader.get(value), reader.get(expected));
+                let memory = memory(address);
+                let values = reader.get(value);
+                let expected = reader.get(expected);
                 for_active(&reader, address, zero, |lane, at| {
                     out[lane] = memory.atomic(at, function, is_signed, values[lane], expected[lane])
                 });

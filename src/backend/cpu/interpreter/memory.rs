@@ -169,7 +169,8 @@ impl Words<'_> {
 
     /// Writes 1 or 2 bytes, leaving the rest of the word to whoever else writes it.
     pub fn set_part(&self, address: u32, bytes: u32, value: u32) {
-        let (shift, mask) = (address % 4 * 8, (1 << (8 * bytes)) - 1);
+        let shift = address % 4 * 8;
+        let mask = (1 << (8 * bytes)) - 1;
         if let Some(word) = self.writable(address) {
             word.update(Relaxed, Relaxed, |old| {
                 (old & !(mask << shift)) | ((value & mask) << shift)

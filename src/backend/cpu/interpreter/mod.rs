@@ -26,7 +26,6 @@ use crate::{
     shader::{
         Shader,
         ir::{Constant, RuntimeArray},
-        with_deep_stack,
     },
 };
 
@@ -64,7 +63,7 @@ struct Inputs {
 
 impl Program {
     pub fn compile(shader: &Shader) -> Result<Self> {
-        with_deep_stack(|| compile::program(shader))
+        shader.source.with_stack(|| compile::program(shader))
     }
 
     fn invocations(&self) -> usize {

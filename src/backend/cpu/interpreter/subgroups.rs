@@ -39,7 +39,8 @@ enum Exchange {
 
 impl<'a> Compiler<'a> {
     pub fn subgroup_input(&mut self, input: BuiltIn) -> Register {
-        let (index, size) = (self.inputs.local_index, self.word(SIZE as u32));
+        let index = self.inputs.local_index;
+        let size = self.word(SIZE as u32);
         match input {
             BuiltIn::SubgroupInvocationId => self.compute_word(Op::Rem, index, size),
             BuiltIn::SubgroupId => self.compute_word(Op::Div, index, size),
@@ -53,8 +54,8 @@ impl<'a> Compiler<'a> {
             Statement::SubgroupBallot { result, predicate } => {
                 let from =
                     predicate.map_or(self.word(1), |predicate| self.scalars(frame, predicate)[0]);
-                let (first, zero) =
-                    (self.exchange(from, Kind::U32, Exchange::Ballot), self.word(0));
+                let first = self.exchange(from, Kind::U32, Exchange::Ballot);
+                let zero = self.word(0);
                 frame.values.insert(result, Value::Scalars(vec![first, zero, zero, zero]));
                 return;
             }

@@ -78,7 +78,8 @@ fn run_as<T: Real>(
         size.multiplications().saturating_mul(if product.is_depthwise { VECTOR_COST } else { 1 });
     let threads = parallel::threads_for(cost, THREAD_WORK);
     // Each task packs for itself, so threads divide the columns if there are more of those than rows.
-    let (unit, shares) = (packed::tile_columns::<T>().max(16), threads.div_ceil(batches));
+    let unit = packed::tile_columns::<T>().max(16);
+    let shares = threads.div_ceil(batches);
     let widest = if product.is_depthwise { n } else { packed::max_columns::<T>() };
     let columns = n
         .div_ceil(n.div_ceil(widest).next_multiple_of(if n > m { shares } else { 1 }))
@@ -169,9 +170,10 @@ impl<'a, 'b, T: Real> Block<'a, 'b, T> {
 
     #[inline(always)]
     fn multiply<S: Simd>(&mut self, simd: S, terms: Range<usize>) {
-        let (n, width) = (self.out.ncols(), packed::vectors::<S>() * T::lanes::<S>());
-        let (rhs, stride) =
-            (&self.product.rhs.storage, self.product.rhs.layout.strides[self.product.column]);
+        let n = self.out.ncols();
+        let width = packed::vectors::<S>() * T::lanes::<S>();
+        let rhs = &self.product.rhs.storage;
+        let stride = self.product.rhs.layout.strides[self.product.column];
         let panels = self.panels.resized::<T>(terms.len() * n.next_multiple_of(T::lanes::<S>()));
         let runs: Vec<_> = self.inner[1]
             .runs(terms.clone())
@@ -247,7 +249,8 @@ impl<T: Real> WithSimd for Block<'_, '_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        let (k, is_depthwise) = (self.inner[0].len(), self.product.is_depthwise);
+        let k = self.inner[0].len();
+        let is_depthwise = self.product.is_depthwise;
         let fitting =
             (packed::block_bytes() / size_of::<T>() / self.out.ncols()).clamp(64, MAX_DEPTH);
         let most = if is_depthwise { DEPTHWISE_DEPTH } else { fitting };

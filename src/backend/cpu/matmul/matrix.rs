@@ -11,7 +11,7 @@ use crate::{
         addresses::Stretch,
         convert,
         simd::{self, Scratch},
-        turn::turn,
+        transpose::transpose,
     },
     layout::Run,
     op::View,
@@ -66,7 +66,8 @@ impl<'a> Matrix<'a> {
     /// One of a view's matrices, counting through the batch axes.
     pub fn of(View { storage, layout }: &'a View, batch: usize) -> Self {
         let axis = layout.rank() - 2;
-        let (rows, columns) = (layout.shape[axis], layout.shape[axis + 1]);
+        let rows = layout.shape[axis];
+        let columns = layout.shape[axis + 1];
         Self {
             bytes: storage.host_bytes(),
             dtype: storage.dtype,
@@ -97,7 +98,8 @@ impl<'a> Matrix<'a> {
 
     /// A run of a storage's elements as the rows, each with `columns` that lie `column_stride` apart.
     pub fn of_run(storage: &'a Storage, run: Run, columns: usize, column_stride: usize) -> Self {
-        let (bytes, dtype) = (storage.host_bytes(), storage.dtype);
+        let bytes = storage.host_bytes();
+        let dtype = storage.dtype;
         Self {
             bytes,
             dtype,
@@ -147,7 +149,7 @@ impl<'a> Matrix<'a> {
     pub fn copy_to<T: Real>(self, out: &mut [T], stride: usize) {
         match self.transposed().as_dense::<T>().filter(|_| self.column_stride != 1) {
             Some(columns) => {
-                turn(columns.values, columns.stride, [self.rows, self.columns], out, stride)
+                transpose(columns.values, columns.stride, [self.rows, self.columns], out, stride)
             }
             None => match self.as_dense::<T>() {
                 Some(dense) => simd::vectorize(

@@ -29,7 +29,8 @@ const VECTOR_COST: usize = 16;
 
 /// Long inner axes are summed in slices, for accuracy, and so that threads can share them.
 pub(super) fn slice_depth(product: &Matmul) -> usize {
-    let (size, matrix) = (product.size(), Matrix::of(&product.rhs, 0));
+    let size = product.size();
+    let matrix = Matrix::of(&product.rhs, 0);
     if size.m.min(size.n) > 1 {
         return 1 << 15;
     }
@@ -69,10 +70,10 @@ fn run_as<T: Real>(
     // A layer's weight lies along k, and so can be read as it is, with no packing.
     let is_weight = Matrix::of(&product.rhs, 0).row_stride == 1 && size.k >= 32 && n >= m;
     let is_vector = m == 1 || n == 1 || (is_weight && m <= vector::MAX_ROWS);
-    let is_turned = is_weight
+    let is_swapped = is_weight
         && !is_vector
-        && m <= packed::MAX_TURNED_ROWS
-        && size.k <= packed::MAX_TURNED_DEPTH;
+        && m <= packed::MAX_TRANSPOSED_ROWS
+        && size.k <= packed::MAX_TRANSPOSED_DEPTH;
     let cost = size.multiplications().saturating_mul(if is_vector { VECTOR_COST } else { 1 });
     let threads = parallel::threads_for(cost, THREAD_WORK);
 
@@ -82,8 +83,8 @@ fn run_as<T: Real>(
     let unit = if is_weight && is_vector { 16 } else { packed::tile_columns::<T>().max(16) };
     let columns = n.div_ceil(n.div_ceil(widest).next_multiple_of(shares)).next_multiple_of(unit);
     let rows = m.div_ceil(shares.div_ceil(n.div_ceil(columns))).next_multiple_of(packed::ROWS);
-    let [rows, columns] = if is_turned {
-        [m.div_ceil(m.div_ceil(widest)).next_multiple_of(16), packed::TURNED_COLUMNS]
+    let [rows, columns] = if is_swapped {
+        [m.div_ceil(m.div_ceil(widest)).next_multiple_of(16), packed::TRANSPOSED_COLUMNS]
     } else {
         [rows, columns]
     };
@@ -113,9 +114,9 @@ fn run_as<T: Real>(
                                 out.rows_mut().into_iter().filter_map(|row| row.into_slice());
                             vector::multiply(lhs, rhs, &mut rows.collect::<Vec<_>>())
                         }
-                        _ if is_turned => {
+                        _ if is_swapped => {
                             let is_packed = packed_rows.replace([batch, row]) == Some([batch, row]);
-                            packed::multiply_turned(lhs, rhs, out, is_packed)
+                            packed::multiply_transposed(lhs, rhs, out, is_packed)
                         }
                         _ => packed::multiply(lhs, rhs, out),
                     }

@@ -69,25 +69,27 @@ pub(in crate::backend::cpu) fn multiply<T: Real>(
 }
 
 /// With more rows, packing the right matrix is a small part of the work.
-pub(super) const MAX_TURNED_ROWS: usize = 512;
+pub(super) const MAX_TRANSPOSED_ROWS: usize = 512;
 /// Bounds the packed rows that each thread keeps.
-pub(super) const MAX_TURNED_DEPTH: usize = 1 << 14;
+pub(super) const MAX_TRANSPOSED_DEPTH: usize = 1 << 14;
 
-/// Columns in a task of a turned product.
-pub(super) const TURNED_COLUMNS: usize = BAND;
+/// Columns in a task of a transposed product.
+pub(super) const TRANSPOSED_COLUMNS: usize = BAND;
 
 /// Computes the transpose, so that the left matrix is packed, and the right one is read where it lies.
 /// `is_packed` says that this thread's last product was such a one, with the same left matrix.
-pub(super) fn multiply_turned<T: Real>(
+pub(super) fn multiply_transposed<T: Real>(
     lhs: Matrix<'_>,
     rhs: Matrix<'_>,
     mut out: ArrayViewMut2<'_, T>,
     is_packed: bool,
 ) {
-    thread_local!(static TURNED: RefCell<[Scratch; 4]> = RefCell::default());
-    TURNED.with_borrow_mut(|[band, panels, sums, rows]| {
+    thread_local!(static TRANSPOSED: RefCell<[Scratch; 4]> = RefCell::default());
+    TRANSPOSED.with_borrow_mut(|[band, panels, sums, rows]| {
         // Each row of sums starts a cache line.
-        let (m, n, stride) = (lhs.rows, rhs.columns, lhs.rows.next_multiple_of(16));
+        let m = lhs.rows;
+        let n = rhs.columns;
+        let stride = lhs.rows.next_multiple_of(16);
         let sums = sums.resized::<T>(n * stride);
         let view = ArrayViewMut2::from_shape([n, stride], &mut *sums).expect("it has that many");
         let packing = if is_packed { Packing::Done } else { Packing::Kept };
@@ -99,10 +101,10 @@ pub(super) fn multiply_turned<T: Real>(
             panels,
             packing,
         });
-        let turned = Matrix::of_rows(sums, n, m, stride).transposed().dense(rows);
+        let transposed = Matrix::of_rows(sums, n, m, stride).transposed().dense(rows);
         for (row, out) in out.rows_mut().into_iter().filter_map(|row| row.into_slice()).enumerate()
         {
-            out.copy_from_slice(turned.row(row));
+            out.copy_from_slice(transposed.row(row));
         }
     });
 }
@@ -131,7 +133,9 @@ impl<T: Real> WithSimd for Product<'_, '_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        let (m, k, n) = (self.lhs.rows, self.lhs.columns, self.rhs.columns);
+        let m = self.lhs.rows;
+        let k = self.lhs.columns;
+        let n = self.rhs.columns;
         let width = vectors::<S>() * T::lanes::<S>();
         let block_depth = k.div_ceil(k.div_ceil(max_depth()));
         for first in (0..k).step_by(block_depth) {
@@ -188,8 +192,9 @@ impl<T: Real> WithSimd for Product<'_, '_, T> {
 /// panel is padded to whole vectors.
 #[inline(always)]
 pub(super) fn pack<T: Real>(blocks: &[Matrix<'_>], width: usize, panels: &mut [T]) {
-    let (rows, n, mut done) =
-        (blocks.iter().map(|block| block.rows).sum::<usize>(), blocks[0].columns, 0);
+    let rows = blocks.iter().map(|block| block.rows).sum::<usize>();
+    let n = blocks[0].columns;
+    let mut done = 0;
     if let [block] = blocks
         && let Some(dense) = block.as_dense()
     {
@@ -197,7 +202,8 @@ pub(super) fn pack<T: Real>(blocks: &[Matrix<'_>], width: usize, panels: &mut [T
         pack_dense(dense, rows, width, &mut panels[..done * width * rows]);
     }
     for (index, panel) in panels.chunks_mut(width * rows).enumerate().skip(done) {
-        let (columns, padded) = (index * width..n.min((index + 1) * width), panel.len() / rows);
+        let columns = index * width..n.min((index + 1) * width);
+        let padded = panel.len() / rows;
         if columns.len() < padded {
             // Stale values could be subnormal, and slow the arithmetic on lanes that nobody reads.
             panel.fill(T::zeroed());

@@ -20,7 +20,8 @@ const STREAMS: usize = 8;
 pub(super) const MAX_ROWS: usize = 8;
 
 pub(super) fn multiply<T: Real>(rows: Matrix<'_>, matrix: Matrix<'_>, out: &mut [&mut [T]]) {
-    let (mut for_vectors, mut for_lines) = (Scratch::default(), Scratch::default());
+    let mut for_vectors = Scratch::default();
+    let mut for_lines = Scratch::default();
     let vectors = rows.dense::<T>(&mut for_vectors);
     let by_columns = matrix.columns == 1 || matrix.row_stride < matrix.column_stride;
     let (all, count) =
@@ -85,7 +86,8 @@ impl Stored<f32> for bf16 {
 
     #[inline(always)]
     fn load_wide<S: Simd>(values: &[Self]) -> S::f32s {
-        let (mut vector, values) = (S::f32s::zeroed(), &values[..S::F32_LANES]);
+        let mut vector = S::f32s::zeroed();
+        let values = &values[..S::F32_LANES];
         let lanes: &mut [f32] = cast_slice_mut(bytes_of_mut(&mut vector));
         for lane in 0..S::F32_LANES {
             lanes[lane] = values[lane].widen();

@@ -107,7 +107,8 @@ fn stem(path: &Path) -> &str {
 fn missing_shaders(entries: &[Entry]) -> Vec<String> {
     let mut missing = Vec::new();
     for path in wgsl_files("shaders") {
-        let (name, text) = (stem(&path), fs::read_to_string(&path).unwrap());
+        let name = stem(&path);
+        let text = fs::read_to_string(&path).unwrap();
         if NOT_FOR_HARDWARE.contains(&name) {
             continue;
         }

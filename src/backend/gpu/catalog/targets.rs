@@ -132,7 +132,8 @@ fn write_hlsl(Entry { shader, .. }: &Entry, path: &Path) {
         zero_initialize_workgroup_memory: shader.needs_cleared_memory,
         ..Default::default()
     };
-    let (mut text, pipeline) = (String::new(), hlsl::PipelineOptions::default());
+    let mut text = String::new();
+    let pipeline = hlsl::PipelineOptions::default();
     hlsl::Writer::new(&mut text, &options, &pipeline)
         .write(&shader.module, &shader.info, None)
         .unwrap();

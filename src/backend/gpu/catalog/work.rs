@@ -125,7 +125,8 @@ const JOBS: &[Job] = &[
     job("convolution", FLOATS, |x| convolve(x, 1)),
     job("depthwise convolution", FLOATS, |x| convolve(x, 128)),
     job("Adam", UP_TO_F32, |x| {
-        let (mut weights, mut adam) = (x.square()?, Adam::new(0.1));
+        let mut weights = x.square()?;
+        let mut adam = Adam::new(0.1);
         adam.step(&mut weights, &x.square()?).map(|()| weights)
     }),
 ];
@@ -136,8 +137,8 @@ fn attend(
     features: usize,
     mask: Option<DType>,
 ) -> Result<Tensor> {
-    let (keys, mut options) =
-        (x.of(&[2, 12, 1024, features])?, AttentionOptions::default().causal());
+    let keys = x.of(&[2, 12, 1024, features])?;
+    let mut options = AttentionOptions::default().causal();
     if let Some(dtype) = mask {
         options = options.mask(&x.typed(&[queries, 1024], dtype)?);
     }
@@ -147,7 +148,8 @@ fn attend(
 fn convolve(x: &Operands<'_>, groups: usize) -> Result<Tensor> {
     let options = WindowOptions::default().groups(groups).padding(&[1]);
     let input = x.of(&[64, 28, 28, 128])?.permute(&[0, 3, 1, 2])?;
-    let (weight, bias) = (x.of(&[128, 128 / groups, 3, 3])?, x.of(&[128, 1, 1])?);
+    let weight = x.of(&[128, 128 / groups, 3, 3])?;
+    let bias = x.of(&[128, 1, 1])?;
     Ok((input.conv(&weight, &options)? + bias + input).relu())
 }
 
@@ -166,7 +168,9 @@ pub(super) fn run_all(device: &Device, done: &mut dyn FnMut(&str)) {
             Err(error) => panic!("{name}, {dtype}: {error}"),
         };
     for job in JOBS {
-        job.dtypes.iter().for_each(|&dtype| run(job.name, dtype, &job.run));
+        for &dtype in job.dtypes.iter() {
+            run(job.name, dtype, &job.run);
+        }
     }
 
     // The mock's zeros fail the check of the matrix units, so those have to be forced.

@@ -13,6 +13,11 @@ use crate::{
     storage::Storage,
 };
 
+/// Where these lie among a product's operands.
+const OUTPUT: usize = 0;
+const LHS: usize = 1;
+const RHS: usize = 2;
+
 /// A product's box of indices is `[batch axes.., m.., n, k..]`. These are where the last three start.
 /// Only windows have several axes for m or k.
 #[derive(Clone, Copy)]
@@ -126,7 +131,7 @@ impl<'a> Product<'a> {
 
     /// The product of the swapped operands, whose results go to the same places.
     pub fn transposed(mut self) -> Self {
-        self.operands.swap(1, 2);
+        self.operands.swap(LHS, RHS);
         for operand in &mut self.operands {
             operand.layout.shape.swap(self.axes.m, self.axes.n);
             operand.layout.strides.swap(self.axes.m, self.axes.n);
@@ -136,7 +141,7 @@ impl<'a> Product<'a> {
 
     /// With each of `count` sets of partial sums `stride` further on in the output.
     pub fn with_partial_sets(mut self, count: usize, stride: usize) -> Self {
-        self.operands[0].overhang = (count - 1) * stride;
+        self.operands[OUTPUT].overhang = (count - 1) * stride;
         self
     }
 
@@ -148,7 +153,7 @@ impl<'a> Product<'a> {
             let stride = depth * layout.strides[k];
             *layout = layout.clone().slice(k, 0..terms).insert_axis(0, slices.end, stride);
         }
-        self.operands[0].layout.strides[0] = len;
+        self.operands[OUTPUT].layout.strides[0] = len;
         for Operand { layout, .. } in &mut self.operands {
             *layout = layout.clone().slice(0, slices.clone());
         }

@@ -67,7 +67,7 @@ impl Gpu {
         let sums = Sums {
             items: size.batches * size.n.div_ceil(columns),
             loads: columns * size.k.div_ceil(depth),
-            abreast: (!along_k).then_some(size.n.div_ceil(columns)),
+            adjacent_items: (!along_k).then_some(size.n.div_ceil(columns)),
             partial_bytes: 4 * dtype.wide().size(),
             max_parts: self.planner.max_span(8) / 2 / size.outputs(),
         };

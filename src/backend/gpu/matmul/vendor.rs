@@ -129,7 +129,8 @@ fn matrix<'a>(
     rows: usize,
     columns: usize,
 ) -> Option<VendorMatrix<'a>> {
-    let (shape, strides) = (&operand.layout.shape, &operand.layout.strides);
+    let shape = &operand.layout.shape;
+    let strides = &operand.layout.strides;
     let leading = |major: usize, minor: usize| {
         let leading = if shape[major] == 1 { shape[minor] } else { strides[major] };
         let is_dense = shape[minor] == 1 || strides[minor] == 1;

@@ -148,7 +148,8 @@ impl Gpu {
         {
             return Ok(kernel);
         }
-        let (dtype, count) = (whole.dtype.wide(), outermost.div_ceil(depth));
+        let dtype = whole.dtype.wide();
+        let count = outermost.div_ceil(depth);
         drop(whole);
 
         through_partials(self, dtype, count, epilogue, outputs, |partials| {

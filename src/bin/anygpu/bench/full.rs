@@ -135,7 +135,8 @@ impl Bench {
         let is_product = matches!(job.kind, Kind::Matmul | Kind::MatmulNt);
         let device = if is_product { &self.own_kernels } else { &self.device };
         let work = job.prepare(device)?;
-        let (own, before) = (seconds(&work, device)?, device.stats());
+        let own = seconds(&work, device)?;
+        let before = device.stats();
         work()?.eval()?;
         let after = device.stats();
         drop(work);

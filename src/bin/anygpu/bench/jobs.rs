@@ -95,7 +95,8 @@ impl fmt::Display for Job {
 impl Job {
     /// The bytes that it has to read and write, if those are what bounds it.
     pub fn least_bytes(&self) -> Option<usize> {
-        let (len, row) = (self.sizes.iter().product::<usize>(), self.sizes[self.sizes.len() - 1]);
+        let len = self.sizes.iter().product::<usize>();
+        let row = self.sizes[self.sizes.len() - 1];
         let elements = match (self.kind, &self.sizes[..]) {
             (Kind::Matmul | Kind::MatmulNt, &[m, k, n]) if m.min(n) <= 8 => m * k + k * n + m * n,
             (Kind::Normal | Kind::SumAll | Kind::Argmax, _) => len,
@@ -114,19 +115,22 @@ impl Job {
 
     /// Makes the operands.
     pub fn prepare(&self, device: &Device) -> Result<Work> {
-        let (sizes, dtype, device) = (self.sizes.clone(), self.dtype, device.clone());
+        let sizes = self.sizes.clone();
+        let dtype = self.dtype;
+        let device = device.clone();
         let random = |shape: &[usize], seed| {
             (Tensor::uniform(shape, seed, &device)? - 0.5).cast(dtype).eval()
         };
-        let (operand, row) =
-            (|seed| random(&sizes, seed), |seed| random(&sizes[sizes.len() - 1..], seed));
+        let operand = |seed| random(&sizes, seed);
+        let row = |seed| random(&sizes[sizes.len() - 1..], seed);
         macro_rules! work {
             ($($name:ident = $value:expr),* => $body:expr) => {{
                 $(let $name = $value;)*
                 Ok(Box::new(move || $body))
             }};
         }
-        let (left, weight) = (|| random(&sizes[..2], 1), || random(&[sizes[2], sizes[1]], 2));
+        let left = || random(&sizes[..2], 1);
+        let weight = || random(&[sizes[2], sizes[1]], 2);
         match self.kind {
             Kind::Matmul => work!(a = left()?, b = random(&sizes[1..], 2)? => a.matmul(&b)),
             Kind::MatmulNt => work!(a = left()?, b = weight()? => a.matmul(&b.t())),

@@ -68,10 +68,12 @@ pub fn run(options: &Options) -> Outcome {
     if options.full {
         return full::run(&devices, &options.job, options.format.json);
     }
-    let (mut rows, mut progress) = (Vec::new(), Progress::new("measuring"));
+    let mut rows = Vec::new();
+    let mut progress = Progress::new("measuring");
     for device in &devices {
         progress.show(rows.len() as f64 / devices.len() as f64);
-        let (info, figures) = (device.info(), measure(device, options.size));
+        let info = device.info();
+        let figures = measure(device, options.size);
         rows.push(Row {
             name: info.name.clone(),
             api: info.api,
@@ -134,8 +136,10 @@ fn measure(device: &Device, size: Option<u16>) -> anygpu::Result<Figures> {
     let seconds =
         |work: &dyn Fn() -> anygpu::Result<Tensor>| fastest(|| work().and_then(|_| device.sync()));
     let (len, cpu) = (1 << 24, Device::cpu());
-    let (gigabytes, on_host) = (4e-9 * len as f64, Tensor::uniform(&[len], 1, &cpu)?.eval()?);
-    let (large, small) = (on_host.to(device)?, Tensor::zeros(&[16], DType::F32, device)?.eval()?);
+    let gigabytes = 4e-9 * len as f64;
+    let on_host = Tensor::uniform(&[len], 1, &cpu)?.eval()?;
+    let large = on_host.to(device)?;
+    let small = Tensor::zeros(&[16], DType::F32, device)?.eval()?;
     let transfer = |from: &Tensor, to: &Device| {
         (*device != cpu)
             .then(|| seconds(&|| from.to(to)).map(|seconds| gigabytes / seconds))

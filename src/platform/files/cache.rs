@@ -6,6 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::partial;
+use crate::platform::variables;
+
 /// The most entries in a section. Past it, the older half goes.
 const MAX_ENTRIES: usize = 4096;
 
@@ -43,7 +46,7 @@ impl Entry {
         let folder = path.parent().unwrap_or(path);
         fs::create_dir_all(folder)?;
         prune(folder)?;
-        let mut file = crate::partial_file::create(folder)?;
+        let mut file = partial::create(folder)?;
         file.write_all(&digest(&[contents]).to_le_bytes())?;
         file.write_all(contents)?;
         file.persist(path)?;
@@ -52,16 +55,14 @@ impl Entry {
 }
 
 fn root() -> Option<PathBuf> {
-    let folder =
-        |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let system = if cfg!(windows) {
-        folder("LOCALAPPDATA")
+        variables::path("LOCALAPPDATA")
     } else if cfg!(target_os = "macos") {
         env::home_dir().map(|home| home.join("Library/Caches"))
     } else {
-        folder("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")))
+        variables::path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")))
     };
-    folder("ANYGPU_CACHE").or(system.map(|system| system.join("anygpu")))
+    variables::path("ANYGPU_CACHE").or(system.map(|system| system.join("anygpu")))
 }
 
 fn prune(folder: &Path) -> io::Result<()> {

@@ -2,19 +2,19 @@
 
 use smallvec::SmallVec;
 
-use super::{Gpu, Operand, Walk};
+use super::{Gpu, Operand, StridedLaunch};
 use crate::{
     Result,
     backend::KernelName,
     layout::{Layout, coalesce},
     op::{Chain, Gather, Scatter},
-    shader::builtin::Role,
+    shader::builtin::KernelKind,
     storage::Storage,
 };
 
 /// The axis that indices count along. It is the source's in a gather, and the output's in a scatter.
 struct Picked {
-    role: Role,
+    kind: KernelKind,
     size: usize,
     stride: usize,
 }
@@ -30,7 +30,7 @@ impl Gpu {
             Chain::copy(source.clone()),
             Operand::new(output, Layout::contiguous(&source.layout.shape)),
             Operand::new(&indices.storage, indices.layout.clone()),
-            Picked { role: Role::Gather, size, stride },
+            Picked { kind: KernelKind::Gather, size, stride },
         )
     }
 
@@ -43,7 +43,7 @@ impl Gpu {
         let mut shape = values.shape.clone();
         shape[axis] = size;
         let whole = Layout::contiguous(&shape);
-        let picked = Picked { role: Role::Scatter, size, stride: whole.strides[axis] };
+        let picked = Picked { kind: KernelKind::Scatter, size, stride: whole.strides[axis] };
         let place = whole.remove_axis(axis).insert_axis(axis, values.shape[axis], 0);
         let strides = (0..shape.len()).map(|other| usize::from(other == axis)).collect();
         let layout = Layout { shape: values.shape.clone(), strides, offset: indices.layout.offset };
@@ -61,7 +61,7 @@ impl Gpu {
         mut chain: Chain,
         mut output: Operand<'_>,
         mut indices: Operand<'_>,
-        Picked { role, size, stride }: Picked,
+        Picked { kind, size, stride }: Picked,
     ) -> Result<KernelName> {
         let inputs = chain.inputs.iter_mut().map(|input| &mut input.layout);
         let mut layouts: SmallVec<[_; 8]> =
@@ -70,16 +70,18 @@ impl Gpu {
         // A pack has one index, so where each element has its own, a pack is one element.
         let rank = layouts[1].rank();
         if layouts[1].strides[rank - 1] != 0 {
-            layouts.iter_mut().for_each(|layout| **layout = layout.clone().insert_axis(rank, 1, 0));
+            for layout in layouts.iter_mut() {
+                **layout = layout.clone().insert_axis(rank, 1, 0);
+            }
         }
-        let indexed = if role == Role::Scatter { 0 } else { 2 };
+        let indexed = if kind == KernelKind::Scatter { 0 } else { 2 };
         for (number, layout) in layouts.into_iter().enumerate() {
             *layout =
                 layout.clone().insert_axis(0, size, if number == indexed { stride } else { 0 });
         }
         chain.shape.clone_from(&output.layout.shape);
-        let mut walk = Walk::new(self, &chain, output, role, Some(0));
-        walk.operands.push(indices);
-        self.walk(&walk)
+        let mut strided = StridedLaunch::new(self, &chain, output, kind, Some(0));
+        strided.operands.push(indices);
+        self.launch_strided(&strided)
     }
 }

@@ -8,7 +8,7 @@ use super::{blocks::blocks, simd};
 const BAND: usize = 64;
 
 /// Copies a matrix whose columns are dense and `stride` apart to one whose rows are `out_stride` apart.
-pub(super) fn turn<T: Pod>(
+pub(super) fn transpose<T: Pod>(
     source: &[T],
     stride: usize,
     size: [usize; 2],
@@ -63,7 +63,8 @@ fn in_squares<T: Pod, const N: usize>(
                 );
             }
             for i in band.clone().step_by(N).map(|i| i.min(rows - N)) {
-                let (source, mut square) = (&source[j * stride + i..], [[T::zeroed(); N]; N]);
+                let source = &source[j * stride + i..];
+                let mut square = [[T::zeroed(); N]; N];
                 for (column, values) in square.iter_mut().enumerate() {
                     values.copy_from_slice(&source[column * stride..][..N]);
                 }
@@ -84,7 +85,9 @@ fn eight_by_eight<T: Pod>(
     square: [[T; 8]; 8],
 ) -> [[T; 8]; 8] {
     let rows: [std::arch::x86_64::__m256; 8] = bytemuck::cast(square);
-    let (mut pairs, mut quads, mut columns) = (rows, rows, rows);
+    let mut pairs = rows;
+    let mut quads = rows;
+    let mut columns = rows;
     for i in [0, 2, 4, 6] {
         pairs[i] = avx._mm256_unpacklo_ps(rows[i], rows[i + 1]);
         pairs[i + 1] = avx._mm256_unpackhi_ps(rows[i], rows[i + 1]);

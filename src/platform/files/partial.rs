@@ -7,17 +7,21 @@ use std::{
     fs::{self, File},
     io,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
+use crate::platform::process::PerProcess;
+
 const PREFIX: &str = ".anygpu-";
 const SUFFIX: &str = ".partial";
 
-pub(crate) fn create(folder: &Path) -> io::Result<NamedTempFile> {
+pub(super) fn create(folder: &Path) -> io::Result<NamedTempFile> {
     // Only once, so that saving many files does not list their folder for each.
-    static SWEPT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    static SWEPT: LazyLock<PerProcess<Mutex<BTreeSet<PathBuf>>>> =
+        LazyLock::new(PerProcess::default);
     if SWEPT.lock().insert(std::path::absolute(folder)?) {
         remove_leftovers(folder);
     }

@@ -7,22 +7,31 @@
 use std::{
     cell::Cell,
     sync::{
-        Weak,
+        LazyLock, Weak,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
 
+use super::{clock::Instant, process::PerProcess};
+
 /// Work that has to finish before its driver is torn down.
-pub(super) trait Queue: Send + Sync {
+pub(crate) trait Queue: Send + Sync {
     fn drain(&self);
 }
 
-static EXITING: AtomicBool = AtomicBool::new(false);
-static RUNNING: AtomicUsize = AtomicUsize::new(0);
-static STREAMS: Mutex<Vec<Weak<dyn Queue>>> = Mutex::new(Vec::new());
+#[derive(Default)]
+struct State {
+    is_exiting: AtomicBool,
+    /// Threads that are inside a driver.
+    running: AtomicUsize,
+    queues: Mutex<Vec<Weak<dyn Queue>>>,
+    registrations: AtomicUsize,
+}
+
+static STATE: LazyLock<PerProcess<State>> = LazyLock::new(PerProcess::default);
 
 thread_local! {
     /// Calls that this thread is inside of. The exiting thread counts as inside one for good.
@@ -37,9 +46,10 @@ pub(crate) struct Running(());
 
 pub(crate) fn enter() -> Running {
     if DEPTH.replace(DEPTH.get() + 1) == 0 {
-        RUNNING.fetch_add(1, SeqCst);
-        if EXITING.load(SeqCst) {
-            RUNNING.fetch_sub(1, SeqCst);
+        watch_this_thread();
+        STATE.running.fetch_add(1, SeqCst);
+        if STATE.is_exiting.load(SeqCst) {
+            STATE.running.fetch_sub(1, SeqCst);
             loop {
                 std::thread::sleep(Duration::MAX);
             }
@@ -51,24 +61,23 @@ pub(crate) fn enter() -> Running {
 impl Drop for Running {
     fn drop(&mut self) {
         if DEPTH.replace(DEPTH.get() - 1) == 1 {
-            RUNNING.fetch_sub(1, SeqCst);
+            STATE.running.fetch_sub(1, SeqCst);
         }
     }
 }
 
-pub(super) fn drain_at_exit(stream: Weak<dyn Queue>) {
-    let mut streams = STREAMS.lock();
-    streams.retain(|stream| stream.strong_count() > 0);
-    streams.push(stream);
+pub(crate) fn drain_at_exit(queue: Weak<dyn Queue>) {
+    let mut queues = STATE.queues.lock();
+    queues.retain(|queue| queue.strong_count() > 0);
+    queues.push(queue);
     register();
 }
 
 /// Handlers run in reverse, and libraries register theirs as they first need them. So this is
 /// called again after each step that may have loaded something, a bounded number of times.
 pub(crate) fn register() {
-    static REGISTERED: AtomicUsize = AtomicUsize::new(0);
     // On Windows the other threads are gone before any library is torn down.
-    if cfg!(unix) && REGISTERED.fetch_add(1, SeqCst) < 256 {
+    if cfg!(unix) && STATE.registrations.fetch_add(1, SeqCst) < 256 {
         at_exit(quiesce);
     }
 }
@@ -83,46 +92,44 @@ pub(crate) fn at_exit(handler: extern "C" fn()) {
 
 /// A handler can be too late: a driver's own thread may be in its first compilation, registering
 /// destructors after ours. But glibc runs the exiting thread's thread-local destructors before any
-/// handler, so the main thread is given one as the program starts.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[used]
-// SAFETY: the section holds pointers to functions that take nothing.
-#[unsafe(link_section = ".init_array")]
-static WATCH_MAIN_THREAD: extern "C" fn() = {
-    struct Watch;
-    impl Drop for Watch {
-        fn drop(&mut self) {
-            quiesce();
+/// handler, so the main thread gets one when it first calls a driver.
+fn watch_this_thread() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        struct Watch;
+        impl Drop for Watch {
+            fn drop(&mut self) {
+                // SAFETY: these only read ids, which are equal on the main thread.
+                if unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) }
+                {
+                    quiesce();
+                }
+            }
         }
+        thread_local!(static WATCH: Watch = const { Watch });
+        // It fails only while this thread is ending.
+        let _ = WATCH.try_with(|_| ());
     }
-    thread_local!(static WATCH: Watch = const { Watch });
-    extern "C" fn watch() {
-        // SAFETY: these only read ids. They differ if another thread loads us as a library.
-        if unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) } {
-            WATCH.with(|_| ());
-        }
-    }
-    watch
-};
+}
 
 extern "C" fn quiesce() {
-    if EXITING.swap(true, SeqCst) {
+    if STATE.is_exiting.swap(true, SeqCst) {
         return;
     }
     let own = usize::from(DEPTH.replace(DEPTH.get() + 1) > 0);
-    if RUNNING.load(SeqCst) == own && STREAMS.lock().is_empty() {
+    if STATE.running.load(SeqCst) == own && STATE.queues.lock().is_empty() {
         return;
     }
     // This thread's locals are gone by now, and drivers need theirs.
     let drain = std::thread::Builder::new().spawn(move || {
         DEPTH.set(1);
-        while RUNNING.load(SeqCst) > own {
+        while STATE.running.load(SeqCst) > own {
             std::thread::sleep(Duration::from_millis(1));
         }
-        let streams = std::mem::take(&mut *STREAMS.lock());
-        for stream in streams.iter().filter_map(Weak::upgrade) {
-            stream.drain();
-            std::mem::forget(stream);
+        let queues = std::mem::take(&mut *STATE.queues.lock());
+        for queue in queues.iter().filter_map(Weak::upgrade) {
+            queue.drain();
+            std::mem::forget(queue);
         }
     });
     let deadline = Instant::now() + PATIENCE;

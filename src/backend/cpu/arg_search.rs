@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     DType,
-    op::{Chain, Locate, Wanted},
+    op::{ArgSearch, Chain, SearchKind},
 };
 
 /// Values that are compared side by side.
@@ -18,22 +18,22 @@ const LANES: usize = 32;
 /// The least elements in a task.
 const TASK: usize = 64 * BLOCK;
 
-pub(super) fn supports(Locate { chain, wanted }: &Locate) -> bool {
-    matches!(wanted, Wanted::Nonzero { .. }) || chain.shape[chain.shape.len() - 1] >= LANES
+pub(super) fn supports(ArgSearch { chain, kind }: &ArgSearch) -> bool {
+    matches!(kind, SearchKind::Nonzero { .. }) || chain.shape[chain.shape.len() - 1] >= LANES
 }
 
-pub(super) fn run(&Locate { ref chain, wanted }: &Locate, output: &mut [u8]) {
+pub(super) fn run(&ArgSearch { ref chain, kind }: &ArgSearch, output: &mut [u8]) {
     let output = cast_slice_mut(output);
     macro_rules! of {
         ($T:ty) => {
-            match wanted {
-                Wanted::Greatest => best(chain, output, |a: $T, b: $T| a > b),
+            match kind {
+                SearchKind::Greatest => best(chain, output, |a: $T, b: $T| a > b),
                 _ => best(chain, output, |a: $T, b: $T| a < b),
             }
         };
     }
     match chain.dtype().wide() {
-        _ if matches!(wanted, Wanted::Nonzero { .. }) => nonzero(chain, output),
+        _ if matches!(kind, SearchKind::Nonzero { .. }) => nonzero(chain, output),
         DType::F32 => of!(f32),
         DType::F64 => of!(f64),
         DType::I32 => of!(i32),
@@ -43,7 +43,9 @@ pub(super) fn run(&Locate { ref chain, wanted }: &Locate, output: &mut [u8]) {
 }
 
 fn nonzero(chain: &Chain, output: &mut [i64]) {
-    let (mut evaluator, mut flags, mut found) = (Evaluator::new(chain), [0; BLOCK], 0);
+    let mut evaluator = Evaluator::new(chain);
+    let mut flags = [0; BLOCK];
+    let mut found = 0;
     for block in blocks(0..chain.len(), BLOCK) {
         flags[block.len()..].fill(0);
         evaluator.store(block.clone(), &mut flags[..block.len()]);

@@ -2,17 +2,18 @@
 
 use std::{
     fs::{self, File},
+    io,
     path::{Path, PathBuf},
 };
 
-use super::{Failure, invalid};
-use crate::partial_file;
+use super::partial;
 
 /// Writes beside the target, and renames over it once everything is on the disk.
-pub(super) fn replace(
+pub(crate) fn replace<E: From<io::Error>>(
     path: &Path,
-    write: impl FnOnce(&mut File) -> Result<(), Failure>,
-) -> Result<(), Failure> {
+    write: impl FnOnce(&mut File) -> Result<(), E>,
+) -> Result<(), E> {
+    let invalid = |reason: &str| E::from(io::Error::new(io::ErrorKind::InvalidData, reason));
     let old = fs::metadata(path).ok();
     match &old {
         Some(old) if old.is_dir() => return Err(invalid("it is a folder; name a file in it")),
@@ -26,9 +27,9 @@ pub(super) fn replace(
     let folder =
         path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     if !folder.is_dir() {
-        return Err(invalid(format!("there is no folder {}; create it first", folder.display())));
+        return Err(invalid(&format!("there is no folder {}; create it first", folder.display())));
     }
-    let mut file = partial_file::create(folder)?;
+    let mut file = partial::create(folder)?;
     if let Some(old) = old {
         keep_owner(file.as_file(), &old);
         file.as_file().set_permissions(old.permissions())?;

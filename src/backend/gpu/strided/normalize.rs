@@ -1,6 +1,6 @@
 //! Normalises rows: held in registers, read twice, or shared among workgroups.
 
-use super::{Gpu, LIGHT_CHAIN, Operand, Walk};
+use super::{Gpu, LIGHT_CHAIN, Operand, StridedLaunch};
 use crate::{
     DType, Error, Result,
     backend::{
@@ -12,7 +12,7 @@ use crate::{
     },
     layout::Layout,
     op::{Chain, Fused, Normalization, Normalize, Op},
-    shader::builtin::{Role, RowPass},
+    shader::builtin::{KernelKind, RowPass},
     storage::Storage,
 };
 
@@ -50,8 +50,10 @@ impl Gpu {
     /// The epilogue has the operation's shape.
     fn plan_rows(&self, op: &Normalize, epilogue: Option<&Chain>) -> Option<Plan> {
         let fused = Fused { op: Op::Normalize(op), epilogue };
-        let (limits, columns) = (&self.tuning.limits(), op.columns());
-        let (rows, last) = (op.chain.len() / columns, op.place.rank() - 1);
+        let limits = &self.tuning.limits();
+        let columns = op.columns();
+        let rows = op.chain.len() / columns;
+        let last = op.place.rank() - 1;
         let widest = Teams::max_lanes(limits, SHARED_BYTES);
         // Along any axis but the innermost, it is neighbouring rows that read neighbouring memory.
         let is_interleaved = op.place.strides[last] > 1 && columns > 1;
@@ -111,38 +113,39 @@ impl Gpu {
         let last = op.place.rank() - 1;
 
         let formula = op.normalization.into();
-        let role = |packs, pass| Role::Normalize { formula, packs, pass };
+        let kind = |packs, pass| KernelKind::Normalize { formula, packs, pass };
         let output = Operand::new(&outputs[0], op.place.clone());
         let summaries;
-        let mut walk = Walk::fused(
+        let mut strided = StridedLaunch::fused(
             self,
             &chain,
             middle,
             output,
             &outputs[1..],
-            role(1, RowPass::Held),
+            kind(1, RowPass::Held),
             Some(last),
         );
-        let packs = (held / walk.width) as u32;
-        walk.teams = teams;
+        let packs = (held / strided.width) as u32;
+        strided.teams = teams;
         if let Normalization::Layer { epsilon } | Normalization::Rms { epsilon } = op.normalization
         {
-            walk.epsilon = epsilon as f32;
+            strided.epsilon = epsilon as f32;
         }
         if teams.parts == 1 {
-            walk.role = role(packs, if is_one_chunk { RowPass::Held } else { RowPass::ReadTwice });
-            return self.walk(&walk);
+            strided.kind =
+                kind(packs, if is_one_chunk { RowPass::Held } else { RowPass::ReadTwice });
+            return self.launch_strided(&strided);
         }
 
         let each = teams.parts * SUMMARY_LEN;
         let mut layout = Layout::contiguous(&[&shape[..last], &[each]].concat());
         summaries = self.allocate(DType::F32, layout.len())?;
         (layout.shape[last], layout.strides[last]) = (shape[last], 0);
-        walk.operands.push(Operand { overhang: each - 1, ..Operand::new(&summaries, layout) });
-        walk.teams.part_stride = SUMMARY_LEN;
-        walk.role = role(packs, RowPass::SummarizeParts);
-        self.walk(&walk)?;
-        walk.role = role(packs, RowPass::WriteParts);
-        self.walk(&walk)
+        strided.operands.push(Operand { overhang: each - 1, ..Operand::new(&summaries, layout) });
+        strided.teams.part_stride = SUMMARY_LEN;
+        strided.kind = kind(packs, RowPass::SummarizeParts);
+        self.launch_strided(&strided)?;
+        strided.kind = kind(packs, RowPass::WriteParts);
+        self.launch_strided(&strided)
     }
 }

@@ -1,12 +1,12 @@
 //! Running sums along rows that one workgroup each can take.
 
-use super::{Gpu, LIGHT_CHAIN, Operand, Walk};
+use super::{Gpu, LIGHT_CHAIN, Operand, StridedLaunch};
 use crate::{
     Result,
     backend::{KernelName, gpu::teams::Teams},
     layout::with_last,
     op::{Op, Scan},
-    shader::builtin::Role,
+    shader::builtin::KernelKind,
     storage::Storage,
 };
 
@@ -33,7 +33,8 @@ impl Gpu {
     }
 
     pub(in crate::backend::gpu) fn scan(&self, op: &Scan, output: &Storage) -> Result<KernelName> {
-        let (mut chain, limits) = (op.chain.clone(), self.tuning.limits());
+        let mut chain = op.chain.clone();
+        let limits = self.tuning.limits();
         let order = with_last(chain.shape.len(), op.axis);
         chain.permute(&order);
         let mut place = op.place.select_axes(order.iter().copied());
@@ -45,17 +46,19 @@ impl Gpu {
             chain.coalesce_leading(&mut place, 1);
         }
         let last = place.rank() - 1;
-        let (columns, is_interleaved) = (place.shape[last], place.strides[last] > 1);
+        let columns = place.shape[last];
+        let is_interleaved = place.strides[last] > 1;
         let held = if columns <= 8 || chain.instructions() > LIGHT_CHAIN { 8 } else { HELD };
-        let role = |packs| Role::Scan { packs, has_keys: op.keys.is_some() };
-        let mut walk = Walk::new(self, &chain, Operand::new(output, place), role(1), Some(last));
-        walk.role = role((held / walk.width) as u32);
+        let kind = |packs| KernelKind::Scan { packs, has_keys: op.keys.is_some() };
+        let mut strided =
+            StridedLaunch::new(self, &chain, Operand::new(output, place), kind(1), Some(last));
+        strided.kind = kind((held / strided.width) as u32);
         // Along any axis but the innermost, it is neighbouring rows that read neighbouring memory.
         let most =
             Teams::max_lanes(&limits, SHARED_BYTES).div_ceil(if is_interleaved { 8 } else { 1 });
         let lanes = columns.div_ceil(held).next_power_of_two().min(most);
-        walk.teams = Teams { lanes, is_interleaved, ..Teams::single(&limits) };
-        walk.operands.extend(keys);
-        self.walk(&walk)
+        strided.teams = Teams { lanes, is_interleaved, ..Teams::single(&limits) };
+        strided.operands.extend(keys);
+        self.launch_strided(&strided)
     }
 }

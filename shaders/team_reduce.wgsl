@@ -7,18 +7,18 @@
 var<workgroup> lane_values: array<Partial, WORKGROUP>;
 var<workgroup> share_values: array<Partial, WORKGROUP>;
 
-fn across(own: Partial, seat: Seat) -> Partial {
+fn team_reduce(own: Partial, place: LanePosition) -> Partial {
     let step_bits = params.teams.step_bits;
-    let first = seat.thread - (seat.lane << step_bits);
+    let first = place.thread - (place.lane << step_bits);
     let shares = 1u << (params.teams.lane_bits / 2u);
-    lane_values[seat.thread] = own;
+    lane_values[place.thread] = own;
     workgroupBarrier();
-    if seat.lane < shares {
+    if place.lane < shares {
         var share = own;
-        for (var lane = seat.lane + shares; lane < team_size(); lane += shares) {
+        for (var lane = place.lane + shares; lane < team_size(); lane += shares) {
             share = combine(share, lane_values[first + (lane << step_bits)]);
         }
-        share_values[seat.thread] = share;
+        share_values[place.thread] = share;
     }
     workgroupBarrier();
     var all = share_values[first];

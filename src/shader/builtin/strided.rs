@@ -1,4 +1,4 @@
-//! The parameters of the kernels that are built on `shaders/walk.wgsl`.
+//! The parameters of the kernels that are built on `shaders/strided.wgsl`.
 
 use super::{Access, Prelude, accessor::Accessor, formula::Formula, template};
 use crate::{
@@ -7,8 +7,8 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct WalkKernel {
-    pub role: Role,
+pub(crate) struct StridedKernel {
+    pub kind: KernelKind,
     pub formula: Formula,
     pub output: Access,
     pub row_axes: u32,
@@ -19,7 +19,7 @@ pub(crate) struct WalkKernel {
 
 /// What a kernel does with a chain's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Role {
+pub(crate) enum KernelKind {
     Elementwise,
     Transpose,
     Gather,
@@ -71,7 +71,7 @@ pub(crate) enum RowPass {
     WriteParts,
 }
 
-impl Role {
+impl KernelKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Elementwise => "elementwise",
@@ -90,7 +90,7 @@ impl Role {
     }
 }
 
-impl WalkKernel {
+impl StridedKernel {
     /// Returns the templates.
     pub(super) fn declare(&self, prelude: &mut Prelude) -> Vec<&'static str> {
         let formula = &self.formula;
@@ -102,22 +102,22 @@ impl WalkKernel {
         prelude.constant("WORKGROUP", self.workgroup);
         prelude.constant("WIDTH", width as u32);
         prelude.constant("ROW_AXES", self.row_axes);
-        let mut templates = vec![template!("teams"), template!("opaque"), template!("walk")];
-        match self.role {
-            Role::Elementwise => templates.push(template!("elementwise")),
-            Role::Transpose => templates.push(template!("transpose")),
-            Role::Scan { packs, has_keys } => {
+        let mut templates = vec![template!("teams"), template!("opaque"), template!("strided")];
+        match self.kind {
+            KernelKind::Elementwise => templates.push(template!("elementwise")),
+            KernelKind::Transpose => templates.push(template!("transpose")),
+            KernelKind::Scan { packs, has_keys } => {
                 declare_reduction(prelude, Reduction::Sum, dtype);
                 declare_key(prelude, has_keys);
                 prelude.constant("PACKS", packs);
                 prelude.constant("LANE_TOTALS", if self.has_lanes { self.workgroup } else { 1 });
                 templates.push(template!("scan"));
             }
-            Role::Gather | Role::Scatter => {
+            KernelKind::Gather | KernelKind::Scatter => {
                 prelude.storage("indices", "read", "u32");
                 templates.push(template!("gather"));
             }
-            Role::Reduce { reduction, along_columns, in_flight, accumulate } => {
+            KernelKind::Reduce { reduction, along_columns, in_flight, accumulate } => {
                 let terms = formula.middle.map_or(dtype, |step| formula.steps[step].dtype);
                 declare_reduction(prelude, reduction, terms);
                 prelude.flag("ALONG_COLUMNS", along_columns);
@@ -132,14 +132,14 @@ impl WalkKernel {
                 }
                 templates.push(template!("reduce"));
             }
-            Role::Normalize { formula, packs, pass } => {
+            KernelKind::Normalize { formula, packs, pass } => {
                 prelude.constant("PACKS", packs);
                 templates.extend([template!("normalize"), declare_formula(prelude, formula)]);
                 templates.push(declare_pass(prelude, pass));
             }
         }
-        if matches!(self.role, Role::Reduce { .. } | Role::Normalize { .. }) {
-            templates.extend(prelude.across(self.has_lanes));
+        if matches!(self.kind, KernelKind::Reduce { .. } | KernelKind::Normalize { .. }) {
+            templates.extend(prelude.team_reduce(self.has_lanes));
         }
         prelude.constant("VIEWS", (formula.views() + prelude.buffers() - chain_buffers) as u32);
         templates

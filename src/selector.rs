@@ -1,8 +1,8 @@
 //! A request for a device, and its text form.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
 
-use crate::{Api, DeviceInfo, DeviceKind, Error};
+use crate::{Api, DeviceInfo, DeviceKind};
 
 /// Which device is wanted. It parses from text, in any letter case.
 ///
@@ -49,7 +49,7 @@ pub enum Selector {
 }
 
 impl Selector {
-    const WORDS: [Self; 12] = [
+    pub(crate) const WORDS: [Self; 12] = [
         Self::Auto,
         Self::Gpu,
         Self::Discrete,
@@ -74,7 +74,7 @@ impl Selector {
     }
 
     /// The APIs that a match could come from.
-    pub(super) fn apis(&self) -> &'static [Api] {
+    pub(crate) fn apis(&self) -> &'static [Api] {
         match self {
             Self::Cpu => &[Api::Cpu],
             Self::Wgpu => &Api::WGPU,
@@ -90,7 +90,7 @@ impl Selector {
     }
 
     /// Whether it asks for a sort of device, and names neither an API nor a card.
-    pub(super) fn passes_over_hidden(&self) -> bool {
+    pub(crate) fn passes_over_hidden(&self) -> bool {
         match self {
             Self::Nth(inner, _) => inner.passes_over_hidden(),
             _ => matches!(self, Self::Auto | Self::Gpu | Self::Discrete | Self::Integrated),
@@ -98,7 +98,7 @@ impl Selector {
     }
 
     /// Whether a route, from one of [`Self::apis`], to a device of this kind matches.
-    pub(super) fn accepts(&self, kind: DeviceKind, route: &DeviceInfo) -> bool {
+    pub(crate) fn accepts(&self, kind: DeviceKind, route: &DeviceInfo) -> bool {
         match self {
             Self::Gpu => kind.is_gpu(),
             Self::Discrete => kind == DeviceKind::Discrete,
@@ -122,27 +122,5 @@ impl fmt::Display for Selector {
             Self::Nth(inner, index) => write!(f, "{inner}:{index}"),
             api => api.apis()[0].fmt(f),
         }
-    }
-}
-
-impl FromStr for Selector {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let word = |word: &str| {
-            Self::WORDS
-                .into_iter()
-                .find(|known| known.to_string().eq_ignore_ascii_case(word.trim()))
-        };
-        let selector = match text.trim().split_once(':') {
-            None => word(text),
-            Some((name, part)) if name.eq_ignore_ascii_case("name") => {
-                (!part.is_empty()).then(|| Self::Name(part.trim().into()))
-            }
-            Some((name, index)) => word(name)
-                .zip(index.trim().parse().ok())
-                .map(|(selector, index)| selector.nth(index)),
-        };
-        selector.ok_or_else(|| Error::InvalidSelector { text: text.into() })
     }
 }

@@ -1,4 +1,4 @@
-//! Launches the kernels that take in a chain, which are built on `shaders/walk.wgsl`.
+//! Launches the kernels that take in a chain, which are built on `shaders/strided.wgsl`.
 
 mod elementwise;
 mod indexed;
@@ -22,7 +22,7 @@ use crate::{
     op::{Action, Chain, Class},
     shader::{
         Doubles,
-        builtin::{Access, Builtin, Formula, Role, RowPass, WalkKernel},
+        builtin::{Access, Builtin, Formula, KernelKind, RowPass, StridedKernel},
     },
     storage::Storage,
 };
@@ -33,7 +33,7 @@ const MEMORY_COST: usize = 32;
 /// A chain of more instructions is not copied for several packs: it is bound by arithmetic anyway.
 const LIGHT_CHAIN: usize = 128;
 
-/// The start of `Params` in `shaders/walk.wgsl`.
+/// The start of `Params` in `shaders/strided.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Header {
@@ -58,11 +58,11 @@ struct ViewParams {
 }
 
 /// How a kernel crosses its box of indices, whose last axis is the columns.
-struct Walk<'a> {
+struct StridedLaunch<'a> {
     chain: &'a Chain,
     /// As [`Formula::middle`].
     middle: Option<usize>,
-    role: Role,
+    kind: KernelKind,
     /// The output, the chain's inputs, its kept steps, and any buffer of the kernel's own.
     operands: Operands<'a>,
     /// The kernel's own axis, which is not simply divided among teams.
@@ -72,16 +72,16 @@ struct Walk<'a> {
     epsilon: f32,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> StridedLaunch<'a> {
     /// Of a chain that keeps no steps, and has no epilogue.
     fn new(
         gpu: &Gpu,
         chain: &'a Chain,
         output: Operand<'a>,
-        role: Role,
+        kind: KernelKind,
         axis: Option<usize>,
     ) -> Self {
-        Self::fused(gpu, chain, role.combines().then(|| chain.last()), output, &[], role, axis)
+        Self::fused(gpu, chain, kind.combines().then(|| chain.last()), output, &[], kind, axis)
     }
 
     /// The kept steps lie as the output does.
@@ -91,7 +91,7 @@ impl<'a> Walk<'a> {
         middle: Option<usize>,
         output: Operand<'a>,
         kept: &'a [Storage],
-        role: Role,
+        kind: KernelKind,
         axis: Option<usize>,
     ) -> Self {
         let mut operands = Operands::new();
@@ -101,11 +101,12 @@ impl<'a> Walk<'a> {
             operands.push(Operand::new(storage, operands[0].layout.clone()));
         }
         let teams = Teams::single(&gpu.tuning.limits());
-        let mut walk = Self { chain, middle, role, operands, axis, width: 4, teams, epsilon: 0.0 };
-        if walk.gains_from_wide_packs() {
-            walk.width = 8;
+        let mut strided =
+            Self { chain, middle, kind, operands, axis, width: 4, teams, epsilon: 0.0 };
+        if strided.gains_from_wide_packs() {
+            strided.width = 8;
         }
-        walk
+        strided
     }
 
     /// Whether packs of eight fill the loads of some 16-bit operand, and cost no other its vector loads.
@@ -133,8 +134,8 @@ impl<'a> Walk<'a> {
     }
 
     fn access(&self, index: usize, operand: &Operand<'_>, width: usize) -> Access {
-        match (index, self.role, self.axis) {
-            (0, Role::Transpose, Some(axis)) => operand.store_access(axis, width),
+        match (index, self.kind, self.axis) {
+            (0, KernelKind::Transpose, Some(axis)) => operand.store_access(axis, width),
             (0, ..) => operand.store_access(self.last(), width),
             _ if index > self.chain.inputs.len() => operand.store_access(self.last(), width),
             _ => operand.access(self.last(), width),
@@ -154,8 +155,8 @@ impl<'a> Walk<'a> {
     /// How many teams a piece needs.
     fn items(&self, shape: &[usize]) -> usize {
         let packs = shape[self.last()].div_ceil(self.width);
-        let per_row = match (self.role, self.axis) {
-            (Role::Transpose, Some(axis)) => {
+        let per_row = match (self.kind, self.axis) {
+            (KernelKind::Transpose, Some(axis)) => {
                 packs * shape[axis].div_ceil(self.width * self.teams.lanes)
             }
             (_, Some(axis)) if axis == self.last() => 1,
@@ -174,7 +175,8 @@ impl<'a> Walk<'a> {
 
     /// How many values of the chain a piece computes.
     fn values(&self, shape: &[usize]) -> usize {
-        let picked = self.axis.filter(|_| matches!(self.role, Role::Gather | Role::Scatter));
+        let picked =
+            self.axis.filter(|_| matches!(self.kind, KernelKind::Gather | KernelKind::Scatter));
         (0..shape.len()).filter(|&axis| Some(axis) != picked).map(|axis| shape[axis]).product()
     }
 
@@ -184,23 +186,25 @@ impl<'a> Walk<'a> {
         self.values(shape).saturating_mul(MEMORY_COST + each.sum::<usize>()) as u64
     }
 
-    fn bytes_moved(&self, piece: &Piece<'_, '_>, role: Role) -> u64 {
+    fn bytes_moved(&self, piece: &Piece<'_, '_>, kind: KernelKind) -> u64 {
         let values = self.values(piece.shape());
-        let (output, inputs) = (&piece.operands[0], &piece.operands[1..]);
+        let output = &piece.operands[0];
+        let inputs = &piece.operands[1..];
         let (first, later) = inputs.split_at(self.inputs_before_epilogue());
         let read = |operands: &[Operand<'_>], values: usize| -> u64 {
             operands.iter().map(|operand| operand.bytes_for(values)).sum()
         };
-        let (first, results) = (read(first, values), output.layout.distinct());
-        let results = if role == Role::Scatter { values } else { results };
+        let first = read(first, values);
+        let results = output.layout.distinct();
+        let results = if kind == KernelKind::Scatter { values } else { results };
         let written = (results * output.element_bytes()) as u64;
-        match role {
-            Role::Reduce { accumulate, .. } => {
+        match kind {
+            KernelKind::Reduce { accumulate, .. } => {
                 let passes = self.teams.parts * (1 + usize::from(accumulate));
                 first + read(later, results) + written * passes as u64
             }
-            Role::Normalize { pass: RowPass::SummarizeParts, .. } => first,
-            Role::Normalize { pass: RowPass::ReadTwice, .. } => {
+            KernelKind::Normalize { pass: RowPass::SummarizeParts, .. } => first,
+            KernelKind::Normalize { pass: RowPass::ReadTwice, .. } => {
                 2 * first + read(later, values) + written
             }
             _ => first + read(later, values) + written,
@@ -209,32 +213,34 @@ impl<'a> Walk<'a> {
 }
 
 impl Gpu {
-    /// The sizes of the pieces that a walk is cut into.
-    fn tile(&self, walk: &Walk<'_>) -> Dims {
+    /// The sizes of the pieces that a launch is cut into.
+    fn tile(&self, strided: &StridedLaunch<'_>) -> Dims {
         // A row that is normalised or scanned has to be seen whole.
-        let whole =
-            walk.axis.filter(|_| matches!(walk.role, Role::Normalize { .. } | Role::Scan { .. }));
-        let own = walk.axis.filter(|_| whole.is_none());
-        let is_reduction = matches!(walk.role, Role::Reduce { .. });
+        let whole = strided.axis.filter(|_| {
+            matches!(strided.kind, KernelKind::Normalize { .. } | KernelKind::Scan { .. })
+        });
+        let own = strided.axis.filter(|_| whole.is_none());
+        let is_reduction = matches!(strided.kind, KernelKind::Reduce { .. });
         let max_workgroups = (self.stream.info.limits.max_workgroups[0] as usize).min(1 << 22);
         let too_long = |tile: &[usize]| {
-            let divided = (0..tile.len()).filter(|&axis| Some(axis) != walk.axis && tile[axis] > 1);
-            let room = 4 - usize::from(walk.first_row_axis().is_some());
+            let divided =
+                (0..tile.len()).filter(|&axis| Some(axis) != strided.axis && tile[axis] > 1);
+            let room = 4 - usize::from(strided.first_row_axis().is_some());
             if own.is_some_and(|axis| tile[axis] > 1 << 31)
-                || (is_reduction && walk.teams.share(walk.loads(tile)) > MAX_STEPS)
+                || (is_reduction && strided.teams.share(strided.loads(tile)) > MAX_STEPS)
             {
                 own
-            } else if let Some(axis) = surplus_axis(tile, walk.row_axes(), room) {
+            } else if let Some(axis) = surplus_axis(tile, strided.row_axes(), room) {
                 Some(axis)
-            } else if walk.teams.workgroups(walk.items(tile)) > max_workgroups
-                || walk.cost(tile) > self.stream.budget
+            } else if strided.teams.workgroups(strided.items(tile)) > max_workgroups
+                || strided.cost(tile) > self.stream.budget
             {
                 longest(tile, divided).or(own)
             } else {
                 None
             }
         };
-        Planner { whole, ..self.planner }.tile(&walk.operands, too_long)
+        Planner { whole, ..self.planner }.tile(&strided.operands, too_long)
     }
 
     /// Whether a window holds the elements along one axis.
@@ -242,46 +248,49 @@ impl Gpu {
         (layout.shape[axis] - 1) * layout.strides[axis] < self.planner.max_span(dtype.size())
     }
 
-    fn walk(&self, walk: &Walk<'_>) -> Result<KernelName> {
+    fn launch_strided(&self, strided: &StridedLaunch<'_>) -> Result<KernelName> {
         // A copy or a fill only moves bits.
-        if walk.chain.steps.len() > 1 || walk.middle.is_some() {
-            self.check_doubles(walk.chain)?;
+        if strided.chain.steps.len() > 1 || strided.middle.is_some() {
+            self.check_doubles(strided.chain)?;
         }
-        Planner::split(&walk.operands, &self.tile(walk), |piece| self.launch_piece(walk, &piece))?;
-        Ok(KernelName::Plain(walk.role.name()))
+        Planner::split(&strided.operands, &self.tile(strided), |piece| {
+            self.launch_piece(strided, &piece)
+        })?;
+        Ok(KernelName::Plain(strided.kind.name()))
     }
 
-    fn launch_piece(&self, walk: &Walk<'_>, piece: &Piece<'_, '_>) -> Result<()> {
-        let (shape, first_axis) = (piece.shape(), walk.first_row_axis());
-        let others = walk.row_axes().rev().filter(|&axis| shape[axis] > 1);
+    fn launch_piece(&self, strided: &StridedLaunch<'_>, piece: &Piece<'_, '_>) -> Result<()> {
+        let shape = piece.shape();
+        let first_axis = strided.first_row_axis();
+        let others = strided.row_axes().rev().filter(|&axis| shape[axis] > 1);
         let row_axes: Dims = first_axis.into_iter().chain(others).collect();
-        let axis_start = walk.axis.map_or(0, |axis| piece.start[axis]);
-        let mut role = walk.role;
-        if let Role::Reduce { accumulate, .. } = &mut role {
+        let axis_start = strided.axis.map_or(0, |axis| piece.start[axis]);
+        let mut kind = strided.kind;
+        if let KernelKind::Reduce { accumulate, .. } = &mut kind {
             *accumulate = axis_start > 0;
         }
-        let access = |index: usize| walk.access(index, &piece.operands[index], walk.width);
+        let access = |index: usize| strided.access(index, &piece.operands[index], strided.width);
         let others = (1..piece.operands.len()).map(access);
-        let kernel = WalkKernel {
-            role,
-            formula: Formula::new(walk.chain, walk.middle, walk.width, others),
+        let kernel = StridedKernel {
+            kind,
+            formula: Formula::new(strided.chain, strided.middle, strided.width, others),
             output: access(0),
             row_axes: row_axes.len() as u32,
-            workgroup: walk.teams.workgroup as u32,
-            has_lanes: walk.teams.lanes > 1 && role.combines(),
+            workgroup: strided.teams.workgroup as u32,
+            has_lanes: strided.teams.lanes > 1 && kind.combines(),
         };
         let header = Header {
             rows: std::array::from_fn(|i| {
                 let axis = row_axes.get(i).filter(|&&axis| Some(axis) != first_axis);
                 axis.map_or(1, |&axis| shape[axis] as u32)
             }),
-            teams: walk.teams.params(),
-            columns: shape[walk.last()] as u32,
-            items: walk.items(shape) as u32,
+            teams: strided.teams.params(),
+            columns: shape[strided.last()] as u32,
+            items: strided.items(shape) as u32,
             axis_start: axis_start.min(u32::MAX as usize) as u32,
-            axis_len: walk.axis.map_or(0, |axis| shape[axis] as u32),
+            axis_len: strided.axis.map_or(0, |axis| shape[axis] as u32),
             zero: 0,
-            epsilon: walk.epsilon,
+            epsilon: strided.epsilon,
             padding: [0; 2],
         };
         let mut params = SmallVec::<[u8; 512]>::from_slice(bytes_of(&header));
@@ -290,17 +299,17 @@ impl Gpu {
             let window = self.planner.window(operand);
             params.extend_from_slice(bytes_of(&ViewParams {
                 row_strides: operand.strides(&row_axes),
-                column_stride: operand.stride(walk.last()),
+                column_stride: operand.stride(strided.last()),
                 offset: window.offset,
                 padding: [0; 2],
             }));
             buffers.extend(window.binding);
         }
-        params.extend_from_slice(&kernel.formula.scalar_bytes(&walk.chain.scalars));
-        let workgroups = [walk.teams.workgroups(walk.items(shape)), walk.teams.parts, 1];
-        let work = Work { cost: walk.cost(shape), bytes: walk.bytes_moved(piece, role) };
+        params.extend_from_slice(&kernel.formula.scalar_bytes(&strided.chain.scalars));
+        let workgroups = [strided.teams.workgroups(strided.items(shape)), strided.teams.parts, 1];
+        let work = Work { cost: strided.cost(shape), bytes: strided.bytes_moved(piece, kind) };
         self.launch_builtin(
-            Builtin::Walk(kernel),
+            Builtin::StridedLaunch(kernel),
             Launch { params: &params, buffers: &buffers, workgroups, work },
         )
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Gpu, LIGHT_CHAIN, Operand, Walk};
+use super::{Gpu, LIGHT_CHAIN, Operand, StridedLaunch};
 use crate::{
     Result,
     backend::{
@@ -13,7 +13,7 @@ use crate::{
         },
     },
     op::{Chain, Reduce, View},
-    shader::builtin::Role,
+    shader::builtin::KernelKind,
     storage::Storage,
 };
 
@@ -28,10 +28,10 @@ impl Gpu {
         let results = op.results();
         let whole = chain.clone().followed_by(&epilogue.viewed(&results).expect(ACCEPTED));
         let output = Operand::new(&outputs[0], results.clone());
-        let direct = self.reduction_walk(op, &whole, output, &outputs[1..], None);
+        let direct = self.reduction_launch(op, &whole, output, &outputs[1..], None);
         let teams = direct.teams;
         if teams.parts == 1 && self.tile(&direct)[axis] == chain.shape[axis] {
-            return self.walk(&direct);
+            return self.launch_strided(&direct);
         }
 
         // A result's parts lie side by side, so that the second launch never has to be cut.
@@ -43,7 +43,8 @@ impl Gpu {
         let output =
             Operand { overhang: teams.parts - 1, ..Operand::new(&partials, layout.clone()) };
         let teams = Teams { part_stride: 1, ..teams };
-        let kernel = self.walk(&self.reduction_walk(op, chain, output, &[], Some(teams)))?;
+        let kernel =
+            self.launch_strided(&self.reduction_launch(op, chain, output, &[], Some(teams)))?;
 
         let last = layout.rank() - 1;
         let layout = layout.remove_axis(axis).insert_axis(last, teams.parts, 1);
@@ -53,32 +54,43 @@ impl Gpu {
     }
 
     /// `chain` is the operation's, with any epilogue.
-    fn reduction_walk<'a>(
+    fn reduction_launch<'a>(
         &self,
         op: &Reduce,
         chain: &'a Chain,
         output: Operand<'a>,
         kept: &'a [Storage],
         teams: Option<Teams>,
-    ) -> Walk<'a> {
+    ) -> StridedLaunch<'a> {
         let &Reduce { reduction, axis, .. } = op;
         let shape = &chain.shape;
         let along_columns = axis + 1 == shape.len();
-        let role =
-            |in_flight| Role::Reduce { reduction, along_columns, in_flight, accumulate: false };
-        let mut walk =
-            Walk::fused(self, chain, Some(op.chain.last()), output, kept, role(1), Some(axis));
+        let kind = |in_flight| KernelKind::Reduce {
+            reduction,
+            along_columns,
+            in_flight,
+            accumulate: false,
+        };
+        let mut strided = StridedLaunch::fused(
+            self,
+            chain,
+            Some(op.chain.last()),
+            output,
+            kept,
+            kind(1),
+            Some(axis),
+        );
         let sums = Sums {
-            items: walk.items(shape),
-            loads: walk.loads(shape),
-            abreast: (!along_columns).then(|| shape[walk.last()].div_ceil(walk.width)),
+            items: strided.items(shape),
+            loads: strided.loads(shape),
+            adjacent_items: (!along_columns).then(|| shape[strided.last()].div_ceil(strided.width)),
             partial_bytes: op.chain.dtype().size(),
             max_parts: self.planner.max_span(8) / 2,
         };
-        walk.teams = teams.unwrap_or_else(|| Teams::for_sums(sums, &self.tuning.limits()));
-        if walk.teams.share(sums.loads) > 1 && op.chain.instructions() <= LIGHT_CHAIN {
-            walk.role = role(IN_FLIGHT as u32);
+        strided.teams = teams.unwrap_or_else(|| Teams::for_sums(sums, &self.tuning.limits()));
+        if strided.teams.share(sums.loads) > 1 && op.chain.instructions() <= LIGHT_CHAIN {
+            strided.kind = kind(IN_FLIGHT as u32);
         }
-        walk
+        strided
     }
 }

@@ -1,0 +1,10 @@
+//! The host's clock.
+
+pub(crate) use std::time::Instant;
+use std::{sync::LazyLock, time::Duration};
+
+/// The time since an arbitrary origin, for a device that has no clock of its own.
+pub(crate) fn host_time() -> Duration {
+    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    ORIGIN.elapsed()
+}

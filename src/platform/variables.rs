@@ -1,0 +1,23 @@
+//! Environment variables.
+
+use std::{env, ffi::OsString, path::PathBuf};
+
+/// A variable's value, even an empty one.
+pub(crate) fn raw(name: &str) -> Option<OsString> {
+    env::var_os(name)
+}
+
+/// A variable's value, unless it is empty.
+pub(crate) fn text(name: &str) -> Option<String> {
+    path(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+/// As [`text`], for a value that need not be Unicode.
+pub(crate) fn path(name: &str) -> Option<PathBuf> {
+    raw(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+pub(crate) fn all() -> impl Iterator<Item = (String, String)> {
+    let text = |text: OsString| text.to_string_lossy().into_owned();
+    env::vars_os().map(move |(name, value)| (text(name), text(value)))
+}
