@@ -6,6 +6,7 @@ Each file is the output of `anygpu bench --full --json`. Above a ratio of 1, any
 """
 
 import argparse
+import functools
 import itertools
 import json
 import statistics
@@ -136,6 +137,19 @@ def product(kind: str, m: int, k: int, n: int, random: Random) -> Work:
     return lambda: x @ matrix
 
 
+def layer_work(kind: str, sizes: list[int], random: Random) -> Work:
+    function: Callable[..., torch.Tensor] = F.scaled_dot_product_attention
+    outer, *inputs = (random(*sizes) for _ in range(4))
+    if kind.startswith("conv"):
+        function = functools.partial(F.conv2d, padding=1)
+        filters = random(sizes[3], 3, 3, sizes[3])
+        outer, *inputs = (x.permute(0, 3, 1, 2) for x in (outer, inputs[0], filters))
+    if kind == "conv":
+        return lambda: function(*inputs)
+    inputs = [x.requires_grad_() for x in inputs]
+    return lambda: torch.autograd.grad((function(*inputs) * outer).sum(), inputs)
+
+
 def prepare(job: str, device: str) -> Work:
     kind, dtype, text = job.split()
     sizes = [int(size) for size in text.split("x")]
@@ -145,6 +159,8 @@ def prepare(job: str, device: str) -> Work:
 
     if kind in ("matmul", "matmul_nt", "linear_gelu"):
         return product(kind, sizes[0], sizes[1], sizes[2], random)
+    if kind in ("conv", "conv_gradient", "attention_gradient"):
+        return layer_work(kind, sizes, random)
     models = {"gpt2": gpt2, "llama": llama, "resnet18": resnet18}
     if kind in models:
         return models[kind](sizes[0], sizes[1], random)
@@ -199,12 +215,12 @@ def main() -> None:
     options = parser.parse_args()
     torch.backends.cuda.matmul.allow_tf32 = False
     routes = [route for path in options.results for route in json.loads(path.read_bytes())]
-    print(f"{'JOB':32}{'TORCH us':>12}", *(f"{route['api']:>8}" for route in routes))
+    print(f"{'JOB':38}{'TORCH us':>12}", *(f"{route['api']:>8}" for route in routes))
     for rows in zip(*(route["jobs"] for route in routes), strict=True):
         job = rows[0]["job"]
         theirs = 1e6 * seconds(prepare(job, options.device), options.device)
         ratios = ("failed" if r["error"] else f"{theirs / r['microseconds']:.2f}" for r in rows)
-        print(f"{job:32}{theirs:12.1f}", *(f"{ratio:>8}" for ratio in ratios), flush=True)
+        print(f"{job:38}{theirs:12.1f}", *(f"{ratio:>8}" for ratio in ratios), flush=True)
 
 
 if __name__ == "__main__":

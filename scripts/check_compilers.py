@@ -146,7 +146,7 @@ def check_with_tint(kernels: list[Path], scratch: Path) -> list[Verdict]:
 
 
 def report(judge: str, verdicts: list[Verdict], seconds: float) -> bool:
-    """Prints the refusals, the spills and the most registers. Returns whether all passed."""
+    """Prints the refusals, the spills and the most registers. Returns whether none is either."""
     refused = [verdict for verdict in verdicts if verdict.refusal]
     print(f"{judge}: {len(verdicts)} kernels, {len(refused)} refused, in {seconds:.0f} s")
     for verdict in refused[:20]:
@@ -157,7 +157,7 @@ def report(judge: str, verdicts: list[Verdict], seconds: float) -> bool:
             figures = ", ".join(f"{count} {name}" for name, count in verdict.figures.items())
             print(f"  {verdict.kernel.stem}: {figures}")
     sys.stdout.flush()
-    return bool(verdicts) and not refused
+    return bool(verdicts) and not refused and not any(own.figures.get("spills") for own in verdicts)
 
 
 def main() -> None:
@@ -186,7 +186,7 @@ def main() -> None:
         )
 
         # Debian 12's RADV is older than cooperative matrices.
-        for_amd = [path for path in kernels("amd/*.spv") if "cooperative" not in path.name]
+        for_amd = [path for path in kernels("amd/*.spv") if b"cooperative" not in path.read_bytes()]
         # These chips have no f64.
         for_intel = [
             path for path in kernels("intel/*.cl") if "typedef double" not in path.read_text()
@@ -211,7 +211,7 @@ def main() -> None:
             if not report(name, judge(), time.monotonic() - start):
                 failed.append(name)
     if failed:
-        sys.exit(f"refused by {', '.join(failed)}")
+        sys.exit(f"refused or spilled by {', '.join(failed)}")
 
 
 if __name__ == "__main__":

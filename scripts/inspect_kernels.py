@@ -31,26 +31,45 @@ class Target:
     # An instruction of its inner loop, and the least share of that loop that it makes up.
     arithmetic: str | None = None
     share: float = 0.0
+    registers: int = 255
+    # The plain product whose inner loop this one's may be only `MAX_OVERHEAD` times as long as.
+    beside: str | None = None
+    # An instruction that it must have.
+    needs: str | None = None
+
+
+MAX_OVERHEAD = 1.3
+# What a division compiles to.
+DIVISIONS = ("MUFU.RCP", "I2F.U32.RP", "I2F.RP", "CALL")
 
 
 TARGETS = [
-    Target("matmul f32 4096x4096x4096", "matmul_shared", 4, "FFMA", 0.85),
+    Target("matmul f32 4096x4096x4096", "matmul_shared", 4, "FFMA", 0.85, registers=128),
+    Target("matmul_nt f32 4096x4096x4096", "matmul_shared", 4, "FFMA", 0.8, registers=128),
+    Target("linear_gelu f32 8192x768x3072", "matmul_shared", 4, "FFMA", 0.8, registers=128),
     Target("matmul f16 4096x4096x4096", "matmul_cooperative", 4, "HMMA", 0.3),
     Target("matmul_nt bf16 4096x4096x4096", "matmul_cooperative", 4, "HMMA", 0.3),
+    Target("conv f16 64x28x28x128", "matmul_cooperative", 4, "HMMA", beside="matmul_nt bf16"),
+    Target("conv f32 64x28x28x128", "matmul_shared", 4, "FFMA", beside="matmul_nt f32"),
+    Target("attention f16 8x12x1024x64", "attention_cooperative", 2, needs="HMMA"),
+    Target("attention bf16 8x12x1024x128", "attention_cooperative", 2, needs="HMMA"),
+    Target("attention_gradient bf16 8x12x1024x64", "attention_gradient", 2, needs="HMMA"),
+    Target("attention_gradient f16 8x12x1024x128", "attention_gradient", 2, needs="HMMA"),
+    Target("softmax f16 1024x50257", "normalize", 2),
     Target("matmul f32 1x4096x4096", "matmul_thin", 4),
     Target("matmul_nt f16 1x4096x16384", "matmul_thin", 4),
     Target("matmul_nt f16 8x4096x16384", "matmul_thin", 4, "FFMA", 0.5),
     Target("matmul f16 8x4096x16384", "matmul_thin", 4, "FFMA", 0.5),
     Target("softmax f32 8192x8192", "normalize", 4),
-    Target("softmax f16 262144x128", "normalize", 2),
+    Target("softmax f16 262144x128", "normalize", 2, needs="SHFL"),
     Target("softmax f32 1024x16384", "normalize", 4),
     Target("softmax f32 2x1048576", "normalize", 4),
     Target("layer_norm f32 65536x768", "normalize", 4),
     Target("layer_norm f16 65536x768", "normalize", 2),
-    Target("sum_rows f32 8192x8192", "reduce", 4),
+    Target("sum_rows f32 8192x8192", "reduce", 4, needs="SHFL"),
     Target("sum_rows f16 8192x8192", "reduce", 4),
     Target("sum_columns f32 8192x8192", "reduce", 4),
-    Target("argmax f32 1024x50256", "reduce", 4),
+    Target("argmax f32 1024x50257", "reduce", 4),
     Target("transpose f32 8192x8192", "transpose", 4),
     Target("transpose f16 8192x8192", "transpose", 8),
 ]
@@ -118,8 +137,11 @@ def loads_in_flight(listing: str) -> int:
     return most
 
 
-def faults(target: Target, source: str, listing: str) -> Iterator[str]:
-    """Prints a kernel's figures, and yields what is short of the target."""
+def faults(target: Target, source: str, listing: str, shares: dict[str, float]) -> Iterator[str]:
+    """Prints a kernel's figures, and yields what is short of the target.
+
+    `shares` has the share of arithmetic in the inner loops so far, by kind and dtype.
+    """
     whole = opcodes(listing)
     registers = 1 + max(map(int, re.findall(r"\bR(\d+)", listing)))
     narrow = [name for name in whole if name.startswith("LDG") and ".128" not in name]
@@ -128,8 +150,14 @@ def faults(target: Target, source: str, listing: str) -> Iterator[str]:
     figures += f", {in_flight} loads in flight"
     if count(whole, "STL", "LDL"):
         yield "it spills"
+    if registers > target.registers:
+        yield f"it takes {registers} registers"
+    if target.needs and not count(whole, target.needs):
+        yield f"it has no {target.needs}"
+    if count(whole, "ATOM", "RED."):
+        yield "it stores with atomics"
     # A few numbers that a first launch left are no concern.
-    if narrow and "summaries" not in source:
+    if narrow and "summaries" not in source and "statistics" not in source:
         yield f"it has narrow loads: {narrow}"
     if in_flight < target.loads:
         yield f"it has only {in_flight} loads in flight"
@@ -140,7 +168,12 @@ def faults(target: Target, source: str, listing: str) -> Iterator[str]:
         loop = inner_loop(listing, target.arithmetic)
         share = count(loop, target.arithmetic) / loop.total()
         figures += f", {target.arithmetic} is {share:.1%} of its inner loop"
-        if share < target.share:
+        shares.setdefault(target.job.rsplit(" ", 1)[0], share)
+        if target.beside:
+            figures += f", which is {shares[target.beside] / share:.2f} times the plain one"
+            if count(loop, *DIVISIONS):
+                yield "its inner loop divides"
+        if share < (shares[target.beside] / MAX_OVERHEAD if target.beside else target.share):
             yield f"its inner loop is {loop.most_common(12)}"
         if any(name.startswith("LDS.") and ".128" not in name for name in loop) or loop["LDS"]:
             yield "its inner loop has narrow loads from shared memory"
@@ -171,10 +204,11 @@ def main() -> None:
                 cubin.write_bytes(compile_cubin(nvrtc, path.read_bytes()))
                 yield path.read_text(), subprocess.check_output([disassembler, cubin], text=True)
 
-    found = []
+    found, shares = [], dict[str, float]()
     for target in TARGETS:
         for source, listing in listings(["bench", "--full", "--job", target.job], target.kernel):
-            found += [f"{target.job}: {fault}" for fault in faults(target, source, listing)]
+            own = faults(target, source, listing, shares)
+            found += [f"{target.job}: {fault}" for fault in own]
     for kernel, names in SUBGROUP_KERNELS.items():
         path = Path(__file__).resolve().parent.parent / "tests/kernels" / f"{kernel}.wgsl"
         bindings = [f"--bind={name}=zeros.npy" for name in names]

@@ -24,12 +24,6 @@ fn trimmed(values: vec4<f32>, quad: u32) -> vec4<f32> {
     return select(vec4(0.0), values, 4u * quad + vec4(0u, 1u, 2u, 3u) < vec4(params.features));
 }
 
-// How many of the first keys a row sees.
-fn visible(row: u32) -> u32 {
-    let hidden = params.hidden - min(row / params.sizes.z, params.hidden);
-    return params.key_count - min(hidden, params.key_count);
-}
-
 // Of the block that starts at `first`. Keys past the last repeat it, and get no weight.
 fn fetch_key(base: u32, first: u32, number: u32) -> vec4<f32> {
     let view = params.keys;

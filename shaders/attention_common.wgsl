@@ -1,4 +1,4 @@
-// What attention.wgsl and attention_parts.wgsl share. The prelude gives WORKGROUP, VALUE_QUADS and
+// What all of attention's kernels share. The prelude gives WORKGROUP, VALUE_QUADS and
 //   load_NAME(address, step from it, stride, last lane) -> vec4<f32>, for each input
 //   store_output(address, stride, last lane, vec4<f32>)
 
@@ -18,6 +18,12 @@ struct Params {
     keys: View,
     values: View,
     mask: View,
+    // Of the output. The kernels for gradients take it.
+    gradient: View,
+    // Where they write those of the keys and of the values.
+    gradient_offsets: vec2<u32>,
+    // Of their launch, among all the workgroups.
+    first_group: vec2<u32>,
     key_count: u32,
     features: u32,
     width: u32,
@@ -36,6 +42,12 @@ fn least_origin() -> f32 { return least_finite(); }
 // The queries of one key head are its rows, in the order of their tokens.
 fn row_count() -> u32 {
     return params.sizes.z * params.sizes.w;
+}
+
+// How many of the first keys a row sees.
+fn visible(row: u32) -> u32 {
+    let hidden = params.hidden - min(row / params.sizes.z, params.hidden);
+    return params.key_count - min(hidden, params.key_count);
 }
 
 // `head` counts the key heads through all the batches.

@@ -4,7 +4,7 @@
 // Both operands are seen as [outer, k]: the left one's outer axis is m, the right one's n. The
 // prelude gives the types Real and Scalars; VIEWS; LHS_ALONG_K and RHS_ALONG_K, which say along which
 // axis a pack lies; ACCUMULATE, to add to the output; and
-//   load_lhs, load_rhs, load_output(address, step from it, stride, last lane) -> a pack
+//   load_lhs(Line, step from it, stride, last lane) -> a pack; load_rhs and load_output, from an address
 //   finish(Row, n, last lane, vec4<Real>)   the epilogue
 //   store_output(address, stride, last lane, what `finish` gives)
 

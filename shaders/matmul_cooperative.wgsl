@@ -29,32 +29,42 @@ fn of_side(pair: vec2<u32>, is_lhs: bool) -> u32 {
     return select(pair.y, pair.x, is_lhs);
 }
 
-fn load(is_lhs: bool, address: u32, step: u32, stride: u32, last_lane: u32) -> vec4<u32> {
-    if is_lhs { return load_lhs(address, step, stride, last_lane); }
-    return load_rhs(address, step, stride, last_lane);
+fn load(is_lhs: bool, line: Line, step: u32, stride: u32, last_lane: u32) -> vec4<u32> {
+    if is_lhs { return load_lhs(line, step, stride, last_lane); }
+    return load_rhs(address_of(line), step, stride, last_lane);
+}
+
+// Where an invocation's `i`th pack of a slab starts, as (outer, k).
+fn pack_place(is_lhs: bool, thread: u32, i: u32) -> vec2<u32> {
+    let len = of_side(LINE, is_lhs);
+    let number = min(thread + i * THREADS, of_side(PACKS, is_lhs) - 1u);
+    // Written so, a compiler sees that all its packs are equally far along their lines.
+    let place = vec2(number / len, 8u * ((thread + i * THREADS % len) % len));
+    return select(place.yx, place, select(RHS_ALONG_K, LHS_ALONG_K, is_lhs));
+}
+
+fn line_to_fetch(is_lhs: bool, matrix: Matrix, base: u32, corner: u32, thread: u32, i: u32) -> Line {
+    let last = (matrix.outer_len - 1u) & select(~7u, ~0u, select(RHS_ALONG_K, LHS_ALONG_K, is_lhs));
+    return line_at(base + min(corner + pack_place(is_lhs, thread, i).x, last) * matrix.outer_stride);
 }
 
 // One pack of the slab at `k`. Past the outer edge it has arbitrary values, whose results are never
 // stored. Only a `ragged` slab may reach past the end of k, and it has zeros there.
-fn fetch(is_lhs: bool, matrix: Matrix, base: u32, corner: u32, number: u32, k: u32, ragged: bool) -> vec4<u32> {
-    let pack = min(number, of_side(PACKS, is_lhs) - 1u);
-    let line = pack / of_side(LINE, is_lhs);
-    let within = 8u * (pack % of_side(LINE, is_lhs));
+fn fetch(is_lhs: bool, matrix: Matrix, line: Line, corner: u32, thread: u32, i: u32, k: u32, ragged: bool) -> vec4<u32> {
+    let at = vec2(corner, k) + pack_place(is_lhs, thread, i);
     let last_outer = matrix.outer_len - 1u;
     let last_k = params.k - 1u;
     var words: vec4<u32>;
-    var inner = vec4(k + line);
+    var inner = vec4(at.y);
     var paired = inner;
     if select(RHS_ALONG_K, LHS_ALONG_K, is_lhs) {
-        let start = select(k + within, min(k + within, last_k & ~7u), ragged);
-        let address = base + min(corner + line, last_outer) * matrix.outer_stride;
-        words = load(is_lhs, address, start * matrix.inner_stride, matrix.inner_stride, select(7u, last_k - start, ragged));
-        inner = k + within + vec4(0u, 2u, 4u, 6u);
+        let start = select(at.y, min(at.y, last_k & ~7u), ragged);
+        words = load(is_lhs, line, step_to(matrix, start), matrix.inner_stride, select(7u, last_k - start, ragged));
+        inner = at.y + vec4(0u, 2u, 4u, 6u);
         paired = inner + 1u;
     } else {
-        let start = min(corner + within, last_outer & ~7u);
-        let step = select(k + line, min(k + line, last_k), ragged) * matrix.inner_stride;
-        words = load(is_lhs, base + start * matrix.outer_stride, step, matrix.outer_stride, last_outer - start);
+        let step = step_to(matrix, select(at.y, min(at.y, last_k), ragged));
+        words = load(is_lhs, line, step, matrix.outer_stride, last_outer - min(at.x, last_outer & ~7u));
     }
     let kept = select(vec4(0u), vec4(0xffffu), inner <= vec4(last_k)) | select(vec4(0u), vec4(0xffff0000u), paired <= vec4(last_k));
     return select(words, words & kept, ragged);
@@ -97,13 +107,17 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 
     // The last slab is the only one that can be ragged, so it goes first, outside the loop.
     let last = (params.k - 1u) / DEPTH * DEPTH;
+    var lhs_lines: array<Line, LHS_FETCHES>;
+    var rhs_lines: array<Line, RHS_FETCHES>;
     var next_lhs: array<vec4<u32>, LHS_FETCHES>;
     var next_rhs: array<vec4<u32>, RHS_FETCHES>;
     for (var i = 0u; i < LHS_FETCHES; i++) { // unroll
-        next_lhs[i] = fetch(true, params.lhs, bases.x, corner.x, thread + i * THREADS, last, true);
+        lhs_lines[i] = line_to_fetch(true, params.lhs, bases.x, corner.x, thread, i);
+        next_lhs[i] = fetch(true, params.lhs, lhs_lines[i], corner.x, thread, i, last, true);
     }
     for (var i = 0u; i < RHS_FETCHES; i++) { // unroll
-        next_rhs[i] = fetch(false, params.rhs, bases.y, corner.y, thread + i * THREADS, last, true);
+        rhs_lines[i] = line_to_fetch(false, params.rhs, bases.y, corner.y, thread, i);
+        next_rhs[i] = fetch(false, params.rhs, rhs_lines[i], corner.y, thread, i, last, true);
     }
 
     var sums: array<Sum, QUADS_M * QUADS_N>;
@@ -118,10 +132,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         workgroupBarrier();
         if k < last {
             for (var i = 0u; i < LHS_FETCHES; i++) { // unroll
-                next_lhs[i] = fetch(true, params.lhs, bases.x, corner.x, thread + i * THREADS, k, false);
+                next_lhs[i] = fetch(true, params.lhs, lhs_lines[i], corner.x, thread, i, k, false);
             }
             for (var i = 0u; i < RHS_FETCHES; i++) { // unroll
-                next_rhs[i] = fetch(false, params.rhs, bases.y, corner.y, thread + i * THREADS, k, false);
+                next_rhs[i] = fetch(false, params.rhs, rhs_lines[i], corner.y, thread, i, k, false);
             }
         }
         for (var step = 0u; step < STEPS; step++) { // unroll

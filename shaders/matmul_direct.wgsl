@@ -6,10 +6,12 @@
 fn accumulate(sums: ptr<function, Sums>, bases: vec2<u32>, first: vec2<u32>, k: u32, ragged: bool) {
     var rhs: array<Block, QUADS_N>;
     for (var j = 0u; j < QUADS_N; j++) { // unroll
-        rhs[j] = read_block(false, params.rhs, bases.y, first.y + 4u * j, k, ragged);
+        let n = first.y + 4u * j;
+        rhs[j] = read_block(false, params.rhs, block_lines(false, params.rhs, bases.y, n), n, k, ragged);
     }
     for (var i = 0u; i < QUADS_M; i++) { // unroll
-        let lhs = read_block(true, params.lhs, bases.x, first.x + 4u * i, k, ragged);
+        let m = first.x + 4u * i;
+        let lhs = read_block(true, params.lhs, block_lines(true, params.lhs, bases.x, m), m, k, ragged);
         for (var row = 0u; row < 4u; row++) { // unroll
             for (var j = 0u; j < QUADS_N; j++) { // unroll
                 let at = (4u * i + row) * QUADS_N + j;

@@ -31,12 +31,20 @@ fn slab_place(number: u32) -> vec2<u32> {
 }
 
 // `bases` and `corner` are for the left operand, then the right one.
-fn fetch(number: u32, bases: vec2<u32>, corner: vec2<u32>, k: u32, ragged: bool) -> Block {
+fn lhs_lines(number: u32, bases: vec2<u32>, corner: vec2<u32>) -> Lines {
+    return block_lines(true, params.lhs, bases.x, corner.x + 4u * slab_place(min(number, BLOCKS - 1u)).x);
+}
+
+fn fetch(number: u32, windows: Lines, bases: vec2<u32>, corner: vec2<u32>, k: u32, ragged: bool) -> Block {
     let at = 4u * slab_place(min(number, BLOCKS - 1u));
     if number < LHS_BLOCKS {
-        return read_block(true, params.lhs, bases.x, corner.x + at.x, k + at.y, ragged);
+        // Plain lines take more registers to keep than instructions to find.
+        var lines = windows;
+        if !HAS_WINDOWS { lines = lhs_lines(number, bases, corner); }
+        return read_block(true, params.lhs, lines, corner.x + at.x, k + at.y, ragged);
     }
-    return read_block(false, params.rhs, bases.y, corner.y + at.x - 4u * LHS_QUADS, k + at.y, ragged);
+    let n = corner.y + at.x - 4u * LHS_QUADS;
+    return read_block(false, params.rhs, block_lines(false, params.rhs, bases.y, n), n, k + at.y, ragged);
 }
 
 fn publish(number: u32, start: u32, block: Block) {
@@ -58,9 +66,11 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 
     // The last slab is the only one that can be ragged, so it goes first, outside the loop.
     let last = (params.k - 1u) / DEPTH * DEPTH;
+    var windows: array<Lines, FETCHES>;
     var next: array<Block, FETCHES>;
     for (var i = 0u; i < FETCHES; i++) { // unroll
-        next[i] = fetch(thread + i * THREADS, bases, corner, last, true);
+        windows[i] = lhs_lines(thread + i * THREADS, bases, corner);
+        next[i] = fetch(thread + i * THREADS, windows[i], bases, corner, last, true);
     }
 
     var sums: Sums;
@@ -72,7 +82,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         workgroupBarrier();
         if k < last {
             for (var i = 0u; i < FETCHES; i++) { // unroll
-                next[i] = fetch(thread + i * THREADS, bases, corner, k, false);
+                next[i] = fetch(thread + i * THREADS, windows[i], bases, corner, k, false);
             }
         }
         for (var step = 0u; step < DEPTH; step++) { // unroll

@@ -252,7 +252,7 @@ pub struct Stats {
     /// Bytes that live tensors hold now.
     pub live_bytes: u64,
     /// Bytes that a GPU's driver has given out now, to live tensors, to the pool, and on CUDA to kernels'
-    /// large variables.
+    /// large variables. On the CPU, the bytes of packed copies of weights.
     pub reserved_bytes: u64,
 }
 

@@ -2,10 +2,16 @@
 
 use std::{cmp::Reverse, ops::Range};
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
+use tinyvec::TinyVec;
 
-/// One number for each axis.
-pub(crate) type Dims = SmallVec<[usize; 4]>;
+/// One number for each axis. Every operation clones several, which takes a `SmallVec` much longer.
+pub(crate) type Dims = TinyVec<[usize; 4]>;
+
+#[inline]
+pub(crate) fn zeros(rank: usize) -> Dims {
+    Dims::with_initial_len(rank)
+}
 
 /// Element `[i, j, ..]` is at `offset + i * strides[0] + j * strides[1] + ..`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -25,12 +31,16 @@ pub(crate) struct Run {
 
 impl Layout {
     /// Row-major. The shape has passed [`element_count`].
+    #[inline]
     pub fn contiguous(shape: &[usize]) -> Self {
-        let mut strides: Dims = smallvec![1; shape.len()];
-        for axis in (1..shape.len()).rev() {
-            strides[axis - 1] = strides[axis] * shape[axis].max(1);
+        let mut layout = Self { shape: zeros(shape.len()), strides: zeros(shape.len()), offset: 0 };
+        let own = layout.shape.iter_mut().zip(&mut layout.strides);
+        let mut len = 1;
+        for ((own_size, stride), &size) in own.zip(shape).rev() {
+            (*own_size, *stride) = (size, len);
+            len *= size.max(1);
         }
-        Self { shape: shape.into(), strides, offset: 0 }
+        layout
     }
 
     pub fn rank(&self) -> usize {
@@ -130,7 +140,7 @@ impl Layout {
     /// Stretches axes of size 1, and adds leading ones.
     pub fn broadcast(&self, shape: &[usize]) -> Option<Self> {
         let added = shape.len().checked_sub(self.rank())?;
-        let mut strides: Dims = smallvec![0; shape.len()];
+        let mut strides = zeros(shape.len());
         for axis in 0..self.rank() {
             if self.shape[axis] == shape[added + axis] {
                 strides[added + axis] = self.strides[axis];
@@ -150,11 +160,8 @@ impl Layout {
         if let Some(range) = self.as_range() {
             return Some(Self { offset: range.start + view.offset, ..view.clone() });
         }
-        let mut result = Self {
-            shape: view.shape.clone(),
-            strides: smallvec![0; view.rank()],
-            offset: self.offset,
-        };
+        let mut result =
+            Self { shape: view.shape.clone(), strides: zeros(view.rank()), offset: self.offset };
         let groups = self.coalesced();
         // Each step of the view must stay within one group, and never carry into the next.
         let mut unit = 1;
@@ -215,27 +222,27 @@ impl Layout {
 /// Merges the neighbouring axes that every layout crosses evenly, and drops those of size 1. The
 /// layouts have one shape, and keep at least one axis.
 pub(crate) fn coalesce(layouts: &mut [&mut Layout]) {
-    let mut axis = 0;
-    while axis < layouts[0].rank() {
+    let mut rank = 0;
+    for axis in 0..layouts[0].rank() {
         let size = layouts[0].shape[axis];
-        let joins =
-            axis > 0 && layouts.iter().all(|l| l.strides[axis - 1] == l.strides[axis] * size);
-        if size != 1 && !joins {
-            axis += 1;
+        if size == 1 {
             continue;
         }
+        let joins =
+            rank > 0 && layouts.iter().all(|l| l.strides[rank - 1] == l.strides[axis] * size);
+        rank += usize::from(!joins);
         for layout in layouts.iter_mut() {
-            layout.shape.remove(axis);
-            let stride = layout.strides.remove(axis);
-            if size != 1 {
-                layout.shape[axis - 1] *= size;
-                layout.strides[axis - 1] = stride;
-            }
+            layout.shape[rank - 1] = if joins { layout.shape[rank - 1] * size } else { size };
+            layout.strides[rank - 1] = layout.strides[axis];
         }
     }
-    for layout in layouts.iter_mut().filter(|layout| layout.rank() == 0) {
-        layout.shape.push(1);
-        layout.strides.push(1);
+    for layout in layouts {
+        layout.shape.truncate(rank);
+        layout.strides.truncate(rank);
+        if rank == 0 {
+            layout.shape.push(1);
+            layout.strides.push(1);
+        }
     }
 }
 
@@ -252,8 +259,7 @@ pub(crate) fn coalesce_axes(layouts: &mut [&mut Layout], axes: Range<usize>) {
     for (layout, part) in layouts.iter_mut().zip(parts) {
         for (own, merged) in [(&mut layout.shape, part.shape), (&mut layout.strides, part.strides)]
         {
-            own.drain(axes.clone());
-            own.insert_from_slice(axes.start, &merged);
+            own.splice(axes.clone(), merged);
         }
     }
 }

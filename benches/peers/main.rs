@@ -1,5 +1,6 @@
 //! anygpu beside other libraries, each of which runs in a process of its own. `run` starts this.
 
+#[allow(dead_code)]
 #[path = "../../examples/embed/bert.rs"]
 mod bert;
 mod ceilings;
@@ -8,6 +9,7 @@ mod ceilings;
 mod game;
 #[path = "../support/mod.rs"]
 mod harness;
+mod kernels;
 #[path = "../../examples/generate/llama.rs"]
 #[allow(dead_code, reason = "no text here is long")]
 mod llama;
@@ -62,7 +64,13 @@ fn main() {
         || Server::start(Command::new(variable("PEERS_TORCH")).arg("benches/peers/with_torch.py"));
     let python =
         || Server::start(Command::new(variable("PEERS_PYTHON")).arg("benches/peers/peers.py"));
-    let sections: [(&str, &dyn Fn()); 12] = [
+    let sections: [(&str, &dyn Fn()); 15] = [
+        ("kernels", &|| kernels::beside_pytorch(&torch())),
+        ("doubles", &|| kernels::doubles(&python())),
+        ("llama", &|| {
+            let mut command = Command::new(variable("PEERS_PYTHON"));
+            models::beside_llama_cpp(&Server::start(command.arg("benches/peers/with_llama_cpp.py")))
+        }),
         ("models", &|| models::beside_pytorch(&torch())),
         ("training", &|| training::run(&torch())),
         ("memory", &|| training::compare_memory(&torch())),

@@ -1,11 +1,11 @@
 //! The examples' models beside transformers and ONNX Runtime.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anygpu::{AttentionOptions, DType, Device};
 
 use crate::{
-    bert::Bert,
+    bert::{self, Bert},
     harness::{check, local, on_device, race, random, row},
     llama::{Config, Llama},
     resnet::ResNet,
@@ -20,43 +20,56 @@ fn folder(peer: &Server, model: &str) -> PathBuf {
     peer.ask(&format!("folder {model}")).into()
 }
 
-pub fn beside_pytorch(torch: &Server) {
-    let (cpu, folder) = (&Device::cpu(), folder(torch, "HuggingFaceTB/SmolLM2-135M-Instruct"));
-    let weights = folder.join("model.safetensors");
-    let load = |dtype| {
-        Llama::load(
-            Config::parse(&read_text(&folder.join("config.json")).unwrap()).unwrap(),
-            &weights,
-            Some(dtype),
-            cpu,
-        )
-        .unwrap()
+const SMOLLM: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+fn smollm(folder: &Path, dtype: DType) -> Llama {
+    let config = Config::parse(&read_text(&folder.join("config.json")).unwrap()).unwrap();
+    Llama::load(config, &folder.join("model.safetensors"), Some(dtype), &Device::cpu()).unwrap()
+}
+
+/// The last token of a greedy continuation.
+fn generate(model: &Llama, tokens: usize) -> u32 {
+    let mut cache = model.cache(tokens).unwrap();
+    let next = |token, _| {
+        let logits = model.forward(&[token], &mut cache).unwrap();
+        logits.argmax_all().unwrap().item::<i64>().unwrap() as u32
     };
-    let model = load(DType::BF16);
-    let generate = local(|| {
-        let mut cache = model.cache(NEW_TOKENS).unwrap();
-        let next = |token, _| {
-            model
-                .forward(&[token], &mut cache)
-                .unwrap()
-                .argmax_all()
-                .unwrap()
-                .item::<i64>()
-                .unwrap() as u32
-        };
-        (0..NEW_TOKENS).fold(1000, next)
-    });
-    let as_large = random(&[weights.metadata().unwrap().len() as usize / 4], 1, cpu);
-    let [in_bf16, in_f32] =
-        ["generate_bf16", "generate_f32"].map(|work| torch.contender(work, &[NEW_TOKENS]));
-    let [ours, in_bf16, in_f32, reading] =
-        race([generate, in_bf16, in_f32, on_device(|| as_large.sum_all())]);
-    let peer = format!("transformers in {}", if in_bf16 < in_f32 { "bf16" } else { "f32" });
+    (0..tokens).fold(1000, next)
+}
+
+pub fn beside_llama_cpp(peer: &Server) {
+    let model = smollm(&folder(peer, SMOLLM), DType::BF16);
+    // Each side rounds its own way, so greedy choices soon differ.
+    let theirs: Vec<f32> = serde_json::from_str(&peer.ask("logits 1000 2000 3000")).unwrap();
+    let ours = model.forward(&[1000, 2000, 3000], &mut model.cache(3).unwrap()).unwrap();
+    let ours = ours.cast(DType::F32).to_vec::<f32>().unwrap();
+    let error = ours.iter().zip(&theirs).fold(0f32, |most, (a, b)| most.max((a - b).abs()));
+    assert!(ours.len() == theirs.len() && error < 1.0, "the logits differ by {error}");
+    let both =
+        race([local(|| generate(&model, NEW_TOKENS)), peer.contender("generate", &[NEW_TOKENS])]);
+    row(
+        "cpu: generate, bf16, a token",
+        "llama.cpp",
+        both.map(|seconds| seconds / NEW_TOKENS as f64),
+    );
+}
+
+pub fn beside_pytorch(torch: &Server) {
+    let cpu = &Device::cpu();
+    let folder = folder(torch, SMOLLM);
+    let model = smollm(&folder, DType::BF16);
+    let as_large =
+        random(&[folder.join("model.safetensors").metadata().unwrap().len() as usize / 4], 1, cpu);
+    let [ours, theirs, reading] = race([
+        local(|| generate(&model, NEW_TOKENS)),
+        torch.contender("generate_bf16", &[NEW_TOKENS]),
+        on_device(|| as_large.sum_all()),
+    ]);
     let each = |seconds: f64| seconds / NEW_TOKENS as f64;
-    row("cpu: generate, bf16, a token", &peer, [ours, in_bf16.min(in_f32)].map(each));
+    row("cpu: generate, bf16, a token", "transformers in bf16", [ours, theirs].map(each));
     row("cpu: generate, bf16, a token", "summing as many bytes", [each(ours), reading]);
 
-    let (model, prompt) = (load(DType::F32), Vec::from_iter(1000..1512));
+    let (model, prompt) = (smollm(&folder, DType::F32), Vec::from_iter(1000..1512));
     let ours = on_device(|| model.forward(&prompt, &mut model.cache(prompt.len())?));
     row(
         "cpu: generate, f32, a prompt of 512",
@@ -75,12 +88,16 @@ pub fn beside_pytorch(torch: &Server) {
 
 pub fn beside_onnx_runtime(python: &Server) {
     let (cpu, words) = (&Device::cpu(), folder(python, "sentence-transformers/all-MiniLM-L6-v2"));
-    let bert =
-        Bert::load(&words.join("config.json"), &words.join("model.safetensors"), cpu).unwrap();
+    let config = bert::Config::read(&words.join("config.json")).unwrap();
+    let bert = Bert::load(config, &words.join("model.safetensors"), cpu).unwrap();
     let tokens: Vec<u32> = (1000..1128).collect();
     let theirs: Vec<f64> = serde_json::from_str(&python.ask("embedding")).unwrap();
-    check(&bert.embed(&tokens).unwrap(), |at| [theirs[at], 1.0]);
-    let ours = on_device(|| Ok(bert.embed(&tokens).unwrap()));
+    let embed = || {
+        let mean = bert.encode(&tokens).unwrap().mean(&[0])?;
+        Ok(&mean / (&mean * &mean).sum_all()?.sqrt())
+    };
+    check(&embed().unwrap(), |at| [theirs[at], 1.0]);
+    let ours = on_device(embed);
     row("cpu: embed, 128 tokens", "ONNX Runtime", race([ours, python.contender("embed", &[128])]));
 
     let resnet = ResNet::load(

@@ -148,6 +148,9 @@ def prepared(name: str, *sizes: int) -> Work:
     }
     if name.startswith("sweep_"):
         work: Work = functools.partial(sweep.WORK[name.removeprefix("sweep_")], operands(*sizes))
+    elif name.startswith("double_"):
+        doubles = np.abs(random(*sizes), dtype=np.float64) + 0.01
+        work = functools.partial(getattr(np, name.removeprefix("double_")), doubles)
     elif name in loops.WORK:
         work = functools.partial(loops.WORK[name], *sizes)
     else:

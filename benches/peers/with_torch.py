@@ -24,6 +24,20 @@ RESNET_18 = [
     (1, 256, 512, 1, 2, 14),
     (3, 512, 512, 3, 1, 7),
 ]
+# How many blocks; their inputs and outputs; and their stride.
+MOBILENET = [
+    (1, 16, 24, 2),
+    (1, 24, 24, 1),
+    (1, 24, 32, 2),
+    (2, 32, 32, 1),
+    (1, 32, 64, 2),
+    (3, 64, 64, 1),
+    (1, 64, 96, 1),
+    (2, 96, 96, 1),
+    (1, 96, 160, 2),
+    (2, 160, 160, 1),
+    (1, 160, 320, 1),
+]
 
 
 def training(optimizer: torch.optim.Optimizer, loss: Callable[[], Tensor]) -> Work:
@@ -81,6 +95,30 @@ def convolutions(batch: int) -> Work:
     return work
 
 
+def product(dtype: torch.dtype, *shape: int) -> Work:
+    a, b = torch.randn(2, *shape, dtype=dtype)
+    return lambda: a @ b
+
+
+def mobilenet(side: int) -> Work:
+    layers: list[nn.Module] = []
+    for count, inputs, outputs, stride in MOBILENET:
+        wide = 6 * inputs
+        for _ in range(count):
+            layers += [
+                nn.Conv2d(inputs, wide, 1, bias=False),
+                nn.ReLU6(True),
+                nn.Conv2d(wide, wide, 3, stride, 1, groups=wide, bias=False),
+                nn.ReLU6(True),
+                nn.Conv2d(wide, outputs, 1, bias=False),
+            ]
+    for weight in nn.ModuleList(layers).parameters():
+        nn.init.normal_(weight, std=weight.shape[1] ** -0.5)
+    net = nn.Sequential(*layers).to(memory_format=torch.channels_last).requires_grad_(False)
+    image = torch.randn(1, side, side, 16).permute(0, 3, 1, 2)
+    return lambda: net(image)
+
+
 def language_model(dtype: torch.dtype, prompt: int, new: int) -> Work:
     from transformers import AutoModelForCausalLM
 
@@ -122,7 +160,9 @@ def prepared(name: str, size: int) -> Work:
         "convolutions": convolutions,
         "attention": attention,
         "generate_bf16": functools.partial(language_model, torch.bfloat16, 1),
-        "generate_f32": functools.partial(language_model, torch.float32, 1),
+        "small_products": lambda count: product(torch.float32, count, 3, 3),
+        "matmul_bf16": lambda side: product(torch.bfloat16, side, side),
+        "mobilenet": mobilenet,
         "prompt": lambda tokens: language_model(torch.float32, tokens, 1),
     }
     work = makers[name](size)

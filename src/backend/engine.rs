@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::{Argument, Backend, KernelName, Workgroups};
 use crate::{
     DType, DeviceInfo, Error, Result,
-    layout::{Dims, Layout},
+    layout::Layout,
     op::{Chain, Elementwise, Fused, Op, View},
     platform::process::PerProcess,
     shader::Shader,
@@ -171,14 +171,14 @@ impl Engine {
 
     /// As [`Self::elementwise`], with the steps that are kept.
     pub fn elementwise_all(&self, chain: Chain) -> Result<Outputs> {
-        let shape = Dims::from_slice(&chain.shape);
+        let shape = chain.shape.clone();
         let op = Elementwise::new(chain, Layout::contiguous(&shape));
         self.compute_all(Op::Elementwise(&op).into(), &format_args!("{} {shape:?}", op.chain))
     }
 
     /// Writes a chain's values to a part of `output`.
     pub fn write(&self, chain: Chain, output: &mut Storage, place: Layout) -> Result<()> {
-        let shape = Dims::from_slice(&chain.shape);
+        let shape = chain.shape.clone();
         let op = Elementwise::new(chain, place);
         self.update(Op::Elementwise(&op), output, format_args!("{} {shape:?}", op.chain))
     }

@@ -23,6 +23,10 @@ pub(crate) struct MatrixUnits {
 }
 
 impl MatrixUnits {
+    pub fn takes(self, dtype: DType) -> bool {
+        dtype == DType::F16 || (dtype == DType::BF16 && self.takes_bf16)
+    }
+
     /// From the best for large products to the best for small ones.
     fn tiles(self) -> impl Iterator<Item = Tiles> + Clone {
         let Self { size, subgroup, takes_vectors, .. } = self;
@@ -56,6 +60,12 @@ const fn shared(threads: [u32; 2], quads: [u32; 2], depth: u32, warp_n: u32) -> 
 const HARDWARE: &[Tiles] = &[
     shared([16, 16], [2, 2], 16, 4),
     shared([16, 16], [2, 2], 8, 4),
+    shared([16, 16], [1, 1], 16, 4),
+    shared([8, 8], [1, 1], 16, 4),
+];
+/// Half as many sums in an invocation leave room for its loader and its epilogue.
+const FEW_REGISTERS: &[Tiles] = &[
+    shared([16, 16], [2, 1], 16, 4),
     shared([16, 16], [1, 1], 16, 4),
     shared([8, 8], [1, 1], 16, 4),
 ];
@@ -100,6 +110,8 @@ pub(crate) struct Tuning {
     limits: Limits,
     max_invocations: AtomicU32,
     is_software: bool,
+    /// Intel's invocations have at most 128, and others' twice as many.
+    pub(super) has_few_registers: bool,
     matrix_units: Option<MatrixUnits>,
     entry: Entry,
     winners: Mutex<Winners>,
@@ -114,8 +126,11 @@ impl Tuning {
         let winners =
             entry.read().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
         let is_software = info.kind == DeviceKind::Software;
+        let has_few_registers = !is_software && info.name.to_lowercase().contains("intel");
+        let hardware = if has_few_registers { FEW_REGISTERS } else { HARDWARE };
         Self {
-            defaults: if is_software { SOFTWARE } else { HARDWARE },
+            defaults: if is_software { SOFTWARE } else { hardware },
+            has_few_registers,
             limits: info.limits,
             max_invocations: info.limits.max_workgroup_invocations.into(),
             is_software,
@@ -169,9 +184,11 @@ impl Tuning {
     }
 
     fn cooperative(&self, dtype: DType) -> impl Iterator<Item = Tiles> + Clone {
-        let takes =
-            |units: &MatrixUnits| dtype == DType::F16 || (dtype == DType::BF16 && units.takes_bf16);
-        let all = self.matrix_units.filter(takes).into_iter().flat_map(MatrixUnits::tiles);
+        let all = self
+            .matrix_units
+            .filter(|units| units.takes(dtype))
+            .into_iter()
+            .flat_map(MatrixUnits::tiles);
         all.filter(move |tiles| tiles.fits(dtype, &self.limits()))
     }
 

@@ -1,7 +1,9 @@
 //! Attention as data.
 
+use std::sync::Arc;
+
 use super::View;
-use crate::layout::Layout;
+use crate::{layout::Layout, storage::Storage};
 
 /// `softmax(scale * queries x keys^T + mask) x values`. Every layout has the axes `[batch, key heads,
 /// query heads of each, tokens, features]`, but that a mask's last is the keys.
@@ -27,5 +29,33 @@ impl Attention {
     pub fn visible(&self, token: usize) -> usize {
         let later = if self.is_causal { self.output.shape[3] - 1 - token } else { 0 };
         self.key_count().saturating_sub(later)
+    }
+}
+
+/// The gradients of the queries, the keys and the values, given that of the result. They are stored one
+/// after another, each row-major and starting on a whole pack.
+pub(crate) struct AttentionGradient {
+    /// Its `output` is the layout of `gradient`.
+    pub forward: Attention,
+    pub gradient: Arc<Storage>,
+}
+
+impl AttentionGradient {
+    /// Where each of the three lies. Those of the keys and the values have one query head.
+    pub fn places(&self) -> [Layout; 3] {
+        let Attention { queries, keys, values, .. } = &self.forward;
+        let mut end = 0usize;
+        [(queries, queries.layout.shape[2]), (keys, 1), (values, 1)].map(|(view, heads)| {
+            let mut shape = view.layout.shape.clone();
+            shape[2] = heads;
+            let place = Layout { offset: end.next_multiple_of(8), ..Layout::contiguous(&shape) };
+            end = place.offset + place.len();
+            place
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        let [.., last] = self.places();
+        last.offset + last.len()
     }
 }

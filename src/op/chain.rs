@@ -1,6 +1,6 @@
 //! Elementwise work that runs as one kernel, or before or after another operation in its kernel.
 
-use std::{fmt, ops::Deref, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use smallvec::SmallVec;
 
@@ -32,25 +32,21 @@ pub(crate) enum Action {
     Apply(Primitive, StepList),
 }
 
-/// The numbers of the steps that a primitive takes.
+/// The numbers of the steps that a primitive takes. They are kept short, since chains are often moved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct StepList {
-    steps: [usize; 3],
+    steps: [u16; 3],
     len: u8,
 }
 
 impl StepList {
     pub fn push(&mut self, step: usize) {
-        self.steps[usize::from(self.len)] = step;
+        self.steps[usize::from(self.len)] = step.try_into().expect("pending work is bounded");
         self.len += 1;
     }
-}
 
-impl Deref for StepList {
-    type Target = [usize];
-
-    fn deref(&self) -> &[usize] {
-        &self.steps[..self.len.into()]
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.steps[..self.len.into()].iter().map(|&step| step.into())
     }
 }
 
@@ -109,7 +105,7 @@ impl Chain {
 
     /// The epilogue that yields an operation's results unchanged.
     pub fn root(shape: &[usize], dtype: DType) -> Self {
-        let mut chain = Self { shape: Dims::from_slice(shape), ..Self::default() };
+        let mut chain = Self { shape: Dims::from(shape), ..Self::default() };
         chain.push(Action::Root, dtype);
         chain
     }
@@ -223,7 +219,7 @@ impl Chain {
                 Action::Input(input) => self.push_input(epilogue.inputs[input].clone(), dtype),
                 Action::Scalar(scalar) => self.push_scalar(epilogue.scalars[scalar], dtype),
                 Action::Apply(primitive, operands) => {
-                    let operands = operands.iter().map(|&operand| renumbered[operand]).collect();
+                    let operands = operands.iter().map(|operand| renumbered[operand]).collect();
                     self.push(Action::Apply(primitive, operands), dtype)
                 }
             });
@@ -235,8 +231,7 @@ impl Chain {
     /// The cast that this epilogue starts with, if nothing else sees the root, and what then remains.
     pub fn split_cast(&self) -> Option<(DType, Self)> {
         let root = self.steps.iter().position(|step| step.action == Action::Root)?;
-        let takes_root =
-            |step: &Step| matches!(step.action, Action::Apply(_, list) if list.contains(&root));
+        let takes_root = |step: &Step| matches!(step.action, Action::Apply(_, list) if list.iter().any(|step| step == root));
         let &Step { dtype, .. } = self
             .steps
             .get(root + 1)
@@ -256,7 +251,7 @@ impl Chain {
             Some(Input { storage: storage.clone(), layout: layout.compose(view)? })
         };
         Some(Self {
-            shape: Dims::from_slice(&view.shape),
+            shape: view.shape.clone(),
             steps: Steps::from_slice(&self.steps),
             inputs: self.inputs.iter().map(compose).collect::<Option<_>>()?,
             scalars: self.scalars.clone(),

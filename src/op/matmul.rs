@@ -43,7 +43,7 @@ impl Matmul {
     /// Of operands with equal batch axes, into a row-major output.
     pub fn new(mut lhs: View, mut rhs: View) -> Self {
         stack_batches(&mut lhs.layout, &mut rhs.layout);
-        let mut shape = Dims::from_slice(&lhs.layout.shape[..lhs.layout.rank() - 1]);
+        let mut shape = Dims::from(&lhs.layout.shape[..lhs.layout.rank() - 1]);
         shape.push(rhs.layout.shape[shape.len()]);
         Self { lhs, rhs, output: Layout::contiguous(&shape) }.coalesced()
     }

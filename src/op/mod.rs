@@ -14,7 +14,7 @@ use std::{borrow::Cow, sync::Arc};
 use smallvec::{SmallVec, smallvec};
 
 pub(crate) use self::{
-    attention::Attention,
+    attention::{Attention, AttentionGradient},
     chain::{Action, Chain, Input, Step, StepList, Steps},
     contraction::{Contraction, PairedAxis},
     convolution::{Convolution, Slide},
@@ -41,6 +41,7 @@ pub(crate) enum Op<'a> {
     Convolve(&'a Convolution),
     Contract(&'a Contraction),
     Attend(&'a Attention),
+    AttendGradient(&'a AttentionGradient),
 }
 
 impl<'a> Op<'a> {
@@ -58,6 +59,7 @@ impl<'a> Op<'a> {
             Self::Sort(_) | Self::ArgSearch(_) => DType::I64,
             Self::Gather(gather) => gather.source.storage.dtype,
             Self::Attend(op) => op.queries.storage.dtype,
+            Self::AttendGradient(op) => op.gradient.dtype,
         }
     }
 
@@ -79,6 +81,7 @@ impl<'a> Op<'a> {
             Self::Gather(gather) => gather.indices.layout.len(),
             Self::Matmul(product) => product.output.len(),
             Self::Attend(op) => op.output.len(),
+            Self::AttendGradient(op) => op.len(),
         }
     }
 
@@ -92,16 +95,22 @@ impl<'a> Op<'a> {
             | Self::ArgSearch(ArgSearch { chain, .. }) => (Some(chain), SmallVec::new()),
             Self::Scatter(Scatter { values, indices, .. }) => (Some(values), smallvec![indices]),
             Self::Scan(Scan { chain, keys, .. }) => (Some(chain), keys.iter().collect()),
-            Self::Attend(Attention { queries, keys, values, mask, .. }) => {
-                (None, [queries, keys, values].into_iter().chain(mask).collect())
-            }
+            Self::Attend(Attention { queries, keys, values, mask, .. })
+            | Self::AttendGradient(AttentionGradient {
+                forward: Attention { queries, keys, values, mask, .. },
+                ..
+            }) => (None, [queries, keys, values].into_iter().chain(mask).collect()),
             Self::Gather(Gather { source: lhs, indices: rhs, .. })
             | Self::Matmul(Matmul { lhs, rhs, .. })
             | Self::Convolve(Convolution { input: lhs, weight: rhs, .. })
             | Self::Contract(Contraction { lhs, rhs, .. }) => (None, smallvec![lhs, rhs]),
         };
         let views = views.into_iter().map(|view| (&*view.storage, &view.layout));
-        chain.into_iter().flat_map(Chain::sources).chain(views)
+        let gradient = match self {
+            Self::AttendGradient(op) => Some((&*op.gradient, &op.forward.output)),
+            _ => None,
+        };
+        chain.into_iter().flat_map(Chain::sources).chain(views).chain(gradient)
     }
 
     /// With a chain that its results go through before they are stored.
@@ -125,13 +134,17 @@ impl<'a> From<Op<'a>> for Fused<'a> {
 
 impl<'a> Fused<'a> {
     /// Of the result, and then of each kept step.
-    pub fn output_dtypes(self) -> SmallVec<[DType; 4]> {
-        match (self.epilogue, self.op) {
-            (Some(chain), _) | (None, Op::Elementwise(Elementwise { chain, .. })) => {
-                chain.output_dtypes().collect()
-            }
-            (None, op) => smallvec![op.dtype()],
-        }
+    pub fn output_dtypes(self) -> impl Iterator<Item = DType> {
+        let chain = match (self.epilogue, self.op) {
+            (Some(chain), _) | (None, Op::Elementwise(Elementwise { chain, .. })) => Some(chain),
+            (None, _) => None,
+        };
+        let kept = chain.map_or(&[][..], |chain| &chain.kept);
+        let result = chain.map_or_else(|| self.op.dtype(), Chain::dtype);
+        (0..=kept.len()).map(move |output| match chain {
+            Some(chain) if output > 0 => chain.steps[kept[output - 1]].dtype,
+            _ => result,
+        })
     }
 
     pub fn sources(self) -> impl Iterator<Item = (&'a Storage, &'a Layout)> {

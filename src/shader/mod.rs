@@ -58,6 +58,9 @@ pub(crate) struct Shader {
     /// Whether the f16 in its cooperative matrices stands for bf16, which WGSL cannot say.
     #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), expect(dead_code))]
     pub has_bf16_matrices: bool,
+    /// How many of its workgroups should fit on one multiprocessor, where a compiler can be told.
+    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), expect(dead_code))]
+    pub min_resident: u32,
     /// Whether it counts on workgroup memory to start at zero.
     pub needs_cleared_memory: bool,
 }
@@ -153,6 +156,7 @@ impl Shader {
             needs_cleared_memory: origin != Origin::Builtin,
             origin,
             has_bf16_matrices: false,
+            min_resident: 1,
         })
     }
 

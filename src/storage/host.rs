@@ -1,6 +1,10 @@
 //! Values in host memory.
 
-use std::{any::Any, ops::RangeInclusive, sync::LazyLock};
+use std::{
+    any::Any,
+    ops::RangeInclusive,
+    sync::{Arc, LazyLock, OnceLock},
+};
 
 use bytemuck::Pod;
 use parking_lot::Mutex;
@@ -17,7 +21,11 @@ pub(crate) struct HostBuffer {
     dtype: DType,
     values: Box<dyn Values>,
     recycle: bool,
+    derived: Derived,
 }
+
+/// What a back end has made from some values. It is dropped when they are written.
+pub(crate) type Derived = OnceLock<Arc<dyn Any + Send + Sync>>;
 
 trait Values: Any + Send + Sync {
     fn bytes(&self) -> &[u8];
@@ -63,11 +71,16 @@ impl HostBuffer {
             released => released,
         };
         let values = values.ok_or_else(|| Error::out_of_memory("the host", bytes as u64, limit))?;
-        Ok(Self { dtype, values, recycle })
+        Ok(Self { dtype, values, recycle, derived: Derived::new() })
     }
 
     pub fn from_vec<T: Element>(values: Vec<T>) -> Self {
-        Self { dtype: T::DTYPE, values: Box::new(T::into_plain(values)), recycle: false }
+        Self {
+            dtype: T::DTYPE,
+            values: Box::new(T::into_plain(values)),
+            recycle: false,
+            derived: Derived::new(),
+        }
     }
 
     pub fn from_bytes(dtype: DType, bytes: &[u8]) -> Result<Self> {
@@ -115,7 +128,12 @@ impl HostBuffer {
         self.values.bytes()
     }
 
+    pub fn derived(&self) -> &Derived {
+        &self.derived
+    }
+
     pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.derived.take();
         self.values.bytes_mut()
     }
 }

@@ -85,8 +85,12 @@ impl Storage {
     }
 
     pub fn host_bytes(&self) -> &[u8] {
+        self.host().bytes()
+    }
+
+    pub fn host(&self) -> &HostBuffer {
         match &self.memory {
-            Memory::Host(buffer) => buffer.bytes(),
+            Memory::Host(buffer) => buffer,
             Memory::Device(_) => unreachable!("{WRONG_DEVICE}"),
         }
     }

@@ -68,9 +68,9 @@ impl Tensor {
 }
 
 /// Whether a primitive's result is an absent gradient.
-pub(super) fn stays_absent(primitive: Primitive, operands: &[Tensor]) -> bool {
+pub(super) fn stays_absent(primitive: Primitive, operands: &[&Tensor]) -> bool {
     use Primitive::*;
-    if !operands.iter().any(Tensor::is_absent) {
+    if !operands.iter().any(|x| x.is_absent()) {
         return false;
     }
     let each_is = |bound: fn(f64) -> bool| {
@@ -79,8 +79,8 @@ pub(super) fn stays_absent(primitive: Primitive, operands: &[Tensor]) -> bool {
     match primitive {
         Cast | Neg | Mul => true,
         Div => operands[0].is_absent(),
-        Add | Sub => operands.iter().all(Tensor::is_known_zero),
-        Select => operands[1..].iter().all(Tensor::is_known_zero),
+        Add | Sub => operands.iter().all(|x| x.is_known_zero()),
+        Select => operands[1..].iter().all(|x| x.is_known_zero()),
         Maximum => each_is(|value| value <= 0.0),
         Minimum => each_is(|value| value >= 0.0),
         _ => false,

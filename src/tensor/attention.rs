@@ -6,7 +6,7 @@ use super::{Tensor, checked_len};
 use crate::{
     DType, Error, Result,
     layout::Layout,
-    op::{Attention, Op},
+    op::{Attention, AttentionGradient, Op, View},
 };
 
 const OP: &str = "attention";
@@ -66,6 +66,7 @@ impl Tensor {
         let Operands { q, k, v, mask, is_causal, scale } = &operands;
         let output = operands.detached().attend()?.traced_from([q, k, v].into_iter().chain(mask));
         let has_mask = mask.is_some();
+        let is_mask_traced = mask.as_ref().is_some_and(Tensor::is_traced);
         let is_causal = *is_causal;
         let scale = *scale;
         let inputs = [q, k, v, mask.as_ref().unwrap_or(q)];
@@ -73,16 +74,16 @@ impl Tensor {
             &inputs[..3 + usize::from(has_mask)],
             inputs,
             move |g, [q, k, v, mask], totals| {
-                let [q, k, v] = [q, k, v].map(|x| x.widened().eval());
-                let operands = Operands {
-                    q: q?,
-                    k: k?,
-                    v: v?,
-                    mask: has_mask.then(|| mask.clone()),
-                    is_causal,
-                    scale,
-                };
-                operands.add_gradients(&g.widened().eval()?, totals)
+                let [q, k, v] = [q, k, v].map(Tensor::clone);
+                let operands =
+                    Operands { q, k, v, mask: has_mask.then(|| mask.clone()), is_causal, scale };
+                if !is_mask_traced && let Some(gradients) = operands.fused_gradients(g)? {
+                    return gradients
+                        .into_iter()
+                        .enumerate()
+                        .try_for_each(|(input, gradient)| totals.add(input, || Ok(gradient)));
+                }
+                operands.widened()?.add_gradients(&g.widened().eval()?, totals)
             },
         );
         output.flatten_axes(1, 2)
@@ -183,28 +184,56 @@ impl Operands {
         }
     }
 
-    fn attend(&self) -> Result<Tensor> {
-        let (Self { q, k, v, .. }, device) = (self, self.q.device());
-        let (&[batch, heads, group, queries, _], [keys, width]) =
-            (q.shape(), [3, 4].map(|axis| v.shape()[axis]))
-        else {
-            unreachable!("they have five axes")
+    fn widened(&self) -> Result<Self> {
+        let [q, k, v] = [&self.q, &self.k, &self.v].map(|x| x.widened().eval());
+        Ok(Self { q: q?, k: k?, v: v?, mask: self.mask.clone(), ..*self })
+    }
+
+    /// For a back end. No operand is empty.
+    fn as_op(&self, output: Layout) -> Result<Attention> {
+        let Self { q, k, v, .. } = self;
+        let keys = k.shape()[3];
+        let stretched = |x: &Tensor, rows, columns| {
+            x.broadcast_to(&[&q.shape()[..3], &[rows, columns]].concat())?.stored()
         };
+        Ok(Attention {
+            queries: q.stored()?,
+            keys: stretched(k, keys, k.shape()[4])?,
+            values: stretched(v, keys, v.shape()[4])?,
+            mask: self.mask.as_ref().map(|mask| stretched(mask, q.shape()[3], keys)).transpose()?,
+            output,
+            is_causal: self.is_causal,
+            scale: self.scale as f32,
+        })
+    }
+
+    /// `None` if the device has no kernel for them, or if they are to be differentiated in turn.
+    fn fused_gradients(&self, g: &Tensor) -> Result<Option<[Tensor; 3]>> {
+        let mut operands = [g, &self.q, &self.k, &self.v].into_iter().chain(&self.mask);
+        if operands.any(|x| x.is_traced() || x.is_empty()) {
+            return Ok(None);
+        }
+        let device = self.q.device();
+        let View { storage, layout } = g.cast(self.q.dtype()).stored()?;
+        let op = AttentionGradient { forward: self.as_op(layout)?, gradient: storage };
+        let what =
+            format_args!("gradient of {OP} of {:?} to {} keys", g.shape(), self.k.shape()[3]);
+        let all = device.engine().try_compute(Op::AttendGradient(&op), what)?;
+        let all = all.map(|storage| Tensor::from_storage(storage, &[op.len()], device));
+        Ok(all.map(|all| op.places().map(|place| all.with_layout(place))))
+    }
+
+    fn attend(&self) -> Result<Tensor> {
+        let Self { q, k, v, .. } = self;
+        let device = q.device();
+        let &[batch, heads, group, queries, _] = q.shape() else {
+            unreachable!("it has five axes")
+        };
+        let [keys, width] = [3, 4].map(|axis| v.shape()[axis]);
         let output =
             Layout::contiguous(&[batch, queries, heads, group, width]).select_axes([0, 2, 3, 1, 4]);
         if output.len() > 0 && !k.is_empty() {
-            let stretched = |x: &Tensor, rows, columns| {
-                x.broadcast_to(&[batch, heads, group, rows, columns])?.stored()
-            };
-            let op = Attention {
-                queries: q.stored()?,
-                keys: stretched(k, keys, k.shape()[4])?,
-                values: stretched(v, keys, width)?,
-                mask: self.mask.as_ref().map(|mask| stretched(mask, queries, keys)).transpose()?,
-                output: output.clone(),
-                is_causal: self.is_causal,
-                scale: self.scale as f32,
-            };
+            let op = self.as_op(output.clone())?;
             let shape = [batch, heads * group, queries, width];
             let what = format_args!("{OP} of {shape:?} to {keys} keys");
             if let Some(storage) = device.engine().try_compute(Op::Attend(&op), what)? {
@@ -214,12 +243,7 @@ impl Operands {
             }
         }
         let mut result = Tensor::zeros(&output.shape, q.dtype(), device)?;
-        let wide = Self {
-            q: q.widened().eval()?,
-            k: k.widened().eval()?,
-            v: v.widened().eval()?,
-            ..self.detached()
-        };
+        let wide = self.detached().widened()?;
         for Block { queries, keys } in self.blocks() {
             let mixed = wide.weights(&queries, keys)?.matmul(&wide.v.part(3, 0..keys))?;
             result.assign(&[0, 0, 0, queries.start, 0], &mixed.cast(q.dtype()))?;

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::{
     Tensor,
-    graph::{Node, Source, State},
+    graph::{Edge, Node, Source, State, nodes},
 };
 use crate::Device;
 
@@ -62,10 +62,10 @@ impl Size {
     }
 
     /// Of an operation on some operands.
-    fn over(operands: &[Tensor]) -> Self {
+    fn over(operands: &[Edge], device: &Device) -> Self {
         let mut all = Self { operations: 1, ..Self::CONSTANT };
-        for operand in operands {
-            let own = operand.node.size();
+        for node in nodes(operands) {
+            let own = node.size();
             all.operations += own.operations;
             all.inputs += own.inputs;
             all.newest = all.newest.max(own.newest);
@@ -74,7 +74,7 @@ impl Size {
             all.failed_cuts = all.failed_cuts.max(own.failed_cuts);
         }
         if all.newest > 0 {
-            all.waiting_since = all.waiting_since.min(operands[0].device().engine().stamps.get());
+            all.waiting_since = all.waiting_since.min(device.engine().stamps.get());
         }
         all
     }
@@ -86,49 +86,46 @@ pub(super) fn stamp(device: &Device, bytes: u64) -> u64 {
 }
 
 /// Computes as much of the operands as it takes for an operation on them to be within bounds, and gives its size.
-pub(super) fn admit(operands: &[Tensor]) -> Size {
-    let mut size = Size::over(operands);
+pub(super) fn admit(operands: &[Edge], device: &Device) -> Size {
+    let mut size = Size::over(operands, device);
     if size.newest > size.waiting_since {
-        for operand in operands.iter().filter(|operand| is_piling_up(operand, size.newest)) {
-            cut(&operand.node);
-        }
-        size = Size::over(operands);
+        nodes(operands).filter(|node| is_piling_up(node, size.newest)).for_each(cut);
+        size = Size::over(operands, device);
     }
     if size.operations <= MAX_OPERATIONS && size.inputs <= MAX_INPUTS {
         return size;
     }
-    let mut graph = Graph::of(operands);
+    let mut graph = Graph::of(nodes(operands));
     if !graph.is_small() && graph.has_other_users() {
         // This is a loop with several variables. Cut by size, it would be cut somewhere else each time,
         // and need new kernels. Cut wherever a value is shared, every turn is alike.
         for seen in graph.work.iter().filter(|seen| seen.node.uses() > 1) {
             cut(&seen.node);
         }
-        graph = Graph::of(operands);
+        graph = Graph::of(nodes(operands));
     }
     while !graph.is_small()
-        && let Some(largest) = operands.iter().max_by_key(|operand| operand.node.size().operations)
+        && let Some(largest) = nodes(operands).max_by_key(|node| node.size().operations)
     {
-        cut(&largest.node);
-        graph = Graph::of(operands);
+        cut(largest);
+        graph = Graph::of(nodes(operands));
     }
     Size {
         operations: graph.operations(),
         inputs: graph.inputs.len() as u32,
-        ..Size::over(operands)
+        ..Size::over(operands, device)
     }
 }
 
 /// Whether work that holds more memory than its result would is to take in an input that was made while
 /// it waited. A sum of gradients does that, and a moving average. A formula over given tensors does not.
-fn is_piling_up(operand: &Tensor, newest: u64) -> bool {
-    let size = operand.node.size();
+fn is_piling_up(operand: &Arc<Node>, newest: u64) -> bool {
+    let size = operand.size();
     if newest <= size.waiting_since || newest == size.newest {
         return false;
     }
-    let held: u64 =
-        Graph::of(std::slice::from_ref(operand)).inputs.iter().map(|node| bytes(node)).sum();
-    2 * held >= 3 * bytes(&operand.node)
+    let held: u64 = Graph::of([operand]).inputs.iter().map(|node| bytes(node)).sum();
+    2 * held >= 3 * bytes(operand)
 }
 
 /// Of its values, once they are stored.
@@ -164,29 +161,28 @@ struct Seen {
 }
 
 impl Graph {
-    fn of(operands: &[Tensor]) -> Self {
+    fn of<'a>(operands: impl IntoIterator<Item = &'a Arc<Node>>) -> Self {
         let mut graph = Self::default();
-        graph.visit(operands);
+        operands.into_iter().for_each(|node| graph.visit(node));
         graph
     }
 
-    fn visit(&mut self, operands: &[Tensor]) {
-        for Tensor { node, .. } in operands {
-            let size = node.size();
-            if size.operations == 0 {
-                if size.inputs > 0 && !self.inputs.iter().any(|input| Arc::ptr_eq(input, node)) {
-                    self.inputs.push(node.clone());
-                }
-            } else if let Some(seen) =
-                self.work.iter_mut().find(|seen| Arc::ptr_eq(&seen.node, node))
-            {
-                seen.uses += 1;
-            } else if let State::Pending(pending) = node.state()
-                && let Source::Apply(_, operands) = &pending.source
-            {
-                self.visit(operands);
-                self.work.push(Seen { node: node.clone(), uses: 1 });
+    fn visit(&mut self, node: &Arc<Node>) {
+        let size = node.size();
+        if size.operations == 0 {
+            if size.inputs > 0 && !self.inputs.iter().any(|input| Arc::ptr_eq(input, node)) {
+                self.inputs.push(node.clone());
             }
+        } else if node.uses() > 1
+            && let Some(seen) =
+                self.work.iter_mut().rev().find(|seen| Arc::ptr_eq(&seen.node, node))
+        {
+            seen.uses += 1;
+        } else if let State::Pending(pending) = node.state()
+            && let Source::Apply(_, operands) = &pending.source
+        {
+            nodes(operands).for_each(|operand| self.visit(operand));
+            self.work.push(Seen { node: node.clone(), uses: 1 });
         }
     }
 
@@ -207,6 +203,6 @@ impl Graph {
 impl Tensor {
     /// Whether a node is among those that computing this tensor would read.
     pub(super) fn has_input(&self, node: &Arc<Node>) -> bool {
-        Graph::of(std::slice::from_ref(self)).inputs.iter().any(|input| Arc::ptr_eq(input, node))
+        Graph::of([&self.node]).inputs.iter().any(|input| Arc::ptr_eq(input, node))
     }
 }

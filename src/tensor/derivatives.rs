@@ -7,16 +7,13 @@ use crate::op::Primitive;
 
 impl Tensor {
     /// Traces a primitive's result. The operands have its shape.
-    pub(super) fn with_derivative(self, primitive: Primitive, operands: &[Self]) -> Self {
+    pub(super) fn with_derivative(self, primitive: Primitive, operands: &[&Self]) -> Self {
         use Primitive::*;
         if matches!(primitive, Floor | Ceil | Round) {
-            return self.flat_in(&[&operands[0]]);
+            return self.flat_in(&operands[..1]);
         }
-        let y = &self.traced_from(operands);
-        let [a, b, c] = &[0, 1, 2].map(|index| &operands[index.min(operands.len() - 1)]);
-        let a = *a;
-        let b = *b;
-        let c = *c;
+        let y = &self.traced_from(operands.iter().copied());
+        let [a, b, c] = [0, 1, 2].map(|index| operands[index.min(operands.len() - 1)]);
         // The gradient of an operand, from the result's and the tensors that it names, all widened.
         macro_rules! rules {
             ($($input:ident: |$g:ident $(, $saved:ident)*| $gradient:expr);+) => {{$(

@@ -335,18 +335,13 @@ impl Tensor {
         self.cast(self.dtype().wide())
     }
 
-    pub(super) fn combine(&self, primitive: Primitive, other: impl Operand) -> Result<Self> {
-        let op = primitive.name();
-        Self::record(op, primitive, [self.clone(), self.term(op, other)?], self.dtype())
-    }
-
     fn logical(&self, op: &'static str, primitive: Primitive, other: impl Operand) -> Result<Self> {
         compare(op, primitive, self.cast(DType::Bool), self.coerce(op, other)?.cast(DType::Bool))
     }
 }
 
 fn compare(op: &'static str, primitive: Primitive, lhs: Tensor, rhs: Tensor) -> Result<Tensor> {
-    Tensor::record(op, primitive, [lhs, rhs], DType::Bool)
+    Tensor::record(op, primitive, &[&lhs, &rhs], DType::Bool)
 }
 
 fn select(mask: &Tensor, accept: Value, reject: Value) -> Result<Tensor> {
@@ -366,6 +361,6 @@ fn select(mask: &Tensor, accept: Value, reject: Value) -> Result<Tensor> {
     };
     let model = model.clone();
     mask.device().check_same(model.device(), "select")?;
-    let operands = [mask.clone(), model.coerce("select", accept)?, model.coerce("select", reject)?];
-    Tensor::record("select", Primitive::Select, operands, model.dtype())
+    let operands = [mask, &model.coerce("select", accept)?, &model.coerce("select", reject)?];
+    Tensor::record("select", Primitive::Select, &operands, model.dtype())
 }

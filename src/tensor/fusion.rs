@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::{
     Tensor,
-    graph::{Node, Pending, Source, State},
+    graph::{Edge, Node, Pending, Source, State, nodes},
     product::{self, Product},
 };
 use crate::{
@@ -44,7 +44,7 @@ type Planned<T> = Result<T, Blocker>;
 
 /// The kernel that stores a node.
 pub(super) fn plan_node(node: &Arc<Node>, pending: &Pending) -> Planned<Plan> {
-    let mut planner = Planner::new(&pending.shape, &node.device, true);
+    let mut planner = Planner::new(&pending.shape, node, true);
     let whole = Layout::contiguous(&pending.shape);
     planner.expand(node, pending, &whole)?;
     planner.finish()
@@ -52,7 +52,7 @@ pub(super) fn plan_node(node: &Arc<Node>, pending: &Pending) -> Planned<Plan> {
 
 /// The chain that yields some tensors of one shape, for another operation to take in, and the step of each.
 pub(super) fn plan_operands(tensors: &[&Tensor]) -> Planned<(Chain, SmallVec<[usize; 4]>)> {
-    let mut planner = Planner::new(tensors[0].shape(), tensors[0].device(), false);
+    let mut planner = Planner::new(&tensors[0].layout.shape, &tensors[0].node, false);
     let mut steps = SmallVec::new();
     for Tensor { node, layout, .. } in tensors {
         steps.push(planner.add(node, layout)?);
@@ -76,6 +76,7 @@ struct Planner {
     visits: SmallVec<[Visit; 8]>,
     /// Whether the kernel is free to start with a product, and to have more outputs.
     owns_kernel: bool,
+    may_have_root: bool,
     max_buffers: usize,
     root: Option<Root>,
 }
@@ -97,13 +98,14 @@ struct Root {
 }
 
 impl Planner {
-    fn new(shape: &[usize], device: &Device, owns_kernel: bool) -> Self {
+    fn new(shape: &Dims, result: &Node, owns_kernel: bool) -> Self {
         Self {
-            chain: Chain { shape: Dims::from_slice(shape), ..Chain::default() },
+            chain: Chain { shape: shape.clone(), ..Chain::default() },
             input_steps: SmallVec::new(),
             visits: SmallVec::new(),
             owns_kernel,
-            max_buffers: max_buffers(device),
+            may_have_root: owns_kernel && result.size().has_product,
+            max_buffers: max_buffers(&result.device),
             root: None,
         }
     }
@@ -135,7 +137,7 @@ impl Planner {
                 is_whole && self.owns_kernel && self.root.is_none() && product::is_latest(node)
             }
             _ if is_whole || !layout.repeats() => true,
-            _ => self.owns_kernel && node.size().operations <= MAX_REPEATED_OPERATIONS,
+            _ => self.may_have_root && node.size().operations <= MAX_REPEATED_OPERATIONS,
         };
         if !can_fuse || node.is_cut() {
             return blocked();
@@ -180,21 +182,26 @@ impl Planner {
                 return Ok(self.chain.push_cast(step, node.dtype));
             }
         };
-        let is_plain = layout.shape[..] == pending.shape[..] && layout.as_range().is_some();
         let mut steps = StepList::default();
         for operand in operands {
-            steps.push(if is_plain {
-                self.add(&operand.node, &operand.layout)?
-            } else {
-                self.add(&operand.node, &operand.layout.compose(layout).ok_or_else(blocker)?)?
+            steps.push(match operand {
+                Edge::Scalar(bits, dtype) => self.chain.push_scalar(*bits, *dtype),
+                Edge::Node(node, None) => self.add(node, layout)?,
+                Edge::Node(node, Some(view)) => {
+                    let is_plain =
+                        layout.shape.iter().eq(&view.shape) && layout.as_range().is_some();
+                    match is_plain {
+                        true => self.add(node, view)?,
+                        false => self.add(node, &view.compose(layout).ok_or_else(blocker)?)?,
+                    }
+                }
             });
         }
         // With no pending operand here, some node nearer the result has one.
         if self.chain.inputs.len() > self.max_buffers
-            && let Some(operand) =
-                operands.iter().find(|operand| operand.node.size().operations > 0)
+            && let Some(operand) = nodes(operands).find(|node| node.size().operations > 0)
         {
-            return Err(Blocker(operand.node.clone()));
+            return Err(Blocker(operand.clone()));
         }
         Ok(self.chain.push(Action::Apply(primitive, steps), node.dtype))
     }
@@ -244,7 +251,7 @@ impl Planner {
         for visit in &self.visits[first..] {
             let is_product = Arc::ptr_eq(&visit.node, product);
             let takes_it = matches!(self.chain.steps[visit.step].action,
-                Action::Apply(_, operands) if operands.iter().any(|&step| needs_product[step]));
+                Action::Apply(_, operands) if operands.iter().any(|step| needs_product[step]));
             needs_product[visit.step] =
                 (is_product || takes_it) && !self.chain.kept.contains(&visit.step);
             // Its users in the chain hold it, and so do its visit and the root.

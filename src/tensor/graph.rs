@@ -58,17 +58,38 @@ pub(super) struct Pending {
     pub source: Source,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a box would cost every operation an allocation")]
 pub(super) enum Source {
     Constant(u64),
     /// Each element's position, as a u32.
     Counter,
-    /// The operands have the result's shape.
     Apply(Primitive, Operands),
     Product(Arc<Product>),
 }
 
-pub(super) type Operands = SmallVec<[Tensor; 2]>;
+pub(super) type Operands = SmallVec<[Edge; 2]>;
+
+/// An operand of pending work. It is small, since every operation records some.
+pub(super) enum Edge {
+    /// Bits, in the dtype's wide type.
+    Scalar(u64, DType),
+    /// With no view, the node's values are taken in their own order. A view has the result's shape.
+    Node(Arc<Node>, Option<Box<Layout>>),
+}
+
+impl Edge {
+    pub fn to(node: &Arc<Node>, layout: &Layout) -> Self {
+        let is_in_order = layout.as_range().is_some_and(|range| range.start == 0);
+        Self::Node(node.clone(), (!is_in_order).then(|| Box::new(layout.clone())))
+    }
+
+    pub fn node(&self) -> Option<&Arc<Node>> {
+        if let Self::Node(node, _) = self { Some(node) } else { None }
+    }
+}
+
+pub(super) fn nodes(operands: &[Edge]) -> impl Iterator<Item = &Arc<Node>> {
+    operands.iter().filter_map(Edge::node)
+}
 
 impl Pending {
     pub fn len(&self) -> usize {
@@ -195,7 +216,9 @@ impl Drop for Node {
         if *self.is_cut.get_mut() {
             let mut operands = self.take_operands().into_vec();
             while let Some(operand) = operands.pop() {
-                if let Some(mut node) = Arc::into_inner(operand.node) {
+                if let Edge::Node(node, _) = operand
+                    && let Some(mut node) = Arc::into_inner(node)
+                {
                     operands.extend(node.take_operands());
                 }
             }
@@ -222,7 +245,7 @@ impl Tensor {
                 State::Stored(storage) => checks.inherit(&storage.checks),
                 State::Pending(pending) => match &pending.source {
                     Source::Apply(_, operands) if seen.insert(Arc::as_ptr(&node)) => {
-                        unvisited.extend(operands.iter().map(|operand| operand.node.clone()));
+                        unvisited.extend(nodes(operands).cloned());
                     }
                     Source::Product(product) => {
                         for storage in product.sources() {
@@ -246,13 +269,11 @@ impl Tensor {
                 Size::product(budget::stamp(device, (layout.len() * dtype.size()) as u64))
             }
             Source::Apply(_, operands) => {
-                for operand in operands {
-                    operand.node.add_use();
-                }
-                budget::admit(operands)
+                nodes(operands).for_each(|node| node.add_use());
+                budget::admit(operands, device)
             }
         };
-        let pending = Pending { shape: Dims::from_slice(shape), source };
+        let pending = Pending { shape: layout.shape.clone(), source };
         let node = Arc::new(Node::new(Some(pending), size, dtype, device.clone()));
         Self { node, layout, marks: Default::default() }
     }

@@ -65,8 +65,8 @@ impl Tensor {
         }
         // Both kernels below read these, and each converts them for itself.
         let given = self.without_repeats().eval()?;
-        let operands = [Self::full(&[], bound, self.device())?, given.cast(DType::I64)];
-        let positions = Self::record(op, Primitive::Position, operands, DType::U32)?.eval()?;
+        let operands = [&Self::full(&[], bound, self.device())?, &given.cast(DType::I64)];
+        let positions = Self::record(op, Primitive::Position, &operands, DType::U32)?.eval()?;
 
         // Wrapping moves the valid indices to the bottom of i64, and every other above them.
         let valid =

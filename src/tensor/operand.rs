@@ -1,10 +1,12 @@
 //! What elementwise operations accept: tensors and scalars.
 
+use smallvec::SmallVec;
+
 use super::{
     Tensor,
     absent::stays_absent,
     checked_len,
-    graph::{Operands, Source},
+    graph::{Edge, Operands, Source},
 };
 use crate::{
     DType, Element, Error, Result,
@@ -66,17 +68,42 @@ impl Tensor {
         }
     }
 
-    /// As [`Self::alike`], for arithmetic. That is done in f32 for 16-bit floats, so a scalar keeps
-    /// that precision: in f16, 1e5 would be infinite.
+    /// As [`Self::coerce`], for arithmetic.
     pub(super) fn term(&self, op: &'static str, operand: impl Operand) -> Result<Self> {
         match operand.into_value() {
-            Value::Scalar(scalar) if self.dtype().is_float() => Ok(Self::pending(
-                Source::Constant(scalar.bits(op, self.dtype().wide())?),
-                &[],
-                self.dtype(),
-                self.device(),
-            )),
-            other => self.coerce(op, other),
+            Value::Scalar(scalar) => {
+                let constant = Source::Constant(self.term_bits(op, scalar)?);
+                Ok(Self::pending(constant, &[], self.dtype(), self.device()))
+            }
+            tensor => self.coerce(op, tensor),
+        }
+    }
+
+    /// Arithmetic on 16-bit floats is done in f32, so a scalar keeps that precision: in f16, 1e5 would be infinite.
+    fn term_bits(&self, op: &'static str, scalar: Scalar) -> Result<u64> {
+        scalar.bits(op, if self.dtype().is_float() { self.dtype().wide() } else { self.dtype() })
+    }
+
+    /// Records arithmetic on this tensor and another operand.
+    pub(super) fn combine(&self, primitive: Primitive, other: impl Operand) -> Result<Self> {
+        self.combine_with(primitive, &other.into_value())
+    }
+
+    fn combine_with(&self, primitive: Primitive, other: &Value) -> Result<Self> {
+        let (op, dtype) = (primitive.name(), self.dtype());
+        match *other {
+            Value::Tensor(ref other) => {
+                self.check_compatible(op, other)?;
+                Self::record(op, primitive, &[self, other], dtype)
+            }
+            // Their rules take tensors.
+            Value::Scalar(scalar) if self.is_traced() || self.is_absent() => {
+                Self::record(op, primitive, &[self, &self.term(op, Value::Scalar(scalar))?], dtype)
+            }
+            Value::Scalar(scalar) => {
+                let scalar = Edge::Scalar(self.term_bits(op, scalar)?, dtype);
+                Ok(Self::link(primitive, &[self], Some(scalar), dtype))
+            }
         }
     }
 
@@ -84,42 +111,58 @@ impl Tensor {
     pub(super) fn record(
         op: &'static str,
         primitive: Primitive,
-        operands: impl IntoIterator<Item = Self>,
+        operands: &[&Self],
         dtype: DType,
     ) -> Result<Self> {
-        let mut operands: Operands = operands.into_iter().collect();
-        let shape = Self::common_shape(op, operands.iter().map(Self::shape))?;
-        for operand in operands.iter_mut().filter(|operand| operand.layout.shape != shape) {
-            *operand = operand.broadcast_to(&shape)?;
+        if operands[1..].iter().all(|other| other.shape().iter().eq(operands[0].shape())) {
+            return Ok(Self::apply(primitive, operands, dtype));
         }
-        Ok(Self::apply(primitive, operands, dtype))
+        let shape = Self::common_shape(op, operands.iter().map(|operand| operand.shape()))?;
+        let mut stretched = SmallVec::<[Self; 3]>::new();
+        for &operand in operands {
+            let is_whole = operand.layout.shape == shape;
+            stretched.push(if is_whole {
+                operand.clone()
+            } else {
+                operand.broadcast_to(&shape)?
+            });
+        }
+        Ok(Self::apply(primitive, &SmallVec::<[_; 3]>::from_iter(&stretched), dtype))
     }
 
-    /// Of operands with one shape. The result will lie in memory as a pending product does, or else as the
-    /// first whole operand. So work on a transposed tensor, or on a convolution's result, transposes nothing.
-    fn apply(primitive: Primitive, mut operands: Operands, dtype: DType) -> Self {
-        if operands.iter().any(Self::is_traced) {
-            let plain = Self::apply(primitive, operands.iter().map(Self::detach).collect(), dtype);
-            return plain.with_derivative(primitive, &operands);
+    /// Of operands with one shape.
+    fn apply(primitive: Primitive, operands: &[&Self], dtype: DType) -> Self {
+        let result = match stays_absent(primitive, operands) {
+            true => Self::absent(operands[0].shape(), dtype, operands[0].device()),
+            false => Self::link(primitive, operands, None, dtype),
+        };
+        match operands.iter().any(|operand| operand.is_traced()) {
+            true => result.with_derivative(primitive, operands),
+            false => result,
         }
-        if stays_absent(primitive, &operands) {
-            return Self::absent(operands[0].shape(), dtype, operands[0].device());
+    }
+
+    /// Adds a node to the graph. It will lie in memory as a pending product does, or else as the first
+    /// whole operand. So work on a transposed tensor, or on a convolution's result, transposes nothing.
+    fn link(primitive: Primitive, operands: &[&Self], last: Option<Edge>, dtype: DType) -> Self {
+        let (first, device) = (&operands[0].layout, operands[0].device());
+        let mut edges = Operands::new();
+        for Self { node, layout, .. } in operands {
+            edges.push(Edge::to(node, layout));
         }
-        let whole = || operands.iter().filter(|x| !x.node.is_constant() && !x.layout.repeats());
-        let leader = whole().find(|x| x.node.size().has_product).or_else(|| whole().next());
-        let order = leader.and_then(|leader| leader.layout.other_memory_order());
-        if let Some(order) = &order {
-            for operand in &mut operands {
-                *operand = operand.permuted(order.iter().copied());
-            }
+        let has_views = edges.iter().any(|edge| matches!(edge, Edge::Node(_, Some(_))));
+        if let Some(last) = last {
+            edges.push(last);
         }
-        let shape = Dims::from_slice(operands[0].shape());
-        let device = operands[0].device().clone();
-        let result = Self::pending(Source::Apply(primitive, operands), &shape, dtype, &device);
-        match order {
-            Some(order) => result.permuted(inverse(&order)),
-            None => result,
+        let Some(order) = has_views.then(|| memory_order(operands)).flatten() else {
+            return Self::pending(Source::Apply(primitive, edges), &first.shape, dtype, device);
+        };
+        for (edge, Self { node, layout, .. }) in edges.iter_mut().zip(operands) {
+            *edge = Edge::to(node, &layout.select_axes(order.iter().copied()));
         }
+        let shape = first.select_axes(order.iter().copied()).shape;
+        Self::pending(Source::Apply(primitive, edges), &shape, dtype, device)
+            .permuted(inverse(&order))
     }
 
     pub(super) fn common_shape<'a>(
@@ -135,8 +178,15 @@ impl Tensor {
 
     /// Records a primitive of this tensor alone.
     pub(super) fn map(&self, primitive: Primitive, dtype: DType) -> Self {
-        Self::apply(primitive, Operands::from_iter([self.clone()]), dtype)
+        Self::apply(primitive, &[self], dtype)
     }
+}
+
+/// That of the operand whose layout the result takes, unless it is row-major.
+fn memory_order(operands: &[&Tensor]) -> Option<Dims> {
+    let whole = || operands.iter().filter(|x| !x.node.is_constant() && !x.layout.repeats());
+    let leader = whole().find(|x| x.node.size().has_product).or_else(|| whole().next());
+    leader?.layout.other_memory_order()
 }
 
 /// Panics at the line of the user's call.

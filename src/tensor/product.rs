@@ -69,7 +69,7 @@ impl Product {
             dtype,
             device: device.clone(),
             name,
-            operand_shapes: operands.map(|operand| Dims::from_slice(operand.shape())),
+            operand_shapes: operands.map(|operand| Dims::from(operand.shape())),
             has_run: AtomicBool::new(false),
         })
     }

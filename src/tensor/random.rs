@@ -141,8 +141,8 @@ impl Tensor {
     }
 
     fn word(&self, word: Primitive, seed: u64) -> Result<Self> {
-        let key =
+        let [low, high] =
             [self.coerce("random", seed as u32)?, self.coerce("random", (seed >> 32) as u32)?];
-        Self::record("random", word, [self.clone()].into_iter().chain(key), DType::U32)
+        Self::record("random", word, &[self, &low, &high], DType::U32)
     }
 }

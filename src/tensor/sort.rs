@@ -179,7 +179,7 @@ impl Tensor {
 
     /// Of a wide dtype of 32 bits.
     pub(super) fn ranks(&self, op: &'static str, positions: Self) -> Result<Self> {
-        Self::record(op, Primitive::Rank, [positions, self.clone()], DType::I64)
+        Self::record(op, Primitive::Rank, &[&positions, self], DType::I64)
     }
 
     /// Wide values in the opposite order. Negation would leave the least integer as it is.

@@ -12,6 +12,7 @@ mod loading;
 mod optimisers;
 mod released;
 mod uniforms;
+mod weights;
 
 /// The message of a call that must fail, which must contain each of `parts`.
 #[track_caller]

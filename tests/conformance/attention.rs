@@ -13,11 +13,11 @@ use crate::{
 };
 
 crate::cases! {
-    Driver, Split: many_and_few_queries;
-    Kernel: masks, random_shapes, a_blind_query_gives_zeros, gradients;
-    Host: a_longer_cache_costs_the_same, empty_and_refused;
+    Driver, Split: many_and_few_queries, gradients; Driver: on_matrix_units;
+    Kernel: masks, random_shapes, a_blind_query_gives_zeros;
+    Host: a_gradient_takes_three_launches, a_longer_cache_costs_the_same, empty_and_refused;
     Host, Large: memory_is_linear;
-    Sweep: gradients_with_masks_and_dtypes, widths_and_dtypes;
+    Sweep: wide_heads_on_matrix_units, gradients_with_masks_and_dtypes, widths_and_dtypes;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -196,6 +196,73 @@ fn check_gradients(case: Case, device: &Device) -> Result<()> {
 
 fn gradients(device: &Device) -> Result<()> {
     check_gradients(PLAIN, device)
+}
+
+/// A device that takes them for all that it can, if it has any.
+fn with_matrix_units(device: &Device) -> Option<Device> {
+    let device = isolated(device);
+    let all = anygpu::internals::Configuration::all(&device);
+    all.iter().find(|own| own.to_string().contains("cooperative"))?.force(&device);
+    Some(device)
+}
+
+fn wide_heads_on_matrix_units(device: &Device) -> Result<()> {
+    let Some(device) = &with_matrix_units(device) else { return Ok(()) };
+    let one = Case { heads: [1, 1, 1], dtype: DType::BF16, mask: Some(DType::Bool), ..PLAIN };
+    let ragged = Case { tokens: [70, 67], features: [37, 64], ..one };
+    check(ragged, device)?;
+    check_gradients(ragged, device)?;
+    let mask = Some(DType::F16);
+    check(Case { features: [128, 128], is_causal: false, dtype: DType::F16, mask, ..one }, device)
+}
+
+fn on_matrix_units(device: &Device) -> Result<()> {
+    let Some(device) = &with_matrix_units(device) else { return Ok(()) };
+    let half = Case { heads: [1, 2, 2], dtype: DType::F16, features: [16, 24], ..PLAIN };
+    let (_, profile) = device.profile(|| {
+        check(half, device)?;
+        check_gradients(half, device)
+    })?;
+    assert!(profile.kernels["attention_cooperative"].launches >= 1, "{profile}");
+
+    // Each block of keys outgrows the one before.
+    let mut inputs = Inputs::random(
+        Case {
+            heads: [1, 1, 1],
+            tokens: [20, 100],
+            is_causal: false,
+            mask: Some(DType::F16),
+            ..half
+        },
+        device,
+    );
+    let rising = Tensor::arange(0..100, DType::F16, device)?.broadcast_to(&[1, 20, 100])? / 2;
+    inputs.mask = Some(Pair {
+        values: ArrayD::from_shape_fn(vec![1, 20, 100], |at| at[2] as f64 / 2.0),
+        tensor: rising,
+    });
+    let found = inputs.q.tensor.attention(&inputs.k.tensor, &inputs.v.tensor, &inputs.options())?;
+    let Sums { values, scale } = inputs.output();
+    assert_scaled("rising scores", &found, &values, &scale);
+    Ok(())
+}
+
+fn a_gradient_takes_three_launches(device: &Device) -> Result<()> {
+    let device = &isolated(device);
+    let all = Tensor::ones(&[1, 2, 150, 8], DType::F32, device)?.eval()?;
+    let (_, profile) = device.profile(|| {
+        value_and_grad(&[all.clone(), all.clone(), all.clone()], |[q, k, v]| {
+            q.attention(k, v, &AttentionOptions::default().causal())?.sum_all()
+        })
+    })?;
+    let launches = |name: &str| profile.kernels.get(name).map_or(0, |totals| totals.launches);
+    let expected = if device.info().api == Api::Cpu { [0, 0] } else { [1, 2] };
+    assert_eq!(
+        [launches("attention_statistics"), launches("attention_gradient")],
+        expected,
+        "{profile}"
+    );
+    Ok(())
 }
 
 fn gradients_with_masks_and_dtypes(device: &Device) -> Result<()> {

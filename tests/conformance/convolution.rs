@@ -16,7 +16,8 @@ use crate::{
 crate::cases! {
     Driver, Split: plain_and_depthwise;
     Host, Split: pools;
-    Host: nothing_is_unfolded, empty_and_refused;
+    Host: wide_three_by_three, outliers_stay_in_their_windows, nothing_is_unfolded, empty_and_refused;
+    Sweep: a_taps_gradient_ignores_what_it_never_reads, a_long_depthwise_gradient_is_accurate;
     Sweep: every_staging, other_dtypes, random_geometries;
     Sweep, Large: long_sums;
 }
@@ -130,6 +131,83 @@ fn plain_and_depthwise(device: &Device) -> Result<()> {
         DType::F32,
         device,
     )
+}
+
+/// On the CPU these take Winograd's method. Their sizes are odd, and their channels end within a panel.
+fn wide_three_by_three(device: &Device) -> Result<()> {
+    if device.info().api != Api::Cpu {
+        return check([1, 1, 32, 48], &[Slide::same(5), Slide::same(4)], DType::F32, device);
+    }
+    let device = &isolated(device);
+    let uneven = Slide { padding: (2, 0), ..Slide::same(13) };
+    let (_, profile) = device.profile(|| {
+        check([24, 1, 32, 32], &[Slide::same(7), Slide::same(6)], DType::F32, device)
+    })?;
+    assert!(
+        profile.kernels.contains_key("conv_winograd")
+            && profile.kernels.contains_key("conv_winograd_gradient"),
+        "{profile}"
+    );
+    check(
+        [1, 1, 32, 80],
+        &[uneven, Slide { padding: (0, 0), ..Slide::same(11) }],
+        DType::F32,
+        device,
+    )?;
+    check([1, 1, 48, 32], &[Slide::same(11), Slide::same(12)], DType::BF16, device)
+}
+
+fn outliers_stay_in_their_windows(device: &Device) -> Result<()> {
+    let side = 12;
+    let options = WindowOptions::default().padding(&[1]);
+    let ones = |shape: &[usize]| Tensor::ones(shape, DType::F32, device);
+    let w = ones(&[32, 32, 3, 3])?;
+    let mut masked = w.clone();
+    masked.assign(&[0, 0, 2, 0], &ones(&[32, 32, 1, 3])?.zeros_like())?;
+    let mut holed = w.clone();
+    holed.assign(&[0, 0, 2, 0], &ones(&[32, 1, 1, 3])?.zeros_like())?;
+    let mut pruned = w.clone();
+    pruned.assign(&[0, 0, 2, 0], &ones(&[32, 5, 1, 3])?.zeros_like())?;
+    // The weight, the odd value and how many channels have it; and the output above that value.
+    for (weight, odd, channels, above) in [
+        (&w, f32::INFINITY, 1, f32::INFINITY),
+        (&w, f32::NAN, 1, f32::NAN),
+        (&holed, 1e12, 1, 285.0),
+        (&pruned, 1e12, 5, 273.0),
+        (&masked, 1e12, 32, 192.0),
+    ] {
+        let mut x = ones(&[1, 32, side, side])?;
+        x.assign(&[0, 0, 5, 5], &Tensor::full(&[1, channels, 1, 1], odd, device)?)?;
+        let y = x.conv(weight, &options)?.at(&[0, 31])?.to_vec::<f32>()?;
+        assert!(
+            y[4 * side + 5] == above || (above.is_nan() && y[4 * side + 5].is_nan()),
+            "{odd}: {y:?}"
+        );
+        let is_apart = |at: usize| (at / side).abs_diff(5) > 1 || (at % side).abs_diff(5) > 1;
+        assert!((0..y.len()).filter(|&at| is_apart(at)).all(|at| y[at] <= 288.0), "{odd}: {y:?}");
+    }
+    Ok(())
+}
+
+/// Of the sum of a padded convolution's outputs.
+fn weight_gradient(x: &Tensor, shape: &[usize], groups: usize) -> Result<Vec<f32>> {
+    let options = WindowOptions::default().padding(&[1]).groups(groups);
+    let w = Tensor::ones(shape, DType::F32, x.device())?;
+    anygpu::value_and_grad(&w, |w| x.conv(w, &options)?.sum_all())?.1.to_vec()
+}
+
+fn a_taps_gradient_ignores_what_it_never_reads(device: &Device) -> Result<()> {
+    let mut x = Tensor::ones(&[24, 32, 12, 12], DType::F32, device)?;
+    x.assign(&[0; 4], &Tensor::full(&[24, 32, 1, 12], 1e9f32, device)?)?;
+    assert_eq!(weight_gradient(&x, &[32, 32, 3, 3], 1)?[6..9], [2904.0, 3168.0, 2904.0]);
+    Ok(())
+}
+
+fn a_long_depthwise_gradient_is_accurate(device: &Device) -> Result<()> {
+    let x = Tensor::full(&[8, 3, 128, 128], 0.1f32, device)?.eval()?;
+    let middle = f64::from(weight_gradient(&x, &[3, 1, 3, 3], 3)?[4]);
+    assert!((middle / (8.0 * 128.0 * 128.0 * f64::from(0.1f32)) - 1.0).abs() < 1e-5, "{middle}");
+    Ok(())
 }
 
 fn random_geometries(device: &Device) -> Result<()> {

@@ -16,7 +16,7 @@ crate::cases! {
     Driver, Split: odd_sizes, thin_products;
     Driver: sixteen_bit_tiles, infinities_stay_in_their_rows;
     Kernel, Split: vectors, batches, sixteen_bit_operands, linear_layers, long_sixteen_bit_products;
-    Kernel: layouts;
+    Kernel: layouts, tiny_matrices;
     Kernel, Large: blocked_sizes, awkward_row_distances, long_thin_products, many_small_batches,
         long_inner_axis;
     Host: thin_products_take_one_launch, transposes_are_not_copied, empty_products;
@@ -323,6 +323,19 @@ fn long_inner_axis(device: &Device) -> Result<()> {
         );
     }
     check_shapes(&[[&[10, 70_001], &[70_001, 9]]], DType::F32, device);
+    Ok(())
+}
+
+fn tiny_matrices(device: &Device) -> Result<()> {
+    let mut rng = Rng::with_seed(9);
+    let sizes = if device.info().api == anygpu::Api::Cpu { 1..=4 } else { 3..=3 };
+    for k in sizes.clone() {
+        for n in sizes.clone() {
+            let dtype = [DType::F32, DType::BF16, DType::F16][(k + n) % 3];
+            let a = Pair::strided(&mut rng, &[5, 7, k + 1, k], dtype, device);
+            check(&a, &Pair::strided(&mut rng, &[7, k, n], dtype, device));
+        }
+    }
     Ok(())
 }
 

@@ -142,11 +142,11 @@ void count_loads() {
     }
 }
 
-// Turns `asm("text" : "=r"(a) : "r"(b));`, which must be on one line, into `ptx("text", a, b);`.
+// Turns `asm("text" : "=r"(a) : "r"(b));` into `ptx("text", a, b);`.
 std::string without_assembly(std::string source) {
     static const auto& operand = *new std::regex(R"re("[=+]?[rfh]"\(([^)]*)\))re");
     for (size_t start = 0; (start = source.find("    asm", start)) != std::string::npos;) {
-        const size_t open = source.find('"', start), close = source.find('"', open + 1) + 1, end = source.find('\n', close);
+        const size_t open = source.find('"', start), close = source.find('"', open + 1) + 1, end = source.find(");\n", close) + 2;
         std::string call = "ptx(" + source.substr(open, close - open);
         for (std::sregex_iterator each(source.begin() + close, source.begin() + end, operand), none; each != none; ++each) call += ", " + each->str(1);
         source.replace(start, end - start, call + ");");

@@ -6,7 +6,7 @@ static Launch* launch;
 #define __global__
 #define __device__
 #define __forceinline__ inline
-#define __launch_bounds__(threads) __attribute__((used))
+#define __launch_bounds__(...) __attribute__((used))
 #define __shared__ __attribute__((section("shared_memory"))) static
 #define threadIdx launch->thread_index
 #define blockIdx launch->block_index

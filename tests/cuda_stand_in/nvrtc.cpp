@@ -64,7 +64,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
     if (!std::count(known.begin(), known.end(), target) || getenv("STAND_IN_NO_COMPILE")) return NVRTC_ERROR_INVALID_OPTION;
     char header[96];
     snprintf(header, sizeof header, IMAGE_HEADER, version(), target, is_ptx);
-    (is_ptx ? program->ptx : program->cubin) = header + program->source;
+    (is_ptx ? program->ptx : program->cubin) = header + ("#define __CUDA_ARCH__ " + std::to_string(10 * target) + "\n") + program->source;
     const char* real = getenv("STAND_IN_REAL");
     return real ? compile_for_real(real, program, count, options, is_ptx) : NVRTC_SUCCESS;
 }

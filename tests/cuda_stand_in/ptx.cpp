@@ -1,4 +1,4 @@
-// `ldmatrix` and `mma.m16n8k16`, lane by lane, by the fragment layouts in NVIDIA's PTX manual.
+// `ldmatrix` and `mma`, lane by lane, by the fragment layouts in NVIDIA's PTX manual.
 // There a lane's group is its number / 4, and its place in the group is its number % 4.
 
 #include "stand_in.h"
@@ -68,22 +68,23 @@ float widen(uint16_t bits, bool is_bf16) {
     return is_bf16 ? value : halves[bits];
 }
 
-// The operands are d0..d3, a0..a7 in four registers, b0..b3 in two, and c0..c3.
-void multiply_add(const Registers& registers, bool is_bf16) {
-    require(registers.instruction.operands.size() == 14, "mma.m16n8k16 takes 14 registers");
+// The operands are d0..d3, a0..a7 in four registers, b0..b3 in two, and c0..c3. With a depth of 8, a and b have half as many.
+void multiply_add(const Registers& registers, bool is_bf16, int depth) {
+    const int first_b = 4 + depth / 4, first_c = first_b + depth / 8;
+    require(int(registers.instruction.operands.size()) == first_c + 4, "mma has the wrong number of registers");
     float a[16][16], b[16][8];
     for (int lane = 0; lane < 32; lane++) {
         const int group = lane / 4, place = lane % 4;
         auto element = [&](int first, int i) { return widen(registers.at<uint32_t>(lane, first + i / 2) >> (i % 2 * 16), is_bf16); };
-        for (int i = 0; i < 8; i++) a[group + (i % 4 >= 2 ? 8 : 0)][place * 2 + i % 2 + (i >= 4 ? 8 : 0)] = element(4, i);
-        for (int i = 0; i < 4; i++) b[place * 2 + i % 2 + (i >= 2 ? 8 : 0)][group] = element(8, i);
+        for (int i = 0; i < depth / 2; i++) a[group + (i % 4 >= 2 ? 8 : 0)][place * 2 + i % 2 + (i >= 4 ? 8 : 0)] = element(4, i);
+        for (int i = 0; i < depth / 4; i++) b[place * 2 + i % 2 + (i >= 2 ? 8 : 0)][group] = element(first_b, i);
     }
-    static const int terms = is_broken("mma") ? 15 : 16;
+    static const int missing = is_broken("mma");
     for (int lane = 0; lane < 32; lane++) {
         for (int i = 0; i < 4; i++) {
             const int row = lane / 4 + (i >= 2 ? 8 : 0), column = lane % 4 * 2 + i % 2;
-            float sum = registers.at<float>(lane, 10 + i);
-            for (int k = 0; k < terms; k++) sum += a[row][k] * b[k][column];
+            float sum = registers.at<float>(lane, first_c + i);
+            for (int k = 0; k < depth - missing; k++) sum += a[row][k] * b[k][column];
             registers.at<float>(lane, i) = sum;
         }
     }
@@ -94,11 +95,12 @@ void multiply_add(const Registers& registers, bool is_bf16) {
 void emulate(const Launch& launch, const Lane* lanes) {
     for (int lane = 1; lane < 32; lane++) require(lanes[lane].text == lanes[0].text, "a warp's lanes are at different instructions");
     static const long card = setting("STAND_IN_CARD", 86);
-    require(card >= 80, "this card has no such matrix instructions");
     const Registers registers{parse(lanes[0].text), lanes};
     const std::string& name = registers.instruction.name;
-    if (name == "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32") return multiply_add(registers, false);
-    if (name == "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32") return multiply_add(registers, true);
+    require(card >= (name.find("k16") == name.npos ? 75 : 80), "this card has no such matrix instruction");
+    if (name == "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32") return multiply_add(registers, false, 8);
+    if (name == "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32") return multiply_add(registers, false, 16);
+    if (name == "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32") return multiply_add(registers, true, 16);
     if (name == "ldmatrix.sync.aligned.m8n8.x4.shared.b16") return load_matrices(launch, registers, false);
     require(name == "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16", "an unexpected PTX instruction");
     load_matrices(launch, registers, true);

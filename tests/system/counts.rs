@@ -109,6 +109,8 @@ fn with_cublas() {
 fn a_watchdog_splits_long_work() {
     in_child(&[H100, &[("STAND_IN_WATCHDOG", "1")]].concat(), 1, || {
         assert_eq!(check("matmul f32 8192x8192x8192", &cuda(), 8, ANY), 8);
+        // Matrix units get through that much in a few milliseconds.
+        check("matmul bf16 8192x8192x8192", &cuda(), 1, ANY);
     });
 }
 

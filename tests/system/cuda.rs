@@ -7,7 +7,7 @@ use crate::process::{Folder, in_child};
 crate::tests! {
     StandIn: matmul_with_and_without_cublas, nvrtc_must_suit_the_driver_and_the_card, cubins_are_cached, identical_cards_stay_apart,
         naming_another_api_leaves_cuda_unloaded, every_failing_call_is_reported, a_route_that_does_not_open_gives_way,
-        features_are_checked_before_use, cublas_gives_way, large_variables_count_as_memory,
+        features_are_checked_before_use, attention_takes_sound_matrix_units, attention_avoids_broken_matrix_units, cublas_gives_way, large_variables_count_as_memory,
         out_of_memory_empties_the_pool, a_launch_is_retried_with_more_memory, cublas_may_start_late, a_lost_device_stays_lost, the_doctor_survives_its_drivers, a_wrong_mask_stops_the_stand_in;
 }
 
@@ -141,7 +141,7 @@ fn every_failing_call_is_reported() {
         "cuMemHostAlloc",
         "cuEventCreate",
         "cuMemcpyHtoDAsync_v2",
-        "cuStreamSynchronize",
+        "cuEventSynchronize",
         "cuModuleLoadData",
         "cuModuleGetFunction",
         "cuLaunchKernel",
@@ -178,7 +178,8 @@ fn features_are_checked_before_use() {
         (("STAND_IN_BROKEN", "narrow"), &["anygpu rounds with integers", cooperative]),
         (("STAND_IN_BROKEN", "subnormal"), &["anygpu converts with integers", cooperative]),
         (("STAND_IN_BROKEN", "widen"), &["in place of its conversions", cooperative]),
-        (("STAND_IN_CARD", "75"), &["kernel matmul_shared"]),
+        (("STAND_IN_CARD", "75"), &[cooperative]),
+        (("STAND_IN_CARD", "70"), &["kernel matmul_shared"]),
     ] {
         let variables = [OWN_KERNEL, ("RUST_LOG", "anygpu=debug"), setting];
         let log = folder
@@ -192,6 +193,31 @@ fn features_are_checked_before_use() {
             [f16::from_f32(3.0 + 4.0 / 1024.0); 400]
         );
     }
+}
+
+/// Either way its result and its gradient are right.
+fn attention_is_on_matrix_units() -> bool {
+    let device = Device::require(Selector::Cuda).unwrap();
+    let x = Tensor::ones(&[1, 1, 40, 32], DType::BF16, &device).unwrap();
+    let run = || {
+        let options = anygpu::AttentionOptions::default();
+        let (sum, gradient) =
+            anygpu::value_and_grad(&x, |x| x.attention(x, x, &options)?.sum_all())?;
+        assert_eq!(sum.cast(DType::F32).item::<f32>()?, 1280.0);
+        gradient.cast(DType::F32).to_vec::<f32>()
+    };
+    run().unwrap();
+    let (gradient, profile) = device.profile(run).unwrap();
+    assert!(gradient.iter().all(|value| (value - 1.0).abs() < 8e-3), "{gradient:?}");
+    profile.kernels.contains_key("attention_cooperative")
+}
+
+fn attention_takes_sound_matrix_units() {
+    in_child(&[], 1, || assert!(attention_is_on_matrix_units()));
+}
+
+fn attention_avoids_broken_matrix_units() {
+    in_child(&[("STAND_IN_BROKEN", "mma")], 1, || assert!(!attention_is_on_matrix_units()));
 }
 
 fn cublas_gives_way() {

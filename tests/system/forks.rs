@@ -22,7 +22,8 @@ fn in_fork(body: impl FnOnce()) {
         // SAFETY: this only ends a child that hangs.
         unsafe { libc::alarm(60) };
         let has_passed = catch_unwind(AssertUnwindSafe(body)).is_ok();
-        std::process::exit(i32::from(!has_passed));
+        // SAFETY: it only skips the exit handlers, of which Mesa's joins threads that a child lacks.
+        unsafe { libc::_exit(i32::from(!has_passed)) };
     }
     let mut status = -1;
     // SAFETY: this only writes the status.

@@ -15,7 +15,7 @@ use super::{
     convert, math,
     matmul::{
         matrix::Matrix,
-        packed::{self, ROWS, Strip},
+        tile::{self, Prefetch, ROWS, Strip},
     },
     parallel,
     simd::{self, Scratch},
@@ -63,7 +63,7 @@ pub(super) fn run(op: &Attention, output: &mut [u8]) {
     let [batches, key_heads, group, tokens, width] = op.output.shape[..] else {
         unreachable!("it has five axes")
     };
-    let lanes = packed::tile_columns::<f32>().min(MAX_LANES);
+    let lanes = tile::tile_columns::<f32>().min(MAX_LANES);
     let shape = [batches, tokens, key_heads * group, width * op.queries.storage.dtype.size()];
     let mut tasks = Vec::new();
     for (batch, output) in
@@ -184,7 +184,13 @@ fn multiply<'a, S: Simd>(
 ) {
     for (first, out) in (0..).step_by(ROWS).zip(out.chunks_mut(ROWS * lanes)) {
         let rows = out.len() / lanes;
-        let mut strip = Strip { lhs: [&[]; ROWS], offsets, out: Default::default(), accumulate };
+        let mut strip = Strip {
+            lhs: [&[]; ROWS],
+            offsets,
+            out: Default::default(),
+            accumulate,
+            prefetch: Prefetch::default(),
+        };
         for row in 0..ROWS {
             strip.lhs[row] = line(first + row.min(rows - 1));
         }

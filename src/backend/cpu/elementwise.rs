@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::{
     addresses::Addresses,
     blocks::{BLOCK, blocks},
@@ -9,9 +11,11 @@ use super::{
     evaluator::Evaluator,
     outputs::{self, OutputBytes},
     panel, parallel,
+    program::Program,
     simd::Scratch,
 };
 use crate::{
+    DType,
     layout::{Layout, Run},
     op::Chain,
 };
@@ -31,8 +35,7 @@ pub(super) fn run(chain: &Chain, output: &mut [u8], place: &Layout) {
         && let Some(range) = place.as_range()
     {
         let size = chain.dtype().size();
-        return Evaluator::new(chain)
-            .store(0..len, &mut output[range.start * size..range.end * size]);
+        return run_block(chain, &mut output[range.start * size..range.end * size]);
     }
     let dtype = chain.dtype();
     let size = dtype.size();
@@ -70,7 +73,7 @@ pub(super) fn run(chain: &Chain, output: &mut [u8], place: &Layout) {
                 return;
             }
             for stretch in blocks(positions, BLOCK).flat_map(|block| addresses.stretches(block)) {
-                let values = scratch.resized(stretch.len() * size);
+                let values = scratch.room(stretch.len() * size);
                 evaluator.store(position..position + stretch.len(), values);
                 convert::spread(dtype, values, stretch, origin, output);
                 position += stretch.len();
@@ -79,9 +82,29 @@ pub(super) fn run(chain: &Chain, output: &mut [u8], place: &Layout) {
     );
 }
 
+/// A chain so short that setting up its readers and tasks would take longer than it does.
+fn run_block(chain: &Chain, output: &mut [u8]) {
+    let is_wide = |dtype: DType| dtype.size() == convert::wide_size(dtype);
+    let mut inputs = SmallVec::<[&[u8]; 8]>::new();
+    for (storage, layout) in chain.sources() {
+        if let Some(range) = layout.as_range().filter(|_| is_wide(storage.dtype)) {
+            let size = storage.dtype.size();
+            inputs.push(&storage.host_bytes()[range.start * size..range.end * size]);
+        }
+    }
+    if inputs.len() == chain.inputs.len() && is_wide(chain.dtype()) && chain.as_copy().is_none() {
+        Program::new(chain).run(&inputs, output, |_, _, _| ());
+    } else {
+        Evaluator::new(chain).store(0..chain.len(), output);
+    }
+}
+
 /// Writes the result and each kept step to a row-major output. An epilogue is given its root's values.
-pub(super) fn run_all(chain: &Chain, root: &[u8], outputs: OutputBytes<'_>) {
+pub(super) fn run_all(chain: &Chain, root: &[u8], mut outputs: OutputBytes<'_>) {
     let len = chain.len();
+    if len <= BLOCK {
+        return Evaluator::new(chain).store_all(0..len, root, &mut outputs);
+    }
     let root_size = root.len() / len;
     parallel::for_each(
         parallel::threads_for(len.saturating_mul(chain.steps.len()), 2 * TASK),

@@ -38,8 +38,8 @@ impl<'a> Evaluator<'a> {
         if self.program.is_empty() {
             return self.readers[0].block(positions);
         }
-        let out = self.results.resized(positions.len() * convert::wide_size(self.dtype));
-        self.program.run(&mut self.readers, &[], positions, out, |_, _, _| ());
+        let out = self.results.room(positions.len() * convert::wide_size(self.dtype));
+        self.program.run(&read(&mut self.readers, positions), out, |_, _, _| ());
         out
     }
 
@@ -51,7 +51,7 @@ impl<'a> Evaluator<'a> {
         let size = convert::wide_size(self.dtype);
         for block in blocks(positions.clone(), BLOCK) {
             let out = &mut out[(block.start - positions.start) * size..][..block.len() * size];
-            self.program.run(&mut self.readers, &[], block, out, |_, _, _| ());
+            self.program.run(&read(&mut self.readers, block), out, |_, _, _| ());
         }
     }
 
@@ -77,8 +77,9 @@ impl<'a> Evaluator<'a> {
         let root_size = root.len() / positions.len();
         let wide_size = convert::wide_size(dtype);
         for part in blocks(0..positions.len(), BLOCK) {
-            let root = &root[part.start * root_size..part.end * root_size];
-            let block = positions.start + part.start..positions.start + part.end;
+            let mut inputs =
+                read(readers, positions.start + part.start..positions.start + part.end);
+            inputs.push(&root[part.start * root_size..part.end * root_size]);
             let keep = |number: usize, strip: Range<usize>, values: &[u8]| {
                 let dtype = kept_dtypes[number];
                 let out = &mut kept_outputs[number][(part.start + strip.start) * dtype.size()..];
@@ -86,10 +87,10 @@ impl<'a> Evaluator<'a> {
             };
             let out = &mut output[part.start * dtype.size()..part.end * dtype.size()];
             if dtype.size() == wide_size {
-                program.run(readers, root, block, out, keep);
+                program.run(&inputs, out, keep);
             } else {
-                let values = results.resized(part.len() * wide_size);
-                program.run(readers, root, block, values, keep);
+                let values = results.room(part.len() * wide_size);
+                program.run(&inputs, values, keep);
                 convert::narrow(dtype, values, out);
             }
         }
@@ -99,4 +100,8 @@ impl<'a> Evaluator<'a> {
     pub fn stored(&self, positions: Range<usize>) -> &'a [u8] {
         self.readers.first().map_or(&[], |reader| reader.stored(positions))
     }
+}
+
+fn read<'a>(readers: &'a mut [Reader<'_>], positions: Range<usize>) -> SmallVec<[&'a [u8]; 8]> {
+    readers.iter_mut().map(|reader| reader.block(positions.clone())).collect()
 }

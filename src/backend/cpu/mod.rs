@@ -11,6 +11,7 @@ mod evaluator;
 mod gather;
 mod interpreter;
 mod math;
+mod math64;
 mod matmul;
 mod normalize;
 mod outputs;
@@ -65,9 +66,11 @@ pub(crate) fn enumerate() -> Enumeration {
     let mut info = DeviceInfo::new(&name, DeviceKind::Cpu, Api::Cpu, driver, limits);
     info.memory_bytes = *memory::TOTAL_BYTES;
     let route = Route::new(info, |info| {
+        let counters = Arc::<Counters>::default();
         let cpu = Cpu {
             info: info.clone(),
-            counters: Arc::default(),
+            weights: matmul::WeightCache::new(counters.clone()),
+            counters,
             programs: ShaderCache::default(),
             profiler: Profiler::new(&info, false),
             memory_limit: AtomicU64::new(u64::MAX),
@@ -83,6 +86,7 @@ struct Cpu {
     programs: ShaderCache<u64, Program>,
     memory_limit: AtomicU64,
     profiler: Profiler,
+    weights: matmul::WeightCache,
 }
 
 impl Cpu {
@@ -133,7 +137,7 @@ impl Cpu {
         slices::in_slices(self, product, depth, epilogue, outputs, |slices, partials| {
             let start = self.start();
             let fused = Op::Matmul(slices).into();
-            let kernel = matmul::run(slices, None, std::slice::from_mut(partials));
+            let kernel = matmul::run(slices, None, &self.weights, std::slice::from_mut(partials));
             self.count(fused, kernel, start);
             Ok(KernelName::Plain(kernel))
         })
@@ -158,8 +162,7 @@ impl Cpu {
     }
 
     fn count(&self, fused: Fused<'_>, kernel: &str, start: Option<Duration>) {
-        let written =
-            fused.op.len() * fused.output_dtypes().iter().map(|dtype| dtype.size()).sum::<usize>();
+        let written = fused.op.len() * fused.output_dtypes().map(DType::size).sum::<usize>();
         let read = match fused.op {
             Op::Gather(gather) => written + 4 * gather.indices.layout.distinct(),
             // Windows overlap.
@@ -175,7 +178,11 @@ impl Cpu {
 impl Backend for Cpu {
     fn allocate(&self, dtype: DType, len: usize) -> Result<Storage> {
         self.check_room(len * dtype.size())?;
-        self.upload(HostBuffer::allocate(dtype, len)?)
+        let values = HostBuffer::allocate(dtype, len).or_else(|_| {
+            self.weights.release();
+            HostBuffer::allocate(dtype, len)
+        });
+        self.upload(values?)
     }
 
     fn upload(&self, values: HostBuffer) -> Result<Storage> {
@@ -197,6 +204,7 @@ impl Backend for Cpu {
                 true
             }
             Op::Convolve(_) => true,
+            Op::AttendGradient(_) => false,
             Op::Attend(_) => op.dtype().wide() == DType::F32,
             Op::Contract(product) => product.lhs.storage.dtype == op.dtype(),
             Op::Scan(op) => scan::supports(op),
@@ -209,7 +217,9 @@ impl Backend for Cpu {
     fn fuses(&self, op: Op<'_>, epilogue: &Chain) -> bool {
         match op {
             Op::Reduce(_) | Op::Normalize(_) => true,
-            Op::Matmul(product) => matmul::has_columns(epilogue, product.size().n),
+            Op::Matmul(product) => {
+                !matmul::small::suits(product) && matmul::has_columns(epilogue, product.size().n)
+            }
             Op::Convolve(op) => matmul::has_columns(epilogue, op.weight.layout.shape[0]),
             _ => false,
         }
@@ -241,14 +251,17 @@ impl Backend for Cpu {
                     let epilogue = fused.epilogue_or_identity();
                     return self.matmul_in_slices(product, depth, &epilogue, outputs);
                 }
-                matmul::run(product, fused.epilogue, outputs)
+                matmul::run(product, fused.epilogue, &self.weights, outputs)
             }
-            Op::Convolve(op) => matmul::contraction::convolve(op, fused.epilogue, outputs),
+            Op::Convolve(op) => {
+                matmul::contraction::convolve(op, fused.epilogue, &self.weights, outputs)
+            }
             Op::Contract(product) => matmul::contraction::contract(product, outputs),
             Op::Attend(op) => {
                 attention::run(op, output);
                 "attention"
             }
+            Op::AttendGradient(_) => unreachable!("it is not supported"),
             Op::Gather(op) => {
                 gather::run(op, output);
                 "gather"
@@ -276,10 +289,12 @@ impl Backend for Cpu {
 
     fn limit_memory(&self, bytes: u64) -> Result<()> {
         self.memory_limit.store(bytes, Relaxed);
+        self.weights.set_enabled(bytes == u64::MAX);
         Ok(())
     }
 
     fn release_memory(&self) -> Result<()> {
+        self.weights.release();
         host::release();
         Ok(())
     }

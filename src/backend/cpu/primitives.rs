@@ -1,9 +1,10 @@
 //! The CPU's rule for each primitive, over a block of wide values.
 
-use bytemuck::cast_slice;
+use bytemuck::{Pod, cast_slice};
+use ndarray::NdFloat;
 
 use super::{
-    math,
+    math, math64,
     simd::{self, map_lanes},
 };
 use crate::{DType, op::Primitive};
@@ -48,6 +49,7 @@ pub(super) fn rule(primitive: Primitive, from: DType, to: DType) -> Rule {
         _ => match from.wide() {
             DType::F32 if simd::has_fma() => single::<true>(primitive),
             DType::F32 => single::<false>(primitive),
+            DType::F64 if simd::has_fma() => double_with_fma(primitive),
             DType::F64 => double(primitive),
             DType::I32 => signed(primitive),
             DType::I64 => long(primitive),
@@ -193,11 +195,40 @@ fn single<const FUSED: bool>(primitive: Primitive) -> Rule {
     }
 }
 
-fn redo_large_angles(out: &mut [u8], angles: &[u8], most: f32, exact: fn(f32) -> f32) {
-    let angles: &[f32] = cast_slice(angles);
-    let is_large = |angle: f32| angle.abs() > most;
-    if angles.iter().fold(false, |any, &angle| any | is_large(angle)) {
-        let results = bytemuck::cast_slice_mut::<u8, f32>(out).iter_mut().zip(angles);
+fn double_with_fma(primitive: Primitive) -> Rule {
+    match primitive {
+        Primitive::Exp => lanes!(|a: f64| -> f64 { math64::exp(a) }),
+        Primitive::Expm1 => lanes!(|a: f64| -> f64 { math64::expm1(a) }),
+        Primitive::Log => lanes!(|a: f64| -> f64 { math64::log(a) }),
+        Primitive::Log1p => lanes!(|a: f64| -> f64 { math64::log1p(a) }),
+        Primitive::Tanh => lanes!(|a: f64| -> f64 { math64::tanh(a) }),
+        Primitive::Sin => |out, [a, ..]| {
+            map_lanes!(out, |a: f64| -> f64 { math64::sin_cos(a)[0] });
+            redo_large_angles(out, a, math64::MAX_FAST_ANGLE, f64::sin);
+        },
+        Primitive::Cos => |out, [a, ..]| {
+            map_lanes!(out, |a: f64| -> f64 { math64::sin_cos(a)[1] });
+            redo_large_angles(out, a, math64::MAX_FAST_ANGLE, f64::cos);
+        },
+        Primitive::Tan => |out, [a, ..]| {
+            map_lanes!(out, |a: f64| -> f64 {
+                let [sine, cosine] = math64::sin_cos(a);
+                sine / cosine
+            });
+            redo_large_angles(out, a, math64::MAX_FAST_ANGLE, f64::tan);
+        },
+        _ => double(primitive),
+    }
+}
+
+fn redo_large_angles<T: NdFloat + Pod>(out: &mut [u8], angles: &[u8], most: T, exact: fn(T) -> T) {
+    let angles: &[T] = cast_slice(angles);
+    let is_large = |angle: T| angle.abs() > most;
+    if simd::vectorize(
+        #[inline(always)]
+        || angles.iter().fold(false, |any, &angle| any | is_large(angle)),
+    ) {
+        let results = bytemuck::cast_slice_mut::<u8, T>(out).iter_mut().zip(angles);
         results
             .filter(|&(_, &angle)| is_large(angle))
             .for_each(|(out, &angle)| *out = exact(angle));

@@ -9,7 +9,6 @@ use super::{
     blocks::{BLOCK, blocks},
     convert,
     primitives::{self, Rule},
-    reader::Reader,
     simd::{self, Line, Scratch},
 };
 use crate::{
@@ -42,85 +41,112 @@ pub(super) struct Program {
 struct Instruction {
     rule: Rule,
     operands: [Place; 3],
-    /// Where the result starts among the registers.
-    start: usize,
-    size: usize,
+    result: Place,
     rounding: Option<DType>,
 }
 
-/// Where a step's values are. `size` is that of one value. A root follows the inputs.
+/// Where a step's values are.
 #[derive(Clone, Copy)]
-enum Place {
-    Input { index: usize, size: usize },
-    Register { start: usize, size: usize },
-    Nowhere,
+struct Place {
+    bank: Bank,
+    /// Of one value.
+    size: u8,
+    /// The first byte among the registers, or the input's number. A root follows the inputs.
+    at: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Bank {
+    Inputs,
+    Registers,
+}
+
+impl Place {
+    const NOWHERE: Self = Self { bank: Bank::Inputs, size: 0, at: 0 };
+
+    fn new(bank: Bank, at: usize, size: usize) -> Self {
+        Self { bank, size: size as u8, at: at as u32 }
+    }
 }
 
 impl Program {
     pub fn new(chain: &Chain) -> Self {
+        let len = chain.len();
         let is_one_loop = chain.steps.iter().filter(|step| step.primitive().is_some()).count() < 2;
-        let prefetches = chain.len() >= PREFETCH_FROM && !is_one_loop;
-        let strip = if is_one_loop {
-            BLOCK
-        } else if prefetches {
-            STRIP
-        } else {
-            2 * STRIP
+        let prefetches = len >= PREFETCH_FROM && !is_one_loop;
+        // Merging saves a short chain less than it costs.
+        let is_merged = (!is_one_loop && len > STRIP).then(|| merged_products(chain));
+        let is_merged = |step: usize| is_merged.as_ref().is_some_and(|all| all[step]);
+        let mut program = Self {
+            instructions: SmallVec::new(),
+            registers: Scratch::default(),
+            strip: match (is_one_loop, prefetches) {
+                (true, _) => BLOCK,
+                (false, true) => STRIP,
+                (false, false) => 2 * STRIP,
+            },
+            prefetches,
+            kept: SmallVec::new(),
         };
-        let register_len = chain.len().min(strip);
-        let is_merged =
-            if is_one_loop { smallvec![false; chain.steps.len()] } else { merged_products(chain) };
-        let mut places = SmallVec::<[Place; 16]>::with_capacity(chain.steps.len());
-        let mut instructions = SmallVec::new();
-        let mut registers = Scratch::default();
+        let register_len = len.min(program.strip);
+        let mut places = SmallVec::<[Place; 48]>::new();
         let mut start = 0;
         for (number, &Step { action, dtype }) in chain.steps.iter().enumerate() {
             let size = convert::wide_size(dtype);
             let end = start + (register_len * size).next_multiple_of(size_of::<Line>());
+            let register = Place::new(Bank::Registers, start, size);
             let place = match action {
-                Action::Input(index) => Place::Input { index, size },
-                Action::Root => Place::Input { index: chain.inputs.len(), size },
+                Action::Input(index) => Place::new(Bank::Inputs, index, size),
+                Action::Root => Place::new(Bank::Inputs, chain.inputs.len(), size),
                 Action::Scalar(index) => {
-                    splat(chain.scalars[index], size, &mut registers.resized(end)[start..]);
-                    Place::Register { start, size }
+                    splat(chain.scalars[index], size, &mut program.registers.room(end)[start..]);
+                    register
                 }
-                Action::Apply(..) if is_merged[number] => Place::Nowhere,
-                Action::Apply(primitive, operands) => {
-                    let (rule, operands) = match operands.iter().position(|&step| is_merged[step]) {
-                        Some(side) => {
-                            let mut list = f32_operands(chain, operands[side], Primitive::Mul)
+                Action::Apply(..) if is_merged(number) => Place::NOWHERE,
+                Action::Apply(primitive, steps) => {
+                    let (rule, steps) = match steps.iter().find(|&step| is_merged(step)) {
+                        Some(product) => {
+                            let factors = f32_operands(chain, product, Primitive::Mul)
                                 .expect("only products are merged");
-                            list.push(operands[1 - side]);
-                            (primitives::MULTIPLY_THEN_ADD, list)
+                            let addend = steps.iter().filter(|&step| step != product);
+                            (primitives::MULTIPLY_THEN_ADD, factors.iter().chain(addend).collect())
                         }
                         None => {
-                            let from = chain.steps[operands[operands.len() - 1]].dtype;
-                            (primitives::rule(primitive, from, dtype), operands)
+                            let last = steps.iter().next_back().expect("it has operands");
+                            (primitives::rule(primitive, chain.steps[last].dtype, dtype), steps)
                         }
                     };
-                    let place = |n| operands.get(n).map_or(Place::Nowhere, |&step| places[step]);
+                    let mut operands = [Place::NOWHERE; 3];
+                    for (operand, step) in operands.iter_mut().zip(steps.iter()) {
+                        *operand = places[step];
+                    }
                     let rounding = primitives::rounding(primitive, dtype);
-                    let operands = std::array::from_fn(place);
-                    instructions.push(Instruction { rule, operands, start, size, rounding });
-                    Place::Register { start, size }
+                    program.instructions.push(Instruction {
+                        rule,
+                        operands,
+                        result: register,
+                        rounding,
+                    });
+                    register
                 }
             };
-            if let Place::Register { .. } = place {
+            if place.bank == Bank::Registers {
                 start = end;
             }
             places.push(place);
         }
-        if chain.inputs.is_empty() && instructions.is_empty() {
-            instructions.push(Instruction {
+        if chain.inputs.is_empty() && program.is_empty() {
+            program.instructions.push(Instruction {
                 rule: primitives::COPY,
-                operands: [places[0], Place::Nowhere, Place::Nowhere],
-                start,
-                size: convert::wide_size(chain.dtype()),
+                operands: [places[0], Place::NOWHERE, Place::NOWHERE],
+                result: Place::new(Bank::Registers, start, convert::wide_size(chain.dtype())),
                 rounding: None,
             });
         }
-        let kept = chain.kept.iter().map(|&step| places[step]).collect();
-        Self { instructions, registers, strip, prefetches, kept }
+        for &step in &chain.kept {
+            program.kept.push(places[step]);
+        }
+        program
     }
 
     /// Whether the chain only reads its input.
@@ -128,34 +154,29 @@ impl Program {
         self.instructions.is_empty()
     }
 
-    /// Writes the wide values at up to [`BLOCK`] positions. `keep` gets the number of each kept step, a
-    /// part of the positions counted from the first, and its wide values there.
+    /// Writes up to [`BLOCK`] wide values, from those of each input and then of the root. `keep` gets the number
+    /// of each kept step, a part of the positions, and its wide values there.
     pub fn run(
         &mut self,
-        readers: &mut [Reader<'_>],
-        root: &[u8],
-        positions: Range<usize>,
+        inputs: &[&[u8]],
         out: &mut [u8],
         mut keep: impl FnMut(usize, Range<usize>, &[u8]),
     ) {
         let Some((last, earlier)) = self.instructions.split_last() else { return };
-        let mut inputs = SmallVec::<[&[u8]; 8]>::new();
-        for reader in readers {
-            inputs.push(reader.block(positions.clone()));
-        }
-        inputs.push(root);
-        let registers = self.registers.resized(last.start);
-        for part in blocks(0..positions.len(), self.strip) {
-            let out = &mut out[part.start * last.size..part.end * last.size];
+        let registers = self.registers.room(last.result.at as usize);
+        let size = usize::from(last.result.size);
+        for part in blocks(0..out.len() / size, self.strip) {
+            let out = &mut out[part.start * size..part.end * size];
             let strip = Strip {
-                blocks: &inputs,
+                blocks: inputs,
                 first: part.start,
                 len: part.len(),
                 prefetches: self.prefetches,
             };
             for instruction in earlier {
-                let (before, rest) = registers.split_at_mut(instruction.start);
-                strip.compute(instruction, before, &mut rest[..part.len() * instruction.size]);
+                let Place { at, size, .. } = instruction.result;
+                let (before, rest) = registers.split_at_mut(at as usize);
+                strip.compute(instruction, before, &mut rest[..part.len() * usize::from(size)]);
             }
             strip.prefetch_after(out);
             strip.compute(last, registers, out);
@@ -168,11 +189,14 @@ impl Program {
 
 /// Fills a register with a scalar of some size.
 fn splat(bits: u64, size: usize, register: &mut [u8]) {
-    match size {
-        1 => register.fill(bits as u8),
-        8 => cast_slice_mut(register).fill(bits),
-        _ => cast_slice_mut(register).fill(bits as u32),
-    }
+    simd::vectorize(
+        #[inline(always)]
+        || match size {
+            1 => register.fill(bits as u8),
+            8 => cast_slice_mut(register).fill(bits),
+            _ => cast_slice_mut(register).fill(bits as u32),
+        },
+    );
 }
 
 /// A step's operands, if it is that primitive in f32.
@@ -193,17 +217,17 @@ fn merged_products(chain: &Chain) -> SmallVec<[bool; 64]> {
     }
     for step in &chain.steps {
         if let Action::Apply(_, operands) = step.action {
-            for &operand in operands.iter() {
+            for operand in operands.iter() {
                 uses[operand] += 1;
             }
         }
     }
     let is_own_product =
-        |&&step: &&usize| uses[step] == 1 && f32_operands(chain, step, Primitive::Mul).is_some();
+        |&step: &usize| uses[step] == 1 && f32_operands(chain, step, Primitive::Mul).is_some();
     let mut is_merged = smallvec![false; chain.steps.len()];
     for step in 0..chain.steps.len() {
         if let Some(terms) = f32_operands(chain, step, Primitive::Add)
-            && let Some(&product) = terms.iter().find(is_own_product)
+            && let Some(product) = terms.iter().find(is_own_product)
         {
             is_merged[product] = true;
         }
@@ -233,14 +257,15 @@ impl<'a> Strip<'a> {
 
     #[inline(always)]
     fn values(&self, place: &Place, registers: &'a [u8]) -> &'a [u8] {
-        match *place {
-            Place::Register { start, size } => &registers[start..][..self.len * size],
-            Place::Input { index, size } => {
-                let values = &self.blocks[index][self.first * size..][..self.len * size];
+        let (at, size) = (place.at as usize, usize::from(place.size));
+        match place.bank {
+            Bank::Registers => &registers[at..][..self.len * size],
+            Bank::Inputs if size == 0 => &[],
+            Bank::Inputs => {
+                let values = &self.blocks[at][self.first * size..][..self.len * size];
                 self.prefetch_after(values);
                 values
             }
-            Place::Nowhere => &[],
         }
     }
 

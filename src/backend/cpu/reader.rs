@@ -61,7 +61,7 @@ impl<'a> Reader<'a> {
         if !self.holds_period {
             let wanted = period.map_or(positions.clone(), |period| 0..period + BLOCK);
             let mut converted = std::mem::take(&mut self.converted);
-            self.fill(wanted.clone(), converted.resized(wanted.len() * size));
+            self.fill(wanted.clone(), converted.room(wanted.len() * size));
             (self.converted, self.holds_period) = (converted, period.is_some());
         }
         &self.converted.bytes()[period.map_or(0, |period| positions.start % period * size)..]

@@ -144,7 +144,11 @@ pub(super) struct Line([u8; 64]);
 
 /// Scratch memory aligned for any vector.
 #[derive(Default)]
-pub(super) struct Scratch(Vec<Line>);
+pub(super) struct Scratch {
+    lines: Vec<Line>,
+    /// How many of them are in use. The others are left from an earlier user.
+    len: usize,
+}
 
 thread_local! {
     /// Aligned memory takes longer to allocate than a small operation does to run.
@@ -157,37 +161,51 @@ impl Scratch {
     /// Room for `len` values. Those that it already had are kept, and the others are zero.
     #[inline]
     pub fn resized<T: Pod>(&mut self, len: usize) -> &mut [T] {
-        let lines = (len * size_of::<T>()).div_ceil(size_of::<Line>());
-        if self.0.len() < lines {
-            self.grow(lines);
+        let stale = self.len..self.grow(len * size_of::<T>());
+        if !stale.is_empty() {
+            self.lines[stale].fill(Line::zeroed());
         }
-        &mut bytemuck::cast_slice_mut(&mut self.0)[..len]
+        &mut bytemuck::cast_slice_mut(&mut self.lines)[..len]
     }
 
-    fn grow(&mut self, lines: usize) {
-        if self.0.is_empty()
+    /// As [`Self::resized`], for bytes that will be written before they are read.
+    #[inline]
+    pub fn room(&mut self, bytes: usize) -> &mut [u8] {
+        self.grow(bytes);
+        &mut bytemuck::cast_slice_mut(&mut self.lines)[..bytes]
+    }
+
+    /// Returns the end of the lines in use that may hold old values.
+    #[inline]
+    fn grow(&mut self, bytes: usize) -> usize {
+        self.len = self.len.max(bytes.div_ceil(size_of::<Line>()));
+        if self.lines.len() >= self.len {
+            return self.len;
+        }
+        if self.lines.is_empty()
             && let Ok(Some(spare)) = SPARE.try_with(|spare| spare.borrow_mut().pop())
         {
-            self.0 = spare;
+            self.lines = spare;
         }
-        self.0.resize(lines, Line::zeroed());
+        let old = self.lines.len();
+        self.lines.resize(self.len.max(old), Line::zeroed());
+        self.len.min(old)
     }
 
     pub fn bytes(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.0)
+        bytemuck::cast_slice(&self.lines[..self.len])
     }
 }
 
 impl Drop for Scratch {
     #[inline]
     fn drop(&mut self) {
-        if (1..=MAX_SPARE_LINES).contains(&self.0.capacity()) {
-            self.0.clear();
+        if (1..=MAX_SPARE_LINES).contains(&self.lines.capacity()) {
             // It fails only while this thread is ending.
             let _ = SPARE.try_with(|spare| {
                 let mut spare = spare.borrow_mut();
                 if spare.len() < MAX_SPARE {
-                    spare.push(std::mem::take(&mut self.0));
+                    spare.push(std::mem::take(&mut self.lines));
                 }
             });
         }
@@ -200,11 +218,25 @@ pub(super) fn prefetch<T>(values: &[T]) {
     prefetch_beyond(values, 0);
 }
 
+/// Asks for the line at an address to be brought to the second cache. It need not be valid memory.
+#[inline(always)]
+pub(super) fn prefetch_far(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch accesses nothing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(
+            std::ptr::without_provenance(address),
+        );
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 /// As [`prefetch`], for what lies some bytes further on. That need not be valid memory.
 #[inline(always)]
 pub(super) fn prefetch_beyond<T>(values: &[T], distance: usize) {
-    for offset in (0..size_of_val(values)).step_by(size_of::<Line>()) {
-        let line = values.as_ptr().cast::<i8>().wrapping_add(distance + offset);
+    for number in 0..size_of_val(values).div_ceil(size_of::<Line>()) {
+        let line = values.as_ptr().cast::<i8>().wrapping_add(distance + number * size_of::<Line>());
         #[cfg(target_arch = "x86_64")]
         // SAFETY: SSE is part of x86-64, and a prefetch accesses nothing.
         unsafe {

@@ -32,8 +32,20 @@ use crate::{
     shader::{Doubles, NumberTypes, Shader, Subgroups, c},
 };
 
-/// The first architecture with `mma.m16n8k16`.
-const FIRST_WITH_MATRIX_UNITS: u32 = 80;
+/// The first architectures with `ldmatrix` and `mma`, and with those for bf16.
+const FIRST_WITH_MATRIX_UNITS: u32 = 75;
+const FIRST_WITH_BF16: u32 = 80;
+
+/// The smaller chips of sm_75 take the instructions, but run them several times slower than f32.
+fn has_matrix_units(architecture: u32, name: &str) -> bool {
+    let is_small_chip = name.split(' ').any(|word| {
+        let is_quadro =
+            word.strip_prefix('T').is_some_and(|rest| rest.parse().is_ok_and(|n: u32| n >= 400));
+        word == "GTX" || word.starts_with("MX") || is_quadro
+    });
+    architecture > FIRST_WITH_MATRIX_UNITS
+        || (architecture == FIRST_WITH_MATRIX_UNITS && !is_small_chip)
+}
 
 /// What every context has for each thread from the start.
 const DEFAULT_STACK_BYTES: usize = 1024;
@@ -74,6 +86,7 @@ pub(super) struct CudaDriver {
     nvrtc: &'static Nvrtc,
     target: Target,
     has_watchdog: bool,
+    has_matrix_units: bool,
     transfers: Transfers,
     clock: Clock,
     /// Loaded at the first product, since it is large.
@@ -84,10 +97,16 @@ pub(super) struct CudaDriver {
 }
 
 impl CudaDriver {
-    pub fn open(card: Card, nvrtc: &'static Nvrtc, target: Target) -> DriverResult<Self> {
+    pub fn open(
+        card: Card,
+        name: &str,
+        nvrtc: &'static Nvrtc,
+        target: Target,
+    ) -> DriverResult<Self> {
         let context = Arc::new(Context::create(card.cuda, card.device)?);
         Ok(Self {
             has_watchdog: card.attribute(Attribute::KernelExecTimeout)? != 0,
+            has_matrix_units: has_matrix_units(target.architecture, name),
             transfers: Transfers::new(context.clone()),
             clock: Clock::new(context.clone()),
             context,
@@ -140,11 +159,16 @@ impl CudaDriver {
 
 impl Driver for CudaDriver {
     fn capabilities(&self) -> Capabilities {
-        let units = MatrixUnits { size: 16, subgroup: 32, takes_bf16: true, takes_vectors: true };
+        let units = MatrixUnits {
+            size: 16,
+            subgroup: 32,
+            takes_bf16: self.target.architecture >= FIRST_WITH_BF16,
+            takes_vectors: true,
+        };
         Capabilities {
             alignment: 32,
             numbers: NumberTypes { f16: true, i64: true, f64: Doubles::Full },
-            matrix_units: (self.target.architecture >= FIRST_WITH_MATRIX_UNITS).then_some(units),
+            matrix_units: self.has_matrix_units.then_some(units),
             has_watchdog: self.has_watchdog,
             bounds_its_queue: true,
             can_wait: true,
@@ -152,6 +176,7 @@ impl Driver for CudaDriver {
             reads_grids: false,
             has_clock: true,
             subgroups: Subgroups::Anywhere,
+            shuffle_lanes: Some(32),
         }
     }
 
@@ -320,5 +345,25 @@ impl Driver for CudaDriver {
             unsafe { call!(cuda, cuMemGetInfo_v2(&mut free, &mut total)) }
         })?;
         Ok(Some(free as u64))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_larger_turing_chips_have_matrix_units() {
+        for name in ["Tesla T4", "NVIDIA GeForce RTX 2060", "Quadro RTX 4000", "NVIDIA TITAN RTX"] {
+            assert!(has_matrix_units(75, name), "{name}");
+        }
+        for name in [
+            "NVIDIA GeForce GTX 1650 Ti",
+            "NVIDIA GeForce MX450",
+            "Quadro T1000",
+            "NVIDIA T400 4GB",
+        ] {
+            assert!(!has_matrix_units(75, name), "{name}");
+        }
     }
 }

@@ -191,7 +191,8 @@ impl Card {
             let kind = ProblemKind::NoNvrtc { wanted, found_unsuitable: !rejected.is_empty() };
             Problem { kind, message, pci_address: info.pci_address.clone() }
         })?;
-        let mut route = gpu::route(info, move || CudaDriver::open(self, nvrtc, target));
+        let name = info.name.clone();
+        let mut route = gpu::route(info, move || CudaDriver::open(self, &name, nvrtc, target));
         route.uuid = Some(uuid);
         Ok(route)
     }

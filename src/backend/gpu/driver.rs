@@ -124,6 +124,8 @@ pub(crate) struct Capabilities {
     /// Whether it can time launches.
     pub has_clock: bool,
     pub subgroups: Subgroups,
+    /// The fewest lanes that a subgroup has, if they exchange values without workgroup memory.
+    pub shuffle_lanes: Option<u32>,
 }
 
 /// A batch of products for a vendor's library: `output = lhs x rhs`, with a row-major output.

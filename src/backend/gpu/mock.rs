@@ -36,6 +36,7 @@ impl Default for Mock {
             reads_grids: false,
             has_clock: true,
             subgroups: Subgroups::Anywhere,
+            shuffle_lanes: None,
         };
         Self {
             capabilities,
@@ -49,7 +50,11 @@ impl Default for Mock {
 
 impl Mock {
     pub fn gpu(self, info: DeviceInfo) -> Gpu {
-        Gpu { f16_mode: self.f16_mode.into(), ..Gpu::new(Stream::new(Box::new(self), info)) }
+        Gpu {
+            f16_mode: self.f16_mode.into(),
+            shuffle_bits: self.capabilities.shuffle_lanes.map(u32::ilog2).into(),
+            ..Gpu::new(Stream::new(Box::new(self), info))
+        }
     }
 
     pub fn device(self, info: DeviceInfo) -> Device {

@@ -1,6 +1,8 @@
 //! What the GPU drivers share: pooling, planning, caching, and the launch of every kernel.
 
 mod attention;
+mod attention_gradient;
+mod attention_probe;
 #[cfg(all(test, feature = "opencl"))]
 mod catalog;
 pub(crate) mod driver;
@@ -65,6 +67,8 @@ struct Gpu {
     matrix_trust: ShaderCache<MatrixUse, bool>,
     vendor_trust: ShaderCache<DType, bool>,
     cuts_loops: OnceLock<bool>,
+    shuffle_bits: OnceLock<Option<u32>>,
+    attention_trust: ShaderCache<attention_probe::AttentionUse, bool>,
     /// Goes before the names of its built-in kernels.
     prefix: &'static str,
 }
@@ -129,6 +133,8 @@ impl Gpu {
             matrix_trust: ShaderCache::default(),
             vendor_trust: ShaderCache::default(),
             cuts_loops: OnceLock::new(),
+            shuffle_bits: OnceLock::new(),
+            attention_trust: ShaderCache::default(),
             prefix: "",
             stream,
         }
@@ -274,6 +280,7 @@ impl Backend for Gpu {
             | Op::Convolve(_)
             | Op::Contract(_) => true,
             Op::Attend(op) => self.plan_attention(op).is_some(),
+            Op::AttendGradient(op) => self.can_differentiate_attention(op),
             Op::Scatter(op) => op.repeats == Repeats::Absent,
             Op::Scan(op) => self.can_scan(op),
             Op::Sort(op) => self.can_sort(op),
@@ -320,6 +327,7 @@ impl Backend for Gpu {
                 Op::Convolve(op) => self.convolve(op, &epilogue(), outputs),
                 Op::Contract(product) => self.contract(product, &epilogue(), outputs),
                 Op::Attend(op) => self.attend(op, &outputs[0]),
+                Op::AttendGradient(op) => self.differentiate_attention(op, &outputs[0]),
             };
             // A kernel that needs smaller workgroups has lowered the limit, and the work starts over.
             if outcome.is_ok() || self.tuning.limits() == limits {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Result,
-    layout::{Dims, Layout},
+    layout::{Dims, Layout, zeros},
     op::Input,
     shader::builtin::Access,
     storage::Storage,
@@ -22,6 +22,9 @@ use crate::{
 
 /// An operand this small stays in any GPU's cache while a launch reads it again and again.
 const CACHED_BYTES: usize = 1 << 20;
+
+/// A shorter row is mostly its ends.
+const MIN_SHIFTED_ROW: usize = 32;
 
 pub(super) type Operands<'a> = SmallVec<[Operand<'a>; 4]>;
 
@@ -75,6 +78,15 @@ impl<'a> Operand<'a> {
             0 => Access::Repeated,
             1 if self.element_bytes() <= 4 && is_aligned => Access::Packed,
             _ => Access::Elements,
+        }
+    }
+
+    /// As [`Self::access`], for a kernel that can afford the shifts that whole loads of unaligned rows take.
+    pub fn row_access(&self, axis: usize, width: usize) -> Access {
+        let is_long = self.layout.strides[axis] == 1 && self.layout.shape[axis] >= MIN_SHIFTED_ROW;
+        match self.access(axis, width) {
+            Access::Elements if is_long && self.element_bytes() <= 4 => Access::Shifted,
+            other => other,
         }
     }
 
@@ -160,7 +172,7 @@ impl Planner {
     ) -> Result<()> {
         let shape = &operands[0].layout.shape;
         if shape[..] == *tile {
-            return run(Piece { operands, start: Dims::from_elem(0, tile.len()) });
+            return run(Piece { operands, start: zeros(tile.len()) });
         }
         let grid: Dims = shape.iter().zip(tile).map(|(size, tile)| size.div_ceil(*tile)).collect();
         let numbering = Layout::contiguous(&grid);

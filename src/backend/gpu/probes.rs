@@ -6,10 +6,10 @@ use half::{bf16, f16};
 
 use super::Gpu;
 use crate::{
-    DType, Error, Result,
+    Api, DType, Error, Result,
     backend::{Backend, KernelName, reads::read_whole},
     layout::Layout,
-    op::{Chain, Elementwise, Matmul, MatmulSize, Op, View},
+    op::{Chain, Elementwise, Matmul, MatmulSize, Op, Reduce, Reduction, View},
     shader::builtin::{F16Mode, Tiles},
     storage::{HostBuffer, Storage},
 };
@@ -54,6 +54,38 @@ impl Gpu {
             log::debug!("{device} drops subnormal f16, so anygpu converts with integers");
         }
         Ok(F16Mode::Integer)
+    }
+
+    /// How many bits of an invocation's number a shuffle can change, if the device has shuffles worth using.
+    pub(super) fn shuffle_bits(&self) -> Result<Option<u32>> {
+        if let Some(&known) = self.shuffle_bits.get() {
+            return Ok(known);
+        }
+        let offered =
+            self.stream.capabilities.shuffle_lanes.filter(|&lanes| lanes >= 8).map(u32::ilog2);
+        // Only CUDA promises that a subgroup's lanes are neighbouring invocations.
+        let is_trusted = self.stream.info.api == Api::Cuda
+            || (offered.is_some() && self.stream.capabilities.can_wait && {
+                let probe = Self { shuffle_bits: offered.into(), ..self.probe(F16Mode::Integer) };
+                self.has_passed("subgroups", "workgroup memory", probe.sums_rows_rightly())?
+            });
+        Ok(*self.shuffle_bits.get_or_init(|| offered.filter(|_| is_trusted)))
+    }
+
+    fn sums_rows_rightly(&self) -> Result<bool> {
+        let [rows, columns] = [5, 2048];
+        let values: Vec<u32> = (0..(rows * columns) as u32).map(|at| at * at % 1009).collect();
+        let expected: Vec<u32> = values.chunks(columns).map(|row| row.iter().sum()).collect();
+        let chain = Chain::copy(
+            self.upload_view(HostBuffer::from_vec(values), Layout::contiguous(&[rows, columns]))?,
+        );
+        let mut outputs = [self.allocate(DType::U32, rows)?];
+        self.run(
+            Op::Reduce(&Reduce { chain, reduction: Reduction::Sum, axis: 1 }).into(),
+            &mut outputs,
+        )?;
+        let [output] = outputs;
+        Ok(read_whole(self, output)?.into_vec::<u32>() == expected)
     }
 
     pub(super) fn trusts_vendor(&self, library: &'static str, dtype: DType) -> Result<bool> {
@@ -112,7 +144,12 @@ impl Gpu {
     }
 
     /// Whether a feature has passed its check. If not, the user hears what takes its place.
-    fn has_passed(&self, feature: &str, fallback: &str, outcome: Result<bool>) -> Result<bool> {
+    pub(super) fn has_passed(
+        &self,
+        feature: &str,
+        fallback: &str,
+        outcome: Result<bool>,
+    ) -> Result<bool> {
         let cause = match unless_refused(outcome)? {
             Ok(true) => return Ok(true),
             Ok(false) => "a check gave wrong values".into(),
@@ -124,7 +161,7 @@ impl Gpu {
         Ok(false)
     }
 
-    fn upload_view(&self, values: HostBuffer, layout: Layout) -> Result<View> {
+    pub(super) fn upload_view(&self, values: HostBuffer, layout: Layout) -> Result<View> {
         Ok(View { storage: Arc::new(self.upload(values)?), layout })
     }
 
@@ -157,11 +194,11 @@ impl Gpu {
     }
 }
 
-/// Work that the driver refuses fails its check, with this reason. Any other error says nothing of
+/// Work that the driver or its compiler refuses fails its check, with this reason. Any other error says nothing of
 /// the feature.
 fn unless_refused<T>(outcome: Result<T>) -> Result<Result<T, String>> {
     match outcome {
-        Err(Error::Driver { reason, .. }) => Ok(Err(reason)),
+        Err(Error::Driver { reason, .. } | Error::Kernel { message: reason }) => Ok(Err(reason)),
         other => other.map(Ok),
     }
 }
@@ -199,7 +236,7 @@ fn multiplies_rightly(
     Ok(decoded(found).into_iter().eq((0..m * n).map(|at| f64::from(expected(at)))))
 }
 
-fn encoded(values: Vec<f32>, dtype: DType) -> HostBuffer {
+pub(super) fn encoded(values: Vec<f32>, dtype: DType) -> HostBuffer {
     let values = values.into_iter();
     match dtype {
         DType::F16 => HostBuffer::from_vec(values.map(f16::from_f32).collect()),
@@ -209,7 +246,7 @@ fn encoded(values: Vec<f32>, dtype: DType) -> HostBuffer {
     }
 }
 
-fn decoded(values: HostBuffer) -> Vec<f64> {
+pub(super) fn decoded(values: HostBuffer) -> Vec<f64> {
     match values.dtype() {
         DType::F16 => values.into_vec::<f16>().into_iter().map(f64::from).collect(),
         DType::BF16 => values.into_vec::<bf16>().into_iter().map(f64::from).collect(),

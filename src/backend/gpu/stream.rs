@@ -27,6 +27,9 @@ const BATCH_LAUNCHES: u64 = 128;
 const MAX_QUEUED_LAUNCHES: u64 = 8192;
 const MAX_STAGED_BYTES: u64 = 16 * STAGE_BYTES as u64;
 
+/// About how many times faster matrix units multiply than the other cores do.
+pub(super) const MATRIX_SPEEDUP: u64 = 8;
+
 /// The cost of a multiplication, against one in f32. Most GPUs have few f64 units.
 pub(super) fn relative_cost(dtype: DType) -> usize {
     if dtype == DType::F64 { 32 } else { 1 }

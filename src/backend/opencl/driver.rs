@@ -155,6 +155,7 @@ impl Driver for OpenClDriver {
             may_cut_loops: false,
             reads_grids: false,
             has_clock: true,
+            shuffle_lanes: self.shuffles.map(|shuffles| shuffles.sizes.min),
             subgroups: Subgroups::InUniformFlow(if self.shuffles.is_some() {
                 Scope::Subgroup
             } else {

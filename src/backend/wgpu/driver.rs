@@ -48,6 +48,13 @@ fn slice_of(handle: &Handle, range: &Range<u64>) -> Slice {
 }
 
 impl WgpuDriver {
+    fn min_subgroup(&self) -> u32 {
+        let adapter = self.device.adapter_info();
+        // For Metal wgpu gives the range of all Macs.
+        let known = self.matrix_units.filter(|_| adapter.backend == wgpu::Backend::Metal);
+        known.map_or(adapter.subgroup_min_size, |units| units.subgroup)
+    }
+
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> DriverResult<Self> {
         let adapter = device.adapter_info();
         let device = ScopedDevice::new(device);
@@ -83,6 +90,7 @@ impl Driver for WgpuDriver {
             can_wait: true,
             may_cut_loops: self.is_software,
             reads_grids: true,
+            shuffle_lanes: has(wgpu::Features::SUBGROUP).then(|| self.min_subgroup()),
             has_clock: has(wgpu::Features::TIMESTAMP_QUERY),
             subgroups: if has(wgpu::Features::SUBGROUP) {
                 Subgroups::Anywhere

@@ -8,6 +8,9 @@ use crate::DType;
 pub(crate) enum Access {
     /// All at once: they are adjacent, aligned, and at most 32 bits each.
     Packed,
+    /// They are adjacent and at most 32 bits each, but not aligned. A load takes the aligned packs
+    /// around them, and shifts those.
+    Shifted,
     /// One by one, at any stride.
     Elements,
     /// They are the same element.
@@ -115,7 +118,7 @@ impl<'a> Accessor<'a> {
             _ => (0..width).for_each(|lane| {
                 let at = format!("at + {lane}u * stride");
                 let store = match shares_words {
-                    true => format!("insert_{name}({at}, encode_{codec}(pack[{lane}]))"),
+                    true => format!("insert{bits}_{name}({at}, encode_{codec}(pack[{lane}]))"),
                     false => format!("{name}[{at}] = pack[{lane}]"),
                 };
                 prelude.line(format_args!("    if last >= {lane}u {{ {store}; }}"));
@@ -125,7 +128,7 @@ impl<'a> Accessor<'a> {
         if shares_words {
             let (per_word, mask) = (32 / bits, (1 << bits) - 1);
             prelude.line(format_args!(
-                "fn insert_{name}(at: u32, bits: u32) {{\n    let shift = at % {per_word}u * {bits}u;\n    \
+                "fn insert{bits}_{name}(at: u32, bits: u32) {{\n    let shift = at % {per_word}u * {bits}u;\n    \
                  atomicAnd(&{name}[at / {per_word}u], ~({mask}u << shift));\n    \
                  atomicOr(&{name}[at / {per_word}u], bits << shift);\n}}"
             ));
@@ -154,6 +157,14 @@ impl<'a> Accessor<'a> {
                 }
                 list(width, |lane| format!("group{}[{}]", lane / per_group, lane % per_group))
             }
+            Access::Shifted => {
+                first = self.shifted_words();
+                list(width, |lane| match bits {
+                    32 => format!("bitcast<{codec}>(word{lane})"),
+                    16 => format!("decode_two_{codec}(word{})[{}]", lane / 2, lane % 2),
+                    _ => format!("decode_bytes(word{})[{}]", lane / 4, lane % 4),
+                })
+            }
             Access::Repeated => {
                 first = format!("    let value = {};\n", self.element("at"));
                 list(width, |_| "value".into())
@@ -168,6 +179,46 @@ impl<'a> Accessor<'a> {
             "fn load_{}({LOAD_PARAMETERS}) -> {result} {{\n    let at = start + step;\n{first}    return {value};\n}}",
             self.name
         ));
+    }
+
+    /// Statements that leave the words of a pack that is not aligned in `word0`, `word1` and so on.
+    fn shifted_words(&self) -> String {
+        let Self { name, bits, width, .. } = *self;
+        let per_word = 32 / bits;
+        let per_vector = self.words().min(4);
+        let unit = per_word * per_vector;
+        let mut text = format!("    let end = (at + min(last, {}u)) / {unit}u;\n", width - 1);
+        let mut words = Vec::new();
+        for vector in 0..=self.words() / per_vector {
+            text +=
+                &format!("    let vector{vector} = {name}[min(at / {unit}u + {vector}u, end)];\n");
+            words.extend((0..per_vector).map(|word| match per_vector {
+                1 => format!("vector{vector}"),
+                _ => format!("vector{vector}[{word}]"),
+            }));
+        }
+        // An index that is not constant would take them out of registers.
+        for distance in [2, 1].into_iter().filter(|&distance| distance < per_vector) {
+            let is_moved = format!("(at & {}u) != 0u", distance * per_word);
+            for word in 0..words.len() - distance {
+                text += &format!(
+                    "    let moved{distance}_{word} = select({}, {}, {is_moved});\n",
+                    words[word],
+                    words[word + distance]
+                );
+            }
+            words =
+                (0..words.len() - distance).map(|word| format!("moved{distance}_{word}")).collect();
+        }
+        for (word, pair) in words.windows(2).enumerate() {
+            let shift = format!("(at % {per_word}u * {bits}u)");
+            let value = match bits {
+                32 => pair[0].clone(),
+                _ => format!("({} >> {shift}) | (({} << 1u) << (31u - {shift}))", pair[0], pair[1]),
+            };
+            text += &format!("    let word{word} = {value};\n");
+        }
+        text
     }
 
     /// One of the buffer's elements that a packed load covers.
@@ -199,7 +250,8 @@ impl<'a> Accessor<'a> {
     }
 
     fn array_element(&self) -> String {
-        match (self.bits, self.access == Access::Packed) {
+        match (self.bits, matches!(self.access, Access::Packed | Access::Shifted)) {
+            (32, true) if self.access == Access::Shifted => "vec4<u32>".into(),
             (32, true) => format!("vec4<{}>", self.codec),
             (32 | 64, _) => value_type(self.codec).into(),
             (_, true) if self.words() > 1 => format!("vec{}<u32>", self.words()),

@@ -3,6 +3,9 @@
 use super::{Access, Prelude, accessor::Accessor, template};
 use crate::{DType, Limits};
 
+/// With more workgroup memory, too few workgroups would share a multiprocessor.
+pub(super) const MAX_SHARED_BYTES: u32 = 32 << 10;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct AttentionKernel {
     pub pass: AttentionPass,
@@ -52,7 +55,7 @@ impl AttentionBlocks {
             + 32;
         let registers = 4 * self.rows_each * self.quads[1].div_ceil(self.lanes)
             + 4 * (self.keys() * self.quads[1]).div_ceil(self.workgroup());
-        bytes <= limits.max_workgroup_bytes
+        bytes <= limits.max_workgroup_bytes.min(MAX_SHARED_BYTES)
             && registers <= 96
             && self.workgroup()
                 <= limits.max_workgroup_invocations.min(limits.max_workgroup_size[0])
@@ -78,17 +81,7 @@ impl AttentionKernel {
         for (name, &access) in ["queries", "keys", "values"].into_iter().zip(&access[1..]) {
             Accessor::new(name, dtype, access, 4).declare_input(prelude);
         }
-        if let Some(dtype) = mask {
-            Accessor::new("mask", dtype, Access::Repeated, 4).declare_input(prelude)
-        }
-        let masked = match mask {
-            None => "score",
-            Some(DType::Bool) => {
-                "from_bits(select(bitcast<u32>(score), F32_SIGN | F32_INFINITY, load_mask(at, 0u, 0u, 0u).x == 0u))"
-            }
-            Some(_) => "score + load_mask(at, 0u, 0u, 0u).x",
-        };
-        prelude.line(format_args!("fn masked(score: f32, at: u32) -> f32 {{ return {masked}; }}"));
+        declare_mask(prelude, mask);
         prelude.flag("IS_SPLIT", pass == AttentionPass::Parts);
         prelude.constant("LANES", blocks.lanes);
         prelude.constant("ROWS_EACH", blocks.rows_each);
@@ -100,4 +93,19 @@ impl AttentionKernel {
             .constant("VALUE_FETCHES", (blocks.keys() * value_quads).div_ceil(blocks.workgroup()));
         vec![template!("attention_common"), template!("attention")]
     }
+}
+
+/// Declares `masked(score, address)`, and the buffer that it reads.
+pub(super) fn declare_mask(prelude: &mut Prelude, mask: Option<DType>) {
+    if let Some(dtype) = mask {
+        Accessor::new("mask", dtype, Access::Repeated, 4).declare_input(prelude)
+    }
+    let masked = match mask {
+        None => "score",
+        Some(DType::Bool) => {
+            "from_bits(select(bitcast<u32>(score), F32_SIGN | F32_INFINITY, load_mask(at, 0u, 0u, 0u).x == 0u))"
+        }
+        Some(_) => "score + load_mask(at, 0u, 0u, 0u).x",
+    };
+    prelude.line(format_args!("fn masked(score: f32, at: u32) -> f32 {{ return {masked}; }}"));
 }

@@ -150,7 +150,8 @@ impl Formula {
                     lines += &format!("    let v{index} = params.scalars.s{scalar};\n")
                 }
                 Action::Apply(primitive, operands) => {
-                    let value = self.spell(primitive, &operands, index, &mut uses);
+                    let value =
+                        self.spell(primitive, &Vec::from_iter(operands.iter()), index, &mut uses);
                     lines += &format!("    let v{index} = {value};\n")
                 }
                 Action::Root => unreachable!("a root is given"),

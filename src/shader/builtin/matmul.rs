@@ -31,6 +31,10 @@ pub(crate) struct Windows {
     pub padded_axes: u32,
     /// For the left operand and the right one, whether the values of a pack are evenly spaced.
     pub is_even: [bool; 2],
+    /// Whether all the right operand's terms are evenly spaced.
+    pub is_rhs_flat: bool,
+    /// Whether a word can tell which of a window's terms are padding.
+    pub has_tap_mask: bool,
 }
 
 /// The sizes of `shaders/matmul_thin.wgsl`.
@@ -90,6 +94,25 @@ impl MatmulKernel {
         matches!(self.form, MatmulForm::Tiled(tiles) if tiles.is_cooperative())
     }
 
+    /// With a second workgroup, a multiprocessor has work while the first is at its barrier. The large
+    /// tiles of a plain product just fit in half of its registers.
+    pub(super) fn min_resident(&self) -> u32 {
+        let is_large = matches!(
+            self.form,
+            MatmulForm::Tiled(Tiles {
+                threads: [16, 16],
+                quads: [2, 2],
+                staging: Staging::Shared { .. }
+            })
+        );
+        let is_packed = [self.lhs.access, self.rhs.access] == [Access::Packed; 2];
+        if is_large && is_packed && self.windows.is_none() && self.dtype != DType::F64 {
+            2
+        } else {
+            1
+        }
+    }
+
     /// Returns the templates.
     pub(super) fn declare(&self, prelude: &mut Prelude) -> Vec<&'static str> {
         if self.is_cooperative() {
@@ -115,7 +138,9 @@ impl MatmulKernel {
     }
 
     fn declare_windows(&self, prelude: &mut Prelude) -> &'static str {
-        let Some(Windows { m_axes, k_axes, padded_axes, is_even }) = self.windows else {
+        let Some(Windows { m_axes, k_axes, padded_axes, is_even, is_rhs_flat, has_tap_mask }) =
+            self.windows
+        else {
             return template!("matmul_plain");
         };
         prelude.constant("PADDED_AXES", padded_axes);
@@ -124,6 +149,8 @@ impl MatmulKernel {
         prelude.constant("WIDTH", self.form.width() as u32);
         prelude.flag("LHS_IS_EVEN", is_even[0]);
         prelude.flag("RHS_IS_EVEN", is_even[1]);
+        prelude.flag("HAS_TAP_MASK", has_tap_mask);
+        prelude.flag("RHS_IS_FLAT", is_rhs_flat);
         // A word holds two values for the matrix units.
         let (word, merged) = match self.is_cooperative() {
             true => ("u32", "select(value & 0xffffu, word | (value << 16u), lane % 2u == 1u)"),
@@ -164,7 +191,11 @@ impl MatmulKernel {
         prelude.constant("DEPTH", thin.depth as u32);
         prelude.constant("COLUMNS", thin.columns as u32);
         prelude.constant("QUADS", thin.columns as u32 / 4);
-        prelude.team_reduce(thin.has_lanes).into_iter().chain([template!("matmul_thin")]).collect()
+        prelude
+            .team_reduce(thin.has_lanes, None)
+            .into_iter()
+            .chain([template!("matmul_thin")])
+            .collect()
     }
 
     fn declare_tiles(&self, prelude: &mut Prelude, tiles: Tiles) -> Vec<&'static str> {
@@ -187,20 +218,13 @@ impl MatmulKernel {
                 vec![template!("matmul_blocks"), template!("matmul_shared")]
             }
             Staging::Cooperative { size, subgroup, depth, has_vectors } => {
-                for (name, kind) in [("Lhs", "f16, A"), ("Rhs", "f16, B"), ("Sum", "f32, C")] {
-                    prelude.line(format_args!("alias {name} = coop_mat{size}x{size}<{kind}>;"));
-                }
-                prelude.constant("SIZE", size);
+                let slabs = prelude.cooperative_matrices(size, has_vectors);
                 prelude.constant("SUBGROUP", subgroup);
                 prelude.constant("DEPTH", depth);
                 prelude.constant("STEPS", depth / size);
                 prelude.constant("LHS_FETCHES", (rows * depth / 8).div_ceil(count * subgroup));
                 prelude.constant("RHS_FETCHES", (columns * depth / 8).div_ceil(count * subgroup));
                 prelude.constant("WRITES", (size * size / 4).div_ceil(subgroup));
-                let slabs = match has_vectors {
-                    true => template!("matmul_vector_slabs"),
-                    false => template!("matmul_scalar_slabs"),
-                };
                 vec![template!("matmul_cooperative"), slabs]
             }
         }

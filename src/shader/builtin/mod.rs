@@ -2,6 +2,7 @@
 
 mod accessor;
 mod attention;
+mod attention_blocks;
 mod formula;
 mod matmul;
 mod prelude;
@@ -13,6 +14,7 @@ use self::prelude::Prelude;
 pub(crate) use self::{
     accessor::Access,
     attention::{AttentionBlocks, AttentionKernel, AttentionPass},
+    attention_blocks::{BlockKernel, BlockPass, BlockShape},
     formula::Formula,
     matmul::{MatmulForm, MatmulKernel, MatmulOperand, Thin, Windows},
     sort::{SortKernel, SortPass},
@@ -27,10 +29,11 @@ use crate::{DType, Result};
 /// Its slots are the parameters, the output, and then the stored inputs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Builtin {
-    StridedLaunch(StridedKernel),
+    Strided(StridedKernel),
     Matmul(MatmulKernel),
     Sort(SortKernel),
     Attention(AttentionKernel),
+    BlockAttention(BlockKernel),
 }
 
 /// How f16 is converted to and from f32.
@@ -52,20 +55,24 @@ use template;
 impl Builtin {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::StridedLaunch(kernel) => kernel.kind.name(),
+            Self::Strided(kernel) => kernel.kind.name(),
             Self::Matmul(kernel) => kernel.form.name(),
             Self::Sort(_) => "sort",
             Self::Attention(_) => "attention",
+            Self::BlockAttention(kernel) => kernel.pass.name(),
         }
     }
 
     /// Whether it does more with some dtype than copy it.
     pub fn computes(&self, dtype: DType) -> bool {
         match self {
-            Self::StridedLaunch(kernel) => kernel.formula.computes(dtype),
+            Self::Strided(kernel) => kernel.formula.computes(dtype),
             Self::Matmul(kernel) => kernel.dtype == dtype || kernel.epilogue.computes(dtype),
             Self::Sort(_) => false,
-            Self::Attention(kernel) => kernel.dtype == dtype || kernel.mask == Some(dtype),
+            Self::Attention(AttentionKernel { dtype: own, mask, .. })
+            | Self::BlockAttention(BlockKernel { dtype: own, mask, .. }) => {
+                *own == dtype || *mask == Some(dtype)
+            }
         }
     }
 
@@ -77,8 +84,12 @@ impl Builtin {
         };
         let module = source.parse()?;
         let shader = Shader::new(name, source, module, Origin::Builtin)?;
-        let has_bf16_matrices = matches!(self, Self::Matmul(kernel) if kernel.dtype == DType::BF16);
-        Ok(Shader { has_bf16_matrices, ..shader })
+        let (dtype, min_resident) = match self {
+            Self::Matmul(kernel) => (Some(kernel.dtype), kernel.min_resident()),
+            Self::BlockAttention(kernel) => (Some(kernel.dtype), 1),
+            _ => (None, 1),
+        };
+        Ok(Shader { has_bf16_matrices: dtype == Some(DType::BF16), min_resident, ..shader })
     }
 
     fn parts(&self, f16_mode: F16Mode) -> (Prelude, Vec<&'static str>) {
@@ -88,10 +99,11 @@ impl Builtin {
             prelude.line("enable wgpu_f64;");
         }
         let mut templates = match self {
-            Self::StridedLaunch(kernel) => kernel.declare(&mut prelude),
+            Self::Strided(kernel) => kernel.declare(&mut prelude),
             Self::Matmul(kernel) => kernel.declare(&mut prelude),
             Self::Sort(kernel) => kernel.declare(&mut prelude),
             Self::Attention(kernel) => kernel.declare(&mut prelude),
+            Self::BlockAttention(kernel) => kernel.declare(&mut prelude),
         };
         templates.extend([
             template!("ops/f32"),
@@ -157,13 +169,14 @@ mod tests {
             let mut chain = Chain::default();
             chain.scalars.push(0);
             chain.push(Action::Scalar(0), DType::F32);
-            Builtin::StridedLaunch(StridedKernel {
+            Builtin::Strided(StridedKernel {
                 kind,
                 formula: formula(chain, kind.combines().then_some(2), 8),
                 output: Access::Elements,
                 row_axes: 2,
                 workgroup: 64,
                 has_lanes: true,
+                shuffle_bits: Some(3).filter(|_| matches!(kind, KernelKind::Reduce { .. })),
             })
         })
     }

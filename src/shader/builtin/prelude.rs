@@ -43,13 +43,34 @@ impl Prelude {
     }
 
     /// Gives a kernel `team_reduce`. A team of one lane needs no template, and no workgroup memory.
-    pub fn team_reduce(&mut self, has_lanes: bool) -> Option<&'static str> {
+    /// With `shuffle_bits`, subgroups have at least 2 to that power of neighbouring invocations.
+    pub fn team_reduce(
+        &mut self,
+        has_lanes: bool,
+        shuffle_bits: Option<u32>,
+    ) -> Option<&'static str> {
         if !has_lanes {
             self.line(
                 "fn team_reduce(own: Partial, place: LanePosition) -> Partial { return own; }",
             );
+            return None;
         }
-        has_lanes.then_some(super::template!("team_reduce"))
+        let Some(bits) = shuffle_bits else { return Some(super::template!("team_reduce")) };
+        self.constant("SHUFFLE_BITS", bits);
+        Some(super::template!("team_shuffle"))
+    }
+
+    /// Declares the blocks of the matrix units, and returns the template for the slabs that they are loaded from.
+    pub fn cooperative_matrices(&mut self, size: u32, has_vectors: bool) -> &'static str {
+        for (name, kind) in [("Lhs", "f16, A"), ("Rhs", "f16, B"), ("Sum", "f32, C")] {
+            self.line(format_args!("alias {name} = coop_mat{size}x{size}<{kind}>;"));
+        }
+        self.constant("SIZE", size);
+        if has_vectors {
+            super::template!("matmul_vector_slabs")
+        } else {
+            super::template!("matmul_scalar_slabs")
+        }
     }
 
     /// The prelude followed by the templates, with their marked loops unrolled.

@@ -15,6 +15,8 @@ pub(crate) struct StridedKernel {
     pub workgroup: u32,
     /// Whether a team has more than one lane.
     pub has_lanes: bool,
+    /// As in [`Prelude::team_reduce`].
+    pub shuffle_bits: Option<u32>,
 }
 
 /// What a kernel does with a chain's values.
@@ -139,7 +141,7 @@ impl StridedKernel {
             }
         }
         if matches!(self.kind, KernelKind::Reduce { .. } | KernelKind::Normalize { .. }) {
-            templates.extend(prelude.team_reduce(self.has_lanes));
+            templates.extend(prelude.team_reduce(self.has_lanes, self.shuffle_bits));
         }
         prelude.constant("VIEWS", (formula.views() + prelude.buffers() - chain_buffers) as u32);
         templates

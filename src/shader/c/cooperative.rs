@@ -1,7 +1,7 @@
-//! Cooperative matrices in CUDA C, for sm_80 and up: 16x16 blocks of f16 or bf16, summed in f32.
+//! Cooperative matrices in CUDA C, for sm_75 and up: 16x16 blocks of f16, or from sm_80 of bf16, summed in f32.
 //!
 //! The lanes of a warp hold a block as the PTX manual lays out the fragments of `mma.m16n8k16`.
-//! Blocks are loaded from workgroup memory, and sums are stored row-major.
+//! Blocks are loaded from workgroup memory, where sums are row-major.
 
 use naga::{CooperativeData, CooperativeRole, Expression, Handle};
 
@@ -19,14 +19,26 @@ const LOAD: &str = r#"FUNCTION matrix_factor NAME(const void* start, u32 stride)
     const u32 lane = threadIdx.x % 32u;
     const u32 address = (u32)__cvta_generic_to_shared(start) + ROW;
     matrix_factor m;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4TRANSPOSE.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(m.r[0]), "=r"(m.r[1]), "=r"(m.r[2]), "=r"(m.r[3]) : "r"(address) : "memory");
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4TRANSPOSE.shared.b16 {%0, %1, %2, %3}, [%4];"
+        : "=r"(m.r[0]), "=r"(m.r[1]), "=r"(m.r[2]), "=r"(m.r[3]) : "r"(address) : "memory");
     return m;
 }"#;
 
 const MULTIPLY_ADD: &str = r#"FUNCTION matrix_sum NAME(matrix_factor a, matrix_factor b, matrix_sum c) {
     #pragma unroll
     for (int h = 0; h < 2; h++) {
-        asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.TYPE.TYPE.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : "+f"(c.r[4 * h]), "+f"(c.r[4 * h + 1]), "+f"(c.r[4 * h + 2]), "+f"(c.r[4 * h + 3]) : "r"(a.r[0]), "r"(a.r[1]), "r"(a.r[2]), "r"(a.r[3]), "r"(b.r[2 * h]), "r"(b.r[2 * h + 1]));
+#if __CUDA_ARCH__ >= 800
+        asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.TYPE.TYPE.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+            : "+f"(c.r[4 * h]), "+f"(c.r[4 * h + 1]), "+f"(c.r[4 * h + 2]), "+f"(c.r[4 * h + 3])
+            : "r"(a.r[0]), "r"(a.r[1]), "r"(a.r[2]), "r"(a.r[3]), "r"(b.r[2 * h]), "r"(b.r[2 * h + 1]));
+#else
+        #pragma unroll
+        for (int k = 0; k < 2; k++) {
+            asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.TYPE.TYPE.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                : "+f"(c.r[4 * h]), "+f"(c.r[4 * h + 1]), "+f"(c.r[4 * h + 2]), "+f"(c.r[4 * h + 3])
+                : "r"(a.r[2 * k]), "r"(a.r[2 * k + 1]), "r"(b.r[2 * h + k]));
+        }
+#endif
     }
     return c;
 }"#;
@@ -37,6 +49,16 @@ const STORE: &str = "FUNCTION void NAME(matrix_sum c, f32* start, u32 stride) {
     for (u32 i = 0u; i < 8u; i++) {
         start[(lane / 4u + i / 2u % 2u * 8u) * stride + i / 4u * 8u + lane % 4u * 2u + i % 2u] = c.r[i];
     }
+}";
+
+const LOAD_SUM: &str = "FUNCTION matrix_sum NAME(const f32* start, u32 stride) {
+    const u32 lane = threadIdx.x % 32u;
+    matrix_sum c;
+    #pragma unroll
+    for (u32 i = 0u; i < 8u; i++) {
+        c.r[i] = start[(lane / 4u + i / 2u % 2u * 8u) * stride + i / 4u * 8u + lane % 4u * 2u + i % 2u];
+    }
+    return c;
 }";
 
 impl Unit<'_> {
@@ -57,6 +79,11 @@ impl Unit<'_> {
 
 impl Body<'_, '_> {
     pub(super) fn load_matrix(&mut self, role: CooperativeRole, data: CooperativeData) -> String {
+        if role == CooperativeRole::C {
+            let load = self.unit.matrix_function("load_sum", LOAD_SUM);
+            let start = self.render(data.pointer).address();
+            return format!("{load}({start}, {})", self.value(data.stride));
+        }
         let (order, row) = match data.row_major {
             true => ("rows", "lane % 16u * stride + lane / 16u * 16u"),
             false => ("columns", "(lane % 8u + lane / 16u * 8u) * stride + lane / 8u % 2u * 16u"),

@@ -44,8 +44,11 @@ impl Dialect {
         )
     }
 
-    pub(super) fn kernel_qualifiers(self, [x, y, z]: [u32; 3]) -> String {
+    pub(super) fn kernel_qualifiers(self, [x, y, z]: [u32; 3], min_resident: u32) -> String {
         match self {
+            Self::Cuda if min_resident > 1 => {
+                format!("extern \"C\" __global__ __launch_bounds__({}, {min_resident})", x * y * z)
+            }
             Self::Cuda => format!("extern \"C\" __global__ __launch_bounds__({})", x * y * z),
             Self::OpenCl | Self::OpenClWithShuffles => {
                 format!("__kernel __attribute__((reqd_work_group_size({x}, {y}, {z})))")

@@ -47,7 +47,8 @@ impl Body<'_, '_> {
             self.line(format_args!("const u32 {} = {all};", super::convergence::LANES));
         }
         self.contents();
-        let qualifiers = self.unit.dialect.kernel_qualifiers(shader.workgroup_size());
+        let qualifiers =
+            self.unit.dialect.kernel_qualifiers(shader.workgroup_size(), shader.min_resident);
         format!(
             "\n{qualifiers}\nvoid {KERNEL_NAME}(\n    {}\n) {{\n{}}}\n",
             parameters.join(",\n    "),

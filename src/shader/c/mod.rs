@@ -243,12 +243,9 @@ impl<'a, 'u> Body<'a, 'u> {
             self.function.result.as_ref().map_or("void".into(), |result| {
                 self.unit.type_name(&module.types[result.ty].inner)
             });
-        // See `shaders/ops/f64.wgsl`.
-        match self.function.name.as_deref().and_then(|name| name.strip_prefix("libm_")) {
-            Some(name) if !self.unit.is_checked() => {
-                self.line(format!("return {name}({});", self.arguments.join(", ")))
-            }
-            _ => self.contents(),
+        match self.intrinsic() {
+            Some(line) => self.line(line),
+            None => self.contents(),
         }
         format!(
             "\nFUNCTION {result} {}({}) {{\n{}}}\n",
@@ -256,6 +253,29 @@ impl<'a, 'u> Body<'a, 'u> {
             parameters.join(", "),
             self.text
         )
+    }
+
+    /// The body of a built-in kernel's function, if C has a better way to say it than WGSL.
+    fn intrinsic(&self) -> Option<String> {
+        let name = self.function.name.as_deref().filter(|_| !self.unit.is_checked())?;
+        // See `shaders/ops/f64.wgsl`.
+        if let Some(name) = name.strip_prefix("libm_") {
+            return Some(format!("return {name}({});", self.arguments.join(", ")));
+        }
+        // WGSL can only write a part of a word with atomics. See `builtin/accessor.rs`.
+        let part = match name.split_once('_')?.0 {
+            "insert8" => "unsigned char",
+            "insert16" => "unsigned short",
+            _ => return None,
+        };
+        let mut globals = self.unit.module.global_variables.iter().map(|(handle, _)| handle);
+        let buffer = globals.find(|&handle| !self.info[handle].is_empty())?;
+        let [at, bits] = &self.arguments[..] else { return None };
+        let space = self.unit.qualifiers(buffer);
+        Some(format!(
+            "(({space}{part}*){})[{at}] = ({part}){bits};",
+            self.unit.globals[buffer.index()]
+        ))
     }
 
     fn contents(&mut self) {

@@ -32,7 +32,7 @@ pub(in crate::backend::cpu) struct Matrix<'a> {
 /// Rows of plain values, `stride` apart.
 #[derive(Clone, Copy)]
 pub(in crate::backend::cpu) struct Dense<'a, T> {
-    values: &'a [T],
+    pub values: &'a [T],
     pub stride: usize,
     columns: usize,
 }

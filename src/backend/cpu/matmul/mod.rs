@@ -1,19 +1,21 @@
 //! Matrix products: splits the output among threads, and picks the kernel.
 
 pub(super) mod contraction;
+mod depthwise;
 pub(super) mod matrix;
 pub(super) mod packed;
 mod padded;
+mod panels;
 pub(super) mod real;
+pub(super) mod small;
 mod task;
+pub(super) mod tile;
 mod vector;
+mod weights;
+mod winograd;
 
-pub(super) use self::task::has_columns;
-use self::{
-    matrix::Matrix,
-    real::Real,
-    task::{Batches, MAX_FUSED_ROWS},
-};
+use self::{matrix::Matrix, panels::Panels, real::Real, task::Batches, weights::Form};
+pub(super) use self::{task::has_columns, weights::WeightCache};
 use super::parallel;
 use crate::{
     DType,
@@ -26,6 +28,9 @@ const THREAD_WORK: usize = 1 << 19;
 
 /// A product with a vector is bound by memory, where a multiplication costs this many times more.
 const VECTOR_COST: usize = 16;
+
+/// In a task whose weight is packed already. It bounds the sums that wait for an epilogue.
+const MAX_KEPT_COLUMNS: usize = 256;
 
 /// Long inner axes are summed in slices, for accuracy, and so that threads can share them.
 pub(super) fn slice_depth(product: &Matmul) -> usize {
@@ -52,17 +57,23 @@ pub(super) fn has_tiny_sums(product: &Matmul) -> bool {
 pub(super) fn run(
     product: &Matmul,
     epilogue: Option<&Chain>,
+    weights: &WeightCache,
     outputs: &mut [Storage],
 ) -> &'static str {
+    if epilogue.is_none() && small::suits(product) {
+        small::multiply(product, &mut outputs[0]);
+        return "matmul_small";
+    }
     match product.dtype() {
-        DType::F64 => run_as::<f64>(product, epilogue, outputs),
-        _ => run_as::<f32>(product, epilogue, outputs),
+        DType::F64 => run_as::<f64>(product, epilogue, weights, outputs),
+        _ => run_as::<f32>(product, epilogue, weights, outputs),
     }
 }
 
 fn run_as<T: Real>(
     product: &Matmul,
     epilogue: Option<&Chain>,
+    weights: &WeightCache,
     outputs: &mut [Storage],
 ) -> &'static str {
     let size = product.size();
@@ -80,15 +91,30 @@ fn run_as<T: Real>(
     // Each thread packs the right matrix for itself, so they divide its columns before any rows.
     let shares = threads.div_ceil(batches);
     let widest = if is_vector { n } else { packed::max_columns::<T>() };
-    let unit = if is_weight && is_vector { 16 } else { packed::tile_columns::<T>().max(16) };
+    let unit = if is_weight && is_vector { 16 } else { tile::tile_columns::<T>().max(16) };
     let columns = n.div_ceil(n.div_ceil(widest).next_multiple_of(shares)).next_multiple_of(unit);
-    let rows = m.div_ceil(shares.div_ceil(n.div_ceil(columns))).next_multiple_of(packed::ROWS);
-    let [rows, columns] = if is_swapped {
+    let rows = m.div_ceil(shares.div_ceil(n.div_ceil(columns))).next_multiple_of(tile::ROWS);
+    let pack = || Panels::<T>::pack(&[Matrix::of(&product.rhs, 0)]);
+    let is_worth_keeping = is_swapped && batches == 1;
+    let kept = is_worth_keeping
+        .then(|| weights.get(&product.rhs, Form::Matrix, Panels::<T>::bytes(size.k, n), pack))
+        .flatten();
+    let [rows, columns] = if kept.is_some() {
+        // Each panel meets all of a task's rows, which are to stay in the cache.
+        let parts = (m * size.k * size_of::<T>()).div_ceil(2 * packed::block_bytes());
+        let columns = n.div_ceil(n.div_ceil(MAX_KEPT_COLUMNS).next_multiple_of(threads));
+        let columns = columns.next_multiple_of(unit);
+        [m.div_ceil(parts).next_multiple_of(tile::ROWS), columns]
+    } else if is_swapped {
         [m.div_ceil(m.div_ceil(widest)).next_multiple_of(16), packed::TRANSPOSED_COLUMNS]
     } else {
         [rows, columns]
     };
-    let rows = if epilogue.is_some() && n > 1 { rows.min(MAX_FUSED_ROWS) } else { rows };
+    let rows = if epilogue.is_some() && n > 1 {
+        rows.min(task::max_fused_rows(columns).max(packed::MAX_TRANSPOSED_ROWS))
+    } else {
+        rows
+    };
     let batches_per_task = (THREAD_WORK / (cost / batches)).max(1);
 
     let arrangement = Batches::Stacked { offset: product.output.offset };
@@ -105,6 +131,14 @@ fn run_as<T: Real>(
                         Matrix::of(&product.lhs, batch).block(row..row + out.nrows(), 0..size.k);
                     let rhs = Matrix::of(&product.rhs, batch)
                         .block(0..size.k, column..column + out.ncols());
+                    if let Some(kept) = &kept {
+                        return panels::multiply(
+                            lhs,
+                            Panels::new(&kept.values, size.k, n),
+                            column,
+                            out,
+                        );
+                    }
                     match out.as_slice_mut() {
                         Some(out) if n == 1 && m > 1 => {
                             vector::multiply(rhs.transposed(), lhs.transposed(), &mut [out])

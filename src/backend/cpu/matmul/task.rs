@@ -6,7 +6,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use ndarray::{ArrayViewMut2, ArrayViewMut3, ArrayViewMut4, Axis};
 use smallvec::SmallVec;
 
-use super::real::Real;
+use super::{real::Real, tile::ROWS};
 use crate::{
     backend::cpu::{
         blocks::{BLOCK, blocks},
@@ -20,7 +20,9 @@ use crate::{
 };
 
 /// The most rows in a task with an epilogue, so that its sums are still in the cache when that runs.
-pub(super) const MAX_FUSED_ROWS: usize = 1536;
+pub(super) fn max_fused_rows(columns: usize) -> usize {
+    ((64 << 10) / columns).max(384) / ROWS * ROWS
+}
 
 /// Whether an epilogue can be seen as rows of so many columns.
 pub(in crate::backend::cpu) fn has_columns(epilogue: &Chain, columns: usize) -> bool {
@@ -104,15 +106,17 @@ impl<'a, T: Real> Task<'a, T> {
 
     /// Into tasks of at most so many batches, rows and columns.
     pub fn divided(self, [batches, rows, columns]: [usize; 3]) -> impl Iterator<Item = Self> {
-        self.split(0, batches)
-            .flat_map(move |task| task.split(1, rows))
-            .flat_map(move |task| task.split(2, columns))
+        self.split(0, move |_| batches)
+            .flat_map(move |task| task.split(1, move |_| rows))
+            .flat_map(move |task| task.split(2, move |_| columns))
     }
 
-    fn split(self, axis: usize, len: usize) -> impl Iterator<Item = Self> {
+    /// Along one axis, into parts whose lengths are given by where they start.
+    pub fn split(self, axis: usize, len: impl Fn(usize) -> usize) -> impl Iterator<Item = Self> {
         let mut rest = Some(self);
         std::iter::from_fn(move || {
             let task = rest.take()?;
+            let len = len(task.origin[axis]);
             if task.shape()[axis] <= len {
                 return Some(task);
             }
@@ -149,13 +153,23 @@ impl<'a, T: Real> Task<'a, T> {
             let view = ArrayViewMut2::from_shape([rows, columns], &mut *sums);
             multiply(first_batch + batch, view.expect("it has that many elements"));
             let first_row = row + (first_batch + batch) * row_step;
+            let first = first_row * columns;
+            let whole_rows =
+                outputs.iter_mut().map(|output| output.index_axis_mut(Axis(0), batch).into_slice());
+            if let Some(mut whole_rows) = whole_rows.collect::<Option<OutputBytes<'_>>>() {
+                evaluator.store_all(first..first + sums.len(), cast_slice(sums), &mut whole_rows);
+                continue;
+            }
             for band in blocks(0..rows, (BLOCK / columns).max(1)) {
                 let part = band.start * columns..band.end * columns;
                 let mut values: OutputBytes<'_> = (buffers.iter_mut().zip(&outputs))
                     .map(|(buffer, output)| buffer.resized(part.len() * output.shape()[3]))
                     .collect();
-                let positions = first_row * columns + part.start..first_row * columns + part.end;
-                evaluator.store_all(positions, cast_slice(&sums[part]), &mut values);
+                evaluator.store_all(
+                    first + part.start..first + part.end,
+                    cast_slice(&sums[part]),
+                    &mut values,
+                );
                 for (output, values) in outputs.iter_mut().zip(values) {
                     let mut matrix = output.index_axis_mut(Axis(0), batch);
                     for (row, values) in band.clone().zip(values.chunks(values.len() / band.len()))

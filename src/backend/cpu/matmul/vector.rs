@@ -16,6 +16,9 @@ use crate::backend::cpu::{
 /// Rows of the matrix that are read side by side.
 const STREAMS: usize = 8;
 
+/// Values of a line that are taken at a time: whole cache lines, and whole vectors.
+const CHUNK: usize = 32;
+
 /// With more, the arithmetic takes longer than the memory.
 pub(super) const MAX_ROWS: usize = 8;
 
@@ -139,12 +142,7 @@ impl<T: Real, M: Stored<T>> Product<'_, '_, T, M> {
     fn take<S: Simd, const N: usize>(&mut self, simd: S, first: usize) {
         let (lines, place): ([_; N], _) =
             (std::array::from_fn(|i| self.lines.row(first + i)), self.places.start + first);
-        // Lines of a few pages end before the CPU has seen that they are streams.
-        let ahead = if size_of_val(lines[0]) <= 8192 {
-            N * self.lines.stride * size_of::<M>()
-        } else {
-            1024
-        };
+        let ahead = Ahead::new::<M>(N, lines[0].len(), self.lines.stride);
         for (row, out) in self.out.iter_mut().enumerate() {
             match self.by_columns {
                 true => dots(simd, self.vectors.row(row), lines, ahead, &mut out[place..]),
@@ -154,11 +152,42 @@ impl<T: Real, M: Stored<T>> Product<'_, '_, T, M> {
     }
 }
 
-/// Of a position that moves on by `lanes`.
+/// Where the next lines lie, in bytes from the first of these. Lines of a few pages end before the CPU has seen
+/// that they are streams, so those are asked for early.
+#[derive(Clone, Copy)]
+struct Ahead {
+    start: usize,
+    per_chunk: usize,
+    per_line: usize,
+}
+
+impl Ahead {
+    #[inline(always)]
+    fn new<M>(count: usize, len: usize, stride: usize) -> Option<Self> {
+        let (start, chunk) = (count * stride * size_of::<M>(), size_of::<[M; CHUNK]>());
+        // Memory answers fastest in the order that it lies in.
+        let in_order = Self { start, per_chunk: count * chunk, per_line: chunk };
+        let by_lines = Self { start, per_chunk: chunk, per_line: stride * size_of::<M>() };
+        (len * size_of::<M>() <= 4096).then_some(if stride == len { in_order } else { by_lines })
+    }
+
+    #[inline(always)]
+    fn prefetch<M, const N: usize>(self, chunks: [&[[M; CHUNK]]; N], number: usize) {
+        for line in 0..N {
+            let distance = self.start + number * self.per_chunk + line * self.per_line;
+            simd::prefetch_beyond(&chunks[0][0], distance);
+        }
+    }
+}
+
+/// The first `len` chunks of each line. With equal lengths, the loops over them need no checks.
 #[inline(always)]
-fn starts_cache_line<M>(at: usize, lanes: usize) -> bool {
-    let per_line = size_of::<simd::Line>() / size_of::<M>();
-    lanes >= per_line || at.is_multiple_of(per_line)
+fn chunks<M, const N: usize>(lines: [&[M]; N], len: usize) -> [&[[M; CHUNK]]; N] {
+    let mut all: [&[[M; CHUNK]]; N] = [&[]; N];
+    for (chunks, line) in all.iter_mut().zip(lines) {
+        *chunks = &line.as_chunks().0[..len];
+    }
+    all
 }
 
 /// `out[i] = vector . lines[i]`
@@ -167,20 +196,29 @@ fn dots<T: Real, M: Stored<T>, S: Simd, const N: usize>(
     simd: S,
     vector: &[T],
     lines: [&[M]; N],
-    ahead: usize,
+    ahead: Option<Ahead>,
     out: &mut [T],
 ) {
     let lanes = T::lanes::<S>();
     let whole = vector.len() / lanes * lanes;
     let mut sums = [T::Vector::<S>::zeroed(); N];
-    let lines = lines.map(|line| &line[..vector.len()]);
-    for at in (0..whole).step_by(lanes) {
-        let prefetches = starts_cache_line::<M>(at, lanes);
+    let factors = vector.as_chunks::<CHUNK>().0;
+    let chunks = chunks(lines, factors.len());
+    for (number, factors) in factors.iter().enumerate() {
+        if let Some(ahead) = ahead {
+            ahead.prefetch(chunks, number);
+        }
+        for part in 0..CHUNK / lanes {
+            let factors = T::load::<S>(&factors[part * lanes..]);
+            for i in 0..N {
+                let values = M::load_wide::<S>(&chunks[i][number][part * lanes..]);
+                sums[i] = T::mul_add(simd, factors, values, sums[i]);
+            }
+        }
+    }
+    for at in (factors.len() * CHUNK..whole).step_by(lanes) {
         let factors = T::load::<S>(&vector[at..]);
         for i in 0..N {
-            if prefetches {
-                simd::prefetch_beyond(&lines[i][at..=at], ahead);
-            }
             sums[i] = T::mul_add(simd, factors, M::load_wide::<S>(&lines[i][at..]), sums[i]);
         }
     }
@@ -198,32 +236,33 @@ fn add_scaled<T: Real, M: Stored<T>, S: Simd, const N: usize>(
     simd: S,
     factors: &[T],
     lines: [&[M]; N],
-    ahead: usize,
+    ahead: Option<Ahead>,
     out: &mut [T],
 ) {
-    let (lanes, factors) = (T::lanes::<S>(), &factors[..N]);
-    let whole = out.len() / lanes * lanes;
-    // With equal lengths, one check of a position serves all the lines.
-    let lines = lines.map(|line| &line[..out.len()]);
-    for at in (0..whole).step_by(lanes) {
-        let prefetches = starts_cache_line::<M>(at, lanes);
-        let mut sum = T::Vector::<S>::zeroed();
-        for i in 0..N {
-            if prefetches {
-                simd::prefetch_beyond(&lines[i][at..=at], ahead);
-            }
-            sum = T::mul_add(
-                simd,
-                T::splat(simd, factors[i]),
-                M::load_wide::<S>(&lines[i][at..]),
-                sum,
-            );
-        }
-        T::store::<S>(T::add(simd, sum, T::load::<S>(&out[at..])), &mut out[at..]);
+    let lanes = T::lanes::<S>();
+    let mut splats = [T::Vector::<S>::zeroed(); N];
+    for (splat, &factor) in splats.iter_mut().zip(factors) {
+        *splat = T::splat(simd, factor);
     }
-    for at in whole..out.len() {
-        for i in 0..N {
-            out[at] += factors[i] * lines[i][at].widen();
+    let (sums, rest) = out.as_chunks_mut::<CHUNK>();
+    let chunks = chunks(lines, sums.len());
+    for (number, sums) in sums.iter_mut().enumerate() {
+        if let Some(ahead) = ahead {
+            ahead.prefetch(chunks, number);
+        }
+        for part in 0..CHUNK / lanes {
+            let mut sum = T::Vector::<S>::zeroed();
+            for i in 0..N {
+                let values = M::load_wide::<S>(&chunks[i][number][part * lanes..]);
+                sum = T::mul_add(simd, splats[i], values, sum);
+            }
+            let out = &mut sums[part * lanes..];
+            T::store::<S>(T::add(simd, sum, T::load::<S>(out)), out);
+        }
+    }
+    for (line, &factor) in lines.iter().zip(factors) {
+        for (out, value) in rest.iter_mut().zip(&line[sums.len() * CHUNK..]) {
+            *out += factor * value.widen();
         }
     }
 }

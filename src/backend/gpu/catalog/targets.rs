@@ -76,6 +76,10 @@ pub(super) fn all() -> [Target; 5] {
     intel.mock.capabilities.numbers.f64 = Doubles::Full;
     intel.mock.capabilities.subgroups = Subgroups::InUniformFlow(Scope::Subgroup);
 
+    for (target, lanes) in [(&mut amd, 32), (&mut apple, 32), (&mut direct3d, 32), (&mut intel, 8)]
+    {
+        target.mock.capabilities.shuffle_lanes = Some(lanes);
+    }
     [amd, apple, browser, direct3d, intel]
 }
 

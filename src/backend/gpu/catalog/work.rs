@@ -122,6 +122,8 @@ const JOBS: &[Job] = &[
     job("attention of 64 features", UP_TO_F32, |x| attend(x, 1024, 64, None)),
     job("attention of 128 features", UP_TO_F32, |x| attend(x, 1024, 128, Some(Bool))),
     job("attention of 1 query", UP_TO_F32, |x| attend(x, 1, 64, Some(x.dtype))),
+    job("gradient of attention of 64 features", UP_TO_F32, |x| differentiate(x, 64)),
+    job("gradient of attention of 128 features", &[F32], |x| differentiate(x, 128)),
     job("convolution", FLOATS, |x| convolve(x, 1)),
     job("depthwise convolution", FLOATS, |x| convolve(x, 128)),
     job("Adam", UP_TO_F32, |x| {
@@ -143,6 +145,15 @@ fn attend(
         options = options.mask(&x.typed(&[queries, 1024], dtype)?);
     }
     x.of(&[2, 12, queries, features])?.attention(&keys, &keys, &options)
+}
+
+fn differentiate(x: &Operands<'_>, features: usize) -> Result<Tensor> {
+    let options = AttentionOptions::default().causal();
+    let all = x.of(&[2, 12, 1024, features])?;
+    Ok(crate::value_and_grad(&all, |all| {
+        (all.attention(all, all, &options)? * all.detach()).sum_all()
+    })?
+    .1)
 }
 
 fn convolve(x: &Operands<'_>, groups: usize) -> Result<Tensor> {
@@ -184,6 +195,7 @@ pub(super) fn run_all(device: &Device, done: &mut dyn FnMut(&str)) {
         }
         if is_cooperative && kinds.insert("convolution".into()) {
             run("tuned convolution", F16, &|x| convolve(x, 1));
+            run("tuned attention", F16, &|x| differentiate(x, 64));
         }
     }
 }

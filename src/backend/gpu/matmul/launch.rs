@@ -11,7 +11,7 @@ use super::{
     windows,
 };
 use crate::{
-    Result,
+    DType, Result,
     backend::{
         KernelName,
         gpu::{
@@ -86,6 +86,10 @@ impl Plan {
         }
     }
 
+    fn cost(self, size: MatmulSize, dtype: DType) -> u64 {
+        cost(size, dtype, matches!(self.form, MatmulForm::Tiled(tiles) if tiles.is_cooperative()))
+    }
+
     pub fn workgroups(self, size: MatmulSize) -> [usize; 3] {
         let [rows, columns] = self.extent();
         match self.form {
@@ -129,7 +133,8 @@ impl Gpu {
                 _ if size.batches * size.m > u32::MAX as usize => outermost(0..axes.n),
                 [.., batches] if batches > z => longest(tile, 0..axes.m),
                 _ => surplus_axis(tile, 0..axes.m, 4).or_else(|| {
-                    longest(tile, 0..axes.k).filter(|_| cost(size, *dtype) > self.stream.budget)
+                    longest(tile, 0..axes.k)
+                        .filter(|_| plan.cost(size, *dtype) > self.stream.budget)
                 }),
             }
         })
@@ -255,8 +260,10 @@ impl Gpu {
         params.extend_from_slice(windows);
         params.extend_from_slice(bytemuck::cast_slice(&views));
         params.extend_from_slice(&kernel.epilogue.scalar_bytes(&product.epilogue.scalars));
-        let work =
-            Work { cost: cost(size, dtype), bytes: plan.bytes_moved(&parts, size, accumulate) };
+        let work = Work {
+            cost: plan.cost(size, dtype),
+            bytes: plan.bytes_moved(&parts, size, accumulate),
+        };
         let launch =
             Launch { params: &params, buffers: &buffers, workgroups: plan.workgroups(size), work };
         self.launch_builtin(Builtin::Matmul(kernel), launch)

@@ -8,7 +8,10 @@ mod vendor;
 mod windows;
 
 pub(super) use self::windows::fuses_into_convolution;
-use super::{Gpu, stream::relative_cost};
+use super::{
+    Gpu,
+    stream::{MATRIX_SPEEDUP, relative_cost},
+};
 use crate::{
     DType, Result,
     backend::KernelName,
@@ -16,8 +19,9 @@ use crate::{
     storage::Storage,
 };
 
-fn cost(size: MatmulSize, dtype: DType) -> u64 {
-    size.multiplications().saturating_mul(relative_cost(dtype)) as u64
+fn cost(size: MatmulSize, dtype: DType, is_on_matrix_units: bool) -> u64 {
+    let speedup = if is_on_matrix_units { MATRIX_SPEEDUP } else { 1 };
+    size.multiplications().saturating_mul(relative_cost(dtype)) as u64 / speedup
 }
 
 /// Whether the vendor's library can do all that an epilogue does.

@@ -79,12 +79,13 @@ impl Gpu {
         let Product { operands, axes, dtype, .. } = whole;
         // The library has its own addressing, so only the watchdog and its one batch axis matter.
         let planner = Planner { max_binding_bytes: u64::MAX, ..self.planner };
+        let is_on_matrix_units =
+            self.stream.capabilities.matrix_units.is_some_and(|units| units.takes(*dtype));
+        let cost = |size| cost(size, *dtype, is_on_matrix_units);
         let too_long = |tile: &[usize]| match axes.size(tile) {
             // Some versions of cuBLAS fail past a grid's height.
             size if size.batches > 65_535 => longest(tile, 0..axes.m),
-            size if cost(size, *dtype) > self.stream.budget
-                || size.outputs() > i32::MAX as usize =>
-            {
+            size if cost(size) > self.stream.budget || size.outputs() > i32::MAX as usize => {
                 longest(tile, 0..axes.k)
             }
             _ => surplus_axis(tile, 0..axes.m, 1),
@@ -94,10 +95,8 @@ impl Gpu {
                 .expect("a piece has the strides of the whole");
             // How often the library reads an operand is not known.
             let once = |operand: &Operand<'_>| operand.bytes_for(operand.layout.distinct());
-            let work = Work {
-                cost: cost(product.size, *dtype),
-                bytes: piece.operands.iter().map(once).sum(),
-            };
+            let work =
+                Work { cost: cost(product.size), bytes: piece.operands.iter().map(once).sum() };
             self.allocator.retrying(|| {
                 self.stream.launch(library, work, |driver, is_timed| {
                     driver.vendor_matmul(&product, is_timed)

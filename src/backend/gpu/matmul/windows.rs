@@ -26,6 +26,22 @@ use crate::{
 /// A shorter slice of k would spend too much of its time on writing partial sums.
 const MIN_DEPTH: usize = 256;
 const MAX_PARTIALS: usize = 1 << 24;
+/// A launch has at most 2 to this power of terms, so that a [`Divisor`] works in 32 bits.
+const TERM_BITS: u32 = 15;
+
+/// Divides a term's number by a multiplication and a shift (Granlund and Montgomery, 1994).
+#[derive(Clone, Copy)]
+struct Divisor {
+    multiplier: u32,
+    shift: u32,
+}
+
+impl Divisor {
+    fn new(divisor: u32) -> Self {
+        let shift = TERM_BITS + divisor.next_power_of_two().ilog2();
+        Self { multiplier: (1u32 << shift).div_ceil(divisor), shift }
+    }
+}
 
 /// The start of `Windows` in `shaders/matmul_windows.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -33,6 +49,8 @@ const MAX_PARTIALS: usize = 1 << 24;
 struct WindowParams {
     m_sizes: [u32; 4],
     k_sizes: [u32; 4],
+    k_multipliers: [u32; 4],
+    k_shifts: [u32; 4],
     lhs_m_strides: [u32; 4],
     lhs_k_strides: [u32; 4],
     rhs_k_strides: [u32; 4],
@@ -132,7 +150,9 @@ impl Gpu {
             let form = MatmulForm::Depthwise { workgroup: teams.workgroup as u32 };
             (Plan { form, teams, max_depth: MAX_STEPS }, STARVED / teams.workgroup)
         } else {
-            (self.plan_tiles(&whole)?, self.tuning.busy_workgroups())
+            let plan = self.plan_tiles(&whole)?;
+            let max_depth = plan.max_depth.min(1 << TERM_BITS);
+            (Plan { max_depth, ..plan }, self.tuning.busy_workgroups())
         };
         // A weight's gradient has few tiles, and a very long k.
         let workgroups: usize = plan.workgroups(size).iter().product();
@@ -177,12 +197,25 @@ pub(super) fn describe(
     let ListedAxes { batch, m, k } = listed;
     let parts = product.parts(piece.operands);
     let shape = piece.shape();
+    let k_sizes = piece.sizes(k);
+    let k_strides = |operand: &Operand<'_>| {
+        let own = operand.strides(k);
+        std::array::from_fn(|axis| match axis.checked_sub(1) {
+            Some(inner) if axis < k.len() => {
+                own[axis].wrapping_sub(own[inner].wrapping_mul(k_sizes[inner]))
+            }
+            _ => own[axis],
+        })
+    };
+    let divisors = [0, 1, 2, 3].map(|axis| Divisor::new(k_sizes[..axis].iter().product()));
     let windows = WindowParams {
         m_sizes: piece.sizes(m),
-        k_sizes: piece.sizes(k),
+        k_sizes,
+        k_multipliers: divisors.map(|divisor| divisor.multiplier),
+        k_shifts: divisors.map(|divisor| divisor.shift),
         lhs_m_strides: parts.lhs.strides(m),
-        lhs_k_strides: parts.lhs.strides(k),
-        rhs_k_strides: parts.rhs.strides(k),
+        lhs_k_strides: k_strides(parts.lhs),
+        rhs_k_strides: k_strides(parts.rhs),
         lhs: header.lhs,
     };
     let mut bytes = bytes_of(&windows).to_vec();
@@ -193,7 +226,7 @@ pub(super) fn describe(
         bytes.extend_from_slice(bytes_of(&PaddedAxisParams {
             batch_strides: coordinates.strides(batch),
             m_strides: coordinates.strides(m),
-            k_strides: coordinates.strides(k),
+            k_strides: k_strides(coordinates),
             start: within_piece(inside.start),
             len: within_piece(inside.end) - within_piece(inside.start),
             padding: [0; 2],
@@ -212,9 +245,8 @@ pub(super) fn describe(
         outer_len: rows,
         offset: 0,
     };
-    header.rhs.inner_stride = 1;
 
-    let n = &Dims::from_elem(product.axes.n, 1);
+    let n = &Dims::from_iter([product.axes.n]);
     let width = kernel.form.width();
     let is_depthwise = matches!(kernel.form, MatmulForm::Depthwise { .. });
     let reading =
@@ -233,11 +265,32 @@ pub(super) fn describe(
         reading(parts.lhs, &mut kernel.lhs, m, parts.coordinates),
         reading(parts.rhs, &mut kernel.rhs, n, &[]),
     ];
+    // The mask is worth making only where it is kept through the loop over k.
+    let has_tap_mask = matches!(kernel.form, MatmulForm::Tiled(tiles) if tiles.is_cooperative())
+        && is_even[0]
+        && !parts.coordinates.is_empty()
+        && parts.coordinates.iter().all(|coordinates| coordinates.stride(k[0]) == 0)
+        && k_sizes[1..].iter().product::<u32>() <= u32::BITS;
     kernel.windows = Some(Windows {
+        has_tap_mask,
         m_axes: m.len() as u32,
         k_axes: k.len() as u32,
         padded_axes: parts.coordinates.len() as u32,
+        is_rhs_flat: windows.rhs_k_strides[1..] == [0; 3],
         is_even,
     });
     bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_divisor_is_exact_for_every_term() {
+        for divisor in (1..300).chain([4095, 4096, 4097, 32_767, 32_768]) {
+            let Divisor { multiplier, shift } = Divisor::new(divisor);
+            assert!((0..1 << TERM_BITS).all(|k: u32| (k * multiplier) >> shift == k / divisor));
+        }
+    }
 }

@@ -118,7 +118,8 @@ impl<'a> StridedLaunch<'a> {
         };
         let access = |index: usize, width| self.access(index, &self.operands[index], width);
         let gains = |index: usize| {
-            self.operands[index].element_bytes() == 2 && access(index, 8) == Access::Packed
+            self.operands[index].element_bytes() == 2
+                && matches!(access(index, 8), Access::Packed | Access::Shifted)
         };
         deciding.clone().any(gains)
             && deciding.into_iter().all(|index| access(index, 8) == access(index, 4))
@@ -138,7 +139,8 @@ impl<'a> StridedLaunch<'a> {
             (0, KernelKind::Transpose, Some(axis)) => operand.store_access(axis, width),
             (0, ..) => operand.store_access(self.last(), width),
             _ if index > self.chain.inputs.len() => operand.store_access(self.last(), width),
-            _ => operand.access(self.last(), width),
+            (_, KernelKind::Transpose, _) => operand.access(self.last(), width),
+            _ => operand.row_access(self.last(), width),
         }
     }
 
@@ -271,13 +273,20 @@ impl Gpu {
         }
         let access = |index: usize| strided.access(index, &piece.operands[index], strided.width);
         let others = (1..piece.operands.len()).map(access);
+        let has_lanes = strided.teams.lanes > 1 && kind.combines();
+        // Not every device can shuffle an f64.
+        let has_doubles =
+            strided.middle.is_some_and(|step| strided.chain.steps[step].dtype == DType::F64);
+        let can_shuffle = has_lanes && !has_doubles && !matches!(kind, KernelKind::Scan { .. });
+        let shuffle_bits = if can_shuffle { self.shuffle_bits()? } else { None };
         let kernel = StridedKernel {
             kind,
             formula: Formula::new(strided.chain, strided.middle, strided.width, others),
             output: access(0),
             row_axes: row_axes.len() as u32,
             workgroup: strided.teams.workgroup as u32,
-            has_lanes: strided.teams.lanes > 1 && kind.combines(),
+            has_lanes,
+            shuffle_bits: shuffle_bits.filter(|&bits| 1 << bits <= strided.teams.workgroup),
         };
         let header = Header {
             rows: std::array::from_fn(|i| {
@@ -309,7 +318,7 @@ impl Gpu {
         let workgroups = [strided.teams.workgroups(strided.items(shape)), strided.teams.parts, 1];
         let work = Work { cost: strided.cost(shape), bytes: strided.bytes_moved(piece, kind) };
         self.launch_builtin(
-            Builtin::StridedLaunch(kernel),
+            Builtin::Strided(kernel),
             Launch { params: &params, buffers: &buffers, workgroups, work },
         )
     }

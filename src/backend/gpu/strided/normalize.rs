@@ -67,7 +67,7 @@ impl Gpu {
         let mut teams = Teams { lanes, is_interleaved, ..Teams::single(limits) };
         let chunks = |teams: Teams| columns.div_ceil(held * teams.lanes);
         let is_starved = rows * lanes < STARVED && chunks(teams) > CHUNKS_PER_LAUNCH;
-        let buffers = fused.output_dtypes().len() + fused.sources().count();
+        let buffers = fused.output_dtypes().count() + fused.sources().count();
         if (is_starved || chunks(teams) > MAX_CHUNKS)
             && widest > 1
             && buffers < limits.max_bindings as usize
@@ -86,7 +86,7 @@ impl Gpu {
         let is_possible = op.chain.dtype().wide() == DType::F32
             && buffers <= limits.max_bindings as usize
             && chunks(teams).div_ceil(teams.parts) <= MAX_CHUNKS
-            && fused.output_dtypes().into_iter().all(|dtype| row_fits(dtype, &op.place))
+            && fused.output_dtypes().all(|dtype| row_fits(dtype, &op.place))
             && fused.sources().all(|(source, layout)| row_fits(source.dtype, layout));
         is_possible.then_some(Plan { teams, held, is_one_chunk: chunks(teams) == 1 })
     }

@@ -85,7 +85,7 @@ pub fn run(devices: &[Device], jobs: &[Job], as_json: bool) -> Outcome {
 }
 
 fn line([job, time, launches, of_copy, of_cublas]: [String; 5]) -> String {
-    format!("{job:32}{time:>12}{launches:>10}{of_copy:>9}{of_cublas:>11}")
+    format!("{job:38}{time:>12}{launches:>10}{of_copy:>9}{of_cublas:>11}")
 }
 
 fn text(job: &Job, figures: &Result<Figures, String>) -> String {

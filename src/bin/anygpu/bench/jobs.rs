@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use anygpu::{AttentionOptions, DType, Device, Result, Tensor};
+use anygpu::{AttentionOptions, DType, Device, Result, Tensor, WindowOptions, value_and_grad};
 use clap::ValueEnum;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -26,6 +26,10 @@ pub enum Kind {
     Softmax,
     LayerNorm,
     Attention,
+    /// With the work before it, as are a convolution's.
+    AttentionGradient,
+    Conv,
+    ConvGradient,
     ReadOne,
     Upload,
     Download,
@@ -35,7 +39,7 @@ pub enum Kind {
 }
 
 /// As in `softmax f16 262144x128`. Sizes are M x K x N for products, batch x heads x tokens x
-/// features for attention, new x cached tokens for GPT-2 and Llama, and batch x side for ResNet-18.
+/// features for attention, batch x height x width x channels for a 3x3 convolution, new x cached tokens for GPT-2 and Llama, and batch x side for ResNet-18.
 #[derive(Clone)]
 pub struct Job {
     pub kind: Kind,
@@ -64,7 +68,7 @@ impl FromStr for Job {
             .ok_or_else(|| format!("`{dtype}` is not f32, f16, bf16 or f64"))?;
         let counts = match kind {
             Kind::Matmul | Kind::MatmulNt | Kind::LinearGelu => 3..=3,
-            Kind::Attention => 4..=4,
+            Kind::Attention | Kind::AttentionGradient | Kind::Conv | Kind::ConvGradient => 4..=4,
             Kind::Gpt2 | Kind::Llama | Kind::Resnet18 | Kind::Transpose | Kind::Concatenate => {
                 2..=2
             }
@@ -129,6 +133,10 @@ impl Job {
                 Ok(Box::new(move || $body))
             }};
         }
+        // Both have their channels last in memory.
+        let images = |seed| operand(seed)?.permute(&[0, 3, 1, 2]);
+        let filters = || random(&[sizes[3], 3, 3, sizes[3]], 3)?.permute(&[0, 3, 1, 2]);
+        let convolve = |x: &Tensor, w: &Tensor| x.conv(w, &WindowOptions::default().padding(&[1]));
         let left = || random(&sizes[..2], 1);
         let weight = || random(&[sizes[2], sizes[1]], 2);
         match self.kind {
@@ -161,6 +169,13 @@ impl Job {
             }
             Kind::Attention => {
                 work!(q = operand(1)?, k = operand(2)?, v = operand(3)? => q.attention(&k, &v, &AttentionOptions::default()))
+            }
+            Kind::AttentionGradient => {
+                work!(all = [operand(1)?, operand(2)?, operand(3)?], outer = operand(4)? => { let loss = |[q, k, v]: &[Tensor; 3]| (q.attention(k, v, &AttentionOptions::default())? * &outer).sum_all(); value_and_grad(&all, loss).map(|(_, [gradient, ..])| gradient) })
+            }
+            Kind::Conv => work!(x = images(1)?, w = filters()? => convolve(&x, &w)),
+            Kind::ConvGradient => {
+                work!(both = [images(1)?, filters()?], outer = images(2)? => { let (_, [of_images, of_filters]) = value_and_grad(&both, |[x, w]| (convolve(x, w)? * &outer).sum_all())?; of_filters.eval().map(|_| of_images) })
             }
             Kind::ReadOne => {
                 work!(a = operand(1)?, b = operand(2)? => (&a + &b).to(&Device::cpu()))
