@@ -67,11 +67,16 @@ fn indices_stay_on_the_device(device: &Device) -> Result<()> {
     let device = &isolated(device);
     let mut x = Tensor::arange(0..1000, DType::I32, device)?;
     let next = Tensor::arange(-999..1, DType::I32, device)?;
+    // The first one may wait for a check of the device's subgroups.
+    x.take(&next, 0)?.to_vec::<i32>()?;
+    let before = device.stats();
     for _ in 0..200 {
         x = x.take(&next, 0)?;
     }
     assert_eq!(x.slice(0, ..2)?.to_vec::<i32>()?, [200, 201]);
-    assert_eq!([device.stats().waits, device.stats().downloads], [on_gpu(device, 1); 2]);
+    let after = device.stats();
+    let costs = [after.waits - before.waits, after.downloads - before.downloads];
+    assert_eq!(costs, [on_gpu(device, 1); 2]);
     Ok(())
 }
 
