@@ -116,7 +116,9 @@ fn missing_shaders(entries: &[Entry]) -> Vec<String> {
         let users = entries.iter().filter(|entry| entry.text.contains(heading));
         let functions = users.flat_map(|entry| ir::functions(&entry.shader.module));
         let used: HashSet<_> = functions.filter_map(|function| function.name.as_deref()).collect();
-        let declared = text.lines().filter_map(|line| line.strip_prefix("fn ")?.split('(').next());
+        // An empty function only gives a name to code that this kernel never calls.
+        let lines = text.lines().filter(|line| !line.ends_with("{}"));
+        let declared = lines.filter_map(|line| line.strip_prefix("fn ")?.split('(').next());
         let unused = declared.filter(|function| !used.contains(function));
         missing.extend(unused.map(|function| format!("{name}: {function}")));
     }
