@@ -69,8 +69,8 @@ fn main() -> ExitCode {
         };
         // Any fourth channel is opacity, which stays as it is.
         let pixels = image.slice(2, ..3)?.reshape_signed(&[-1, 3])?.copy()?;
-        let waits = device.stats().waits;
         let mut palette = first_palette(&pixels, colours)?;
+        let waits = device.stats().waits;
         for _ in 0..steps {
             palette = improve(&palette, &pixels)?;
         }

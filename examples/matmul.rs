@@ -104,7 +104,7 @@ fn large(device: &Device, size: usize, precision: Precision) -> Outcome {
     let a = Tensor::normal(&[size, size], 1, device)?.cast(precision.dtype()).eval()?;
     let b = Tensor::normal(&[size, size], 2, device)?.cast(precision.dtype()).eval()?;
     // The first product compiles the kernel, so it is not timed.
-    let product = a.matmul(&b)?;
+    let product = a.matmul(&b)?.eval()?;
     println!("kernel: {}", KERNEL.lock().map_err(|error| error.to_string())?);
     let doubles = |x: &Tensor| x.to(&Device::cpu())?.cast(DType::F64).into_vec::<f64>();
     let error = worst_error(&doubles(&a)?, &doubles(&b)?, &doubles(&product)?, size);
