@@ -63,12 +63,8 @@ const HARDWARE: &[Tiles] = &[
     shared([16, 16], [1, 1], 16, 4),
     shared([8, 8], [1, 1], 16, 4),
 ];
-/// Half as many sums in an invocation leave room for its loader and its epilogue.
-const FEW_REGISTERS: &[Tiles] = &[
-    shared([16, 16], [2, 1], 16, 4),
-    shared([16, 16], [1, 1], 16, 4),
-    shared([8, 8], [1, 1], 16, 4),
-];
+/// With more sums in an invocation, its loader or its epilogue would spill.
+const FEW_REGISTERS: &[Tiles] = &[shared([16, 16], [1, 1], 16, 4), shared([8, 8], [1, 1], 16, 4)];
 /// Software drivers are slow at barriers and workgroup memory.
 const SOFTWARE: &[Tiles] = &[direct([8, 8], [2, 2]), direct([4, 8], [1, 1])];
 
