@@ -2,15 +2,33 @@
 
 use std::{cmp::Reverse, ops::Range};
 
-use smallvec::SmallVec;
 use tinyvec::TinyVec;
 
 /// One number for each axis. Every operation clones several, which takes a `SmallVec` much longer.
-pub(crate) type Dims = TinyVec<[usize; 4]>;
+pub(crate) type Dims = TinyVec<[usize; 5]>;
 
 #[inline]
 pub(crate) fn zeros(rank: usize) -> Dims {
     Dims::with_initial_len(rank)
+}
+
+/// `TinyVec::insert` takes several times as long.
+#[inline]
+fn insert(all: &mut Dims, axis: usize, mut value: usize) {
+    for own in &mut all[axis..] {
+        std::mem::swap(own, &mut value);
+    }
+    all.push(value);
+}
+
+/// Several lists of sizes, one after the other.
+#[inline]
+pub(crate) fn joined<const N: usize>(parts: [&[usize]; N]) -> Dims {
+    let mut all = Dims::new();
+    for &size in parts.into_iter().flatten() {
+        all.push(size);
+    }
+    all
 }
 
 /// Element `[i, j, ..]` is at `offset + i * strides[0] + j * strides[1] + ..`.
@@ -43,33 +61,33 @@ impl Layout {
         layout
     }
 
+    #[inline]
     pub fn rank(&self) -> usize {
         self.shape.len()
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.shape.iter().product()
     }
 
     /// Size and stride of the axes that have more than one element, outermost first.
+    #[inline]
     fn long_axes(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
         let axes = self.shape.iter().copied().zip(self.strides.iter().copied());
         axes.filter(|&(size, _)| size > 1)
     }
 
     /// The part of the buffer that holds the elements, if they lie there in row-major order.
+    #[inline]
     pub fn as_range(&self) -> Option<Range<usize>> {
-        if self.len() == 0 {
-            return Some(0..0);
-        }
         let mut len = 1;
-        for (size, stride) in self.long_axes().rev() {
-            if stride != len {
-                return None;
-            }
+        let mut is_dense = true;
+        for (&size, &stride) in self.shape.iter().zip(self.strides.iter()).rev() {
+            is_dense &= size == 1 || stride == len;
             len *= size;
         }
-        Some(self.offset..self.offset + len)
+        if len == 0 { Some(0..0) } else { is_dense.then(|| self.offset..self.offset + len) }
     }
 
     /// Whether this and another layout of the same shape address the same elements.
@@ -78,16 +96,19 @@ impl Layout {
     }
 
     /// Whether broadcasting makes some element appear more than once.
+    #[inline]
     pub fn repeats(&self) -> bool {
         self.long_axes().any(|(_, stride)| stride == 0)
     }
 
     /// How many elements there are, counting those that broadcasting repeats once.
+    #[inline]
     pub fn distinct(&self) -> usize {
         self.long_axes().filter(|&(_, stride)| stride != 0).map(|(size, _)| size).product()
     }
 
     /// The distance from the first element to just past the last. The layout is not empty.
+    #[inline]
     pub fn span(&self) -> usize {
         1 + self.long_axes().map(|(size, stride)| (size - 1) * stride).sum::<usize>()
     }
@@ -114,17 +135,23 @@ impl Layout {
 
     /// The chosen axes, in that order.
     pub fn select_axes(&self, axes: impl IntoIterator<Item = usize>) -> Self {
-        let (shape, strides) =
-            axes.into_iter().map(|axis| (self.shape[axis], self.strides[axis])).unzip();
-        Self { shape, strides, offset: self.offset }
+        let (shape, strides) = (&self.shape[..], &self.strides[..]);
+        let mut chosen = Self { shape: Dims::new(), strides: Dims::new(), offset: self.offset };
+        for axis in axes {
+            chosen.shape.push(shape[axis]);
+            chosen.strides.push(strides[axis]);
+        }
+        chosen
     }
 
+    #[inline]
     pub fn insert_axis(mut self, axis: usize, size: usize, stride: usize) -> Self {
-        self.shape.insert(axis, size);
-        self.strides.insert(axis, stride);
+        insert(&mut self.shape, axis, size);
+        insert(&mut self.strides, axis, stride);
         self
     }
 
+    #[inline]
     pub fn slice(mut self, axis: usize, range: Range<usize>) -> Self {
         self.offset += range.start * self.strides[axis];
         self.shape[axis] = range.len();
@@ -140,15 +167,17 @@ impl Layout {
     /// Stretches axes of size 1, and adds leading ones.
     pub fn broadcast(&self, shape: &[usize]) -> Option<Self> {
         let added = shape.len().checked_sub(self.rank())?;
-        let mut strides = zeros(shape.len());
-        for axis in 0..self.rank() {
-            if self.shape[axis] == shape[added + axis] {
-                strides[added + axis] = self.strides[axis];
-            } else if self.shape[axis] != 1 {
-                return None;
-            }
+        let mut stretched = Self { offset: self.offset, ..Self::contiguous(shape) };
+        let (leading, strides) = stretched.strides.split_at_mut(added);
+        leading.fill(0);
+        for (axis, (&size, &stride)) in self.shape.iter().zip(self.strides.iter()).enumerate() {
+            strides[axis] = match size {
+                _ if size == shape[added + axis] => stride,
+                1 => 0,
+                _ => return None,
+            };
         }
-        Some(Self { shape: shape.into(), strides, offset: self.offset })
+        Some(stretched)
     }
 
     /// The layout of `view`, which addresses a row-major copy of these elements, in this layout's
@@ -222,28 +251,7 @@ impl Layout {
 /// Merges the neighbouring axes that every layout crosses evenly, and drops those of size 1. The
 /// layouts have one shape, and keep at least one axis.
 pub(crate) fn coalesce(layouts: &mut [&mut Layout]) {
-    let mut rank = 0;
-    for axis in 0..layouts[0].rank() {
-        let size = layouts[0].shape[axis];
-        if size == 1 {
-            continue;
-        }
-        let joins =
-            rank > 0 && layouts.iter().all(|l| l.strides[rank - 1] == l.strides[axis] * size);
-        rank += usize::from(!joins);
-        for layout in layouts.iter_mut() {
-            layout.shape[rank - 1] = if joins { layout.shape[rank - 1] * size } else { size };
-            layout.strides[rank - 1] = layout.strides[axis];
-        }
-    }
-    for layout in layouts {
-        layout.shape.truncate(rank);
-        layout.strides.truncate(rank);
-        if rank == 0 {
-            layout.shape.push(1);
-            layout.strides.push(1);
-        }
-    }
+    coalesce_axes(layouts, 0..layouts[0].rank());
 }
 
 /// As [`coalesce`], for all but the last `kept` axes, on which the shapes may differ.
@@ -253,13 +261,34 @@ pub(crate) fn coalesce_leading(layouts: &mut [&mut Layout], kept: usize) {
 
 /// As [`coalesce`], for only some axes.
 pub(crate) fn coalesce_axes(layouts: &mut [&mut Layout], axes: Range<usize>) {
-    let mut parts: SmallVec<[Layout; 4]> =
-        layouts.iter().map(|layout| layout.select_axes(axes.clone())).collect();
-    coalesce(&mut parts.iter_mut().collect::<SmallVec<[_; 4]>>());
-    for (layout, part) in layouts.iter_mut().zip(parts) {
-        for (own, merged) in [(&mut layout.shape, part.shape), (&mut layout.strides, part.strides)]
-        {
-            own.splice(axes.clone(), merged);
+    if axes.len() == 1 && layouts[0].shape[axes.start] != 1 {
+        return;
+    }
+    let mut end = axes.start;
+    for axis in axes.clone() {
+        let size = layouts[0].shape[axis];
+        if size == 1 {
+            continue;
+        }
+        let joins =
+            end > axes.start && layouts.iter().all(|l| l.strides[end - 1] == l.strides[axis] * size);
+        end += usize::from(!joins);
+        for layout in layouts.iter_mut() {
+            let (shape, strides) = (&mut layout.shape[..], &mut layout.strides[..]);
+            shape[end - 1] = if joins { shape[end - 1] * size } else { size };
+            strides[end - 1] = strides[axis];
+        }
+    }
+    for layout in layouts {
+        for all in [&mut layout.shape, &mut layout.strides] {
+            let rank = all.len() - (axes.end - end);
+            for axis in end..rank {
+                all[axis] = all[axis + axes.end - end];
+            }
+            all.truncate(rank);
+            if end == axes.start {
+                insert(all, end, 1);
+            }
         }
     }
 }

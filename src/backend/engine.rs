@@ -153,7 +153,7 @@ impl Engine {
     }
 
     pub(super) fn run(&self, fused: Fused<'_>, outputs: &mut [Storage]) -> Result<KernelName> {
-        for (source, _) in fused.sources() {
+        for (source, _) in &fused.sources() {
             for output in &mut *outputs {
                 output.checks.inherit(&source.checks);
             }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Class, Primitive, View};
 use crate::{
     DType,
-    layout::{Dims, Layout, coalesce},
+    layout::{Dims, Layout, coalesce_leading, joined},
     storage::Storage,
 };
 
@@ -17,8 +17,6 @@ pub(crate) struct Step {
     pub action: Action,
     pub dtype: DType,
 }
-
-pub(crate) type Steps = SmallVec<[Step; 8]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Action {
@@ -83,12 +81,12 @@ pub(crate) struct Input {
 ///
 /// A chain with a [`Root`](Action::Root) is an epilogue. Its row-major positions are those of its
 /// operation's output.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Chain {
     pub shape: Dims,
-    pub steps: Steps,
+    pub steps: Vec<Step>,
     /// Each has the chain's shape.
-    pub inputs: SmallVec<[Input; 3]>,
+    pub inputs: Vec<Input>,
     /// Bits, in the wide type of the step that names them.
     pub scalars: SmallVec<[u64; 2]>,
     /// Earlier steps whose values are stored too, each in an output of its own.
@@ -96,16 +94,28 @@ pub(crate) struct Chain {
 }
 
 impl Chain {
+    /// One that has no steps yet.
+    #[inline]
+    pub fn new(shape: Dims) -> Self {
+        Self {
+            shape,
+            steps: Vec::with_capacity(32),
+            inputs: Vec::new(),
+            scalars: SmallVec::new(),
+            kept: SmallVec::new(),
+        }
+    }
+
     /// The chain that yields a view's values unchanged.
     pub fn copy(view: View) -> Self {
-        let mut chain = Self { shape: view.layout.shape.clone(), ..Self::default() };
+        let mut chain = Self::new(view.layout.shape.clone());
         chain.push_view(view);
         chain
     }
 
     /// The epilogue that yields an operation's results unchanged.
     pub fn root(shape: &[usize], dtype: DType) -> Self {
-        let mut chain = Self { shape: Dims::from(shape), ..Self::default() };
+        let mut chain = Self::new(joined([shape]));
         chain.push(Action::Root, dtype);
         chain
     }
@@ -161,12 +171,18 @@ impl Chain {
     }
 
     /// Returns the step's number, as the other `push` methods do.
+    #[inline]
     pub fn push(&mut self, action: Action, dtype: DType) -> usize {
         self.steps.push(Step { action, dtype });
         self.last()
     }
 
+    #[inline]
     pub fn push_input(&mut self, input: Input, dtype: DType) -> usize {
+        if self.inputs.is_empty() {
+            // Most chains then never have to grow.
+            self.inputs.reserve(8);
+        }
         self.inputs.push(input);
         self.push(Action::Input(self.inputs.len() - 1), dtype)
     }
@@ -247,20 +263,29 @@ impl Chain {
 
     /// The values that a view has of this chain's row-major ones. `None` where some input has no strides for it.
     pub fn viewed(&self, view: &Layout) -> Option<Self> {
-        let compose = |Input { storage, layout }: &Input| {
-            Some(Input { storage: storage.clone(), layout: layout.compose(view)? })
-        };
+        let mut inputs = Vec::with_capacity(self.inputs.len());
+        for Input { storage, layout } in &self.inputs {
+            inputs.push(Input { storage: storage.clone(), layout: layout.compose(view)? });
+        }
         Some(Self {
             shape: view.shape.clone(),
-            steps: Steps::from_slice(&self.steps),
-            inputs: self.inputs.iter().map(compose).collect::<Option<_>>()?,
-            scalars: self.scalars.clone(),
-            kept: self.kept.clone(),
+            steps: self.steps.clone(),
+            inputs,
+            scalars: SmallVec::from_slice(&self.scalars),
+            kept: SmallVec::from_slice(&self.kept),
         })
+    }
+
+    /// Whether [`Self::viewed`] gives a chain.
+    pub fn can_be_viewed(&self, view: &Layout) -> bool {
+        self.inputs.iter().all(|input| input.layout.compose(view).is_some())
     }
 
     /// Puts the axes in another order.
     pub fn permute(&mut self, order: &[usize]) {
+        if order.is_sorted() {
+            return;
+        }
         self.shape = order.iter().map(|&axis| self.shape[axis]).collect();
         for input in &mut self.inputs {
             input.layout = input.layout.select_axes(order.iter().copied());
@@ -269,18 +294,19 @@ impl Chain {
 
     /// Merges axes as far as the inputs and `output` allow.
     pub fn coalesce(&mut self, output: &mut Layout) {
-        let inputs = self.inputs.iter_mut().map(|input| &mut input.layout);
-        coalesce(&mut inputs.chain([&mut *output]).collect::<SmallVec<[_; 8]>>());
-        self.shape.clone_from(&output.shape);
+        self.coalesce_leading(output, 0);
     }
 
     /// Merges axes likewise, but for the last ones.
     pub fn coalesce_leading(&mut self, output: &mut Layout, kept: usize) {
-        let inputs = self.inputs.iter_mut().map(|input| &mut input.layout);
-        let mut layouts: SmallVec<[_; 8]> = inputs.chain([&mut *output]).collect();
-        crate::layout::coalesce_leading(&mut layouts, kept);
+        let mut layouts = SmallVec::<[_; 8]>::new();
+        for input in &mut self.inputs {
+            layouts.push(&mut input.layout);
+        }
+        layouts.push(&mut *output);
+        coalesce_leading(&mut layouts, kept);
         drop(layouts);
-        self.shape.clone_from(&output.shape);
+        self.shape = output.shape.clone();
     }
 
     /// For the placement log: ` of exp mul`, or nothing if no step computes.

@@ -11,11 +11,11 @@ mod scalar;
 
 use std::{borrow::Cow, sync::Arc};
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 pub(crate) use self::{
     attention::{Attention, AttentionGradient},
-    chain::{Action, Chain, Input, Step, StepList, Steps},
+    chain::{Action, Chain, Input, Step, StepList},
     contraction::{Contraction, PairedAxis},
     convolution::{Convolution, Slide},
     indexed::{Gather, Repeats, Scatter},
@@ -43,6 +43,8 @@ pub(crate) enum Op<'a> {
     Attend(&'a Attention),
     AttendGradient(&'a AttentionGradient),
 }
+
+type Sources<'a> = SmallVec<[(&'a Storage, &'a Layout); 6]>;
 
 impl<'a> Op<'a> {
     /// Of its results, before any epilogue. Sums and norms are wide, and an epilogue rounds them.
@@ -86,31 +88,36 @@ impl<'a> Op<'a> {
     }
 
     /// The stored values that it reads.
-    pub fn sources(self) -> impl Iterator<Item = (&'a Storage, &'a Layout)> {
-        let (chain, views): (Option<&Chain>, SmallVec<[&View; 4]>) = match self {
+    pub fn sources(self) -> Sources<'a> {
+        let (chain, views): (Option<&Chain>, &[Option<&View>]) = match self {
             Self::Elementwise(Elementwise { chain, .. })
             | Self::Reduce(Reduce { chain, .. })
             | Self::Sort(Sort { chain, .. })
             | Self::Normalize(Normalize { chain, .. })
-            | Self::ArgSearch(ArgSearch { chain, .. }) => (Some(chain), SmallVec::new()),
-            Self::Scatter(Scatter { values, indices, .. }) => (Some(values), smallvec![indices]),
-            Self::Scan(Scan { chain, keys, .. }) => (Some(chain), keys.iter().collect()),
+            | Self::ArgSearch(ArgSearch { chain, .. }) => (Some(chain), &[]),
+            Self::Scatter(Scatter { values, indices, .. }) => (Some(values), &[Some(indices)]),
+            Self::Scan(Scan { chain, keys, .. }) => (Some(chain), &[keys.as_ref()]),
             Self::Attend(Attention { queries, keys, values, mask, .. })
             | Self::AttendGradient(AttentionGradient {
                 forward: Attention { queries, keys, values, mask, .. },
                 ..
-            }) => (None, [queries, keys, values].into_iter().chain(mask).collect()),
+            }) => (None, &[Some(queries), Some(keys), Some(values), mask.as_ref()]),
             Self::Gather(Gather { source: lhs, indices: rhs, .. })
             | Self::Matmul(Matmul { lhs, rhs, .. })
             | Self::Convolve(Convolution { input: lhs, weight: rhs, .. })
-            | Self::Contract(Contraction { lhs, rhs, .. }) => (None, smallvec![lhs, rhs]),
+            | Self::Contract(Contraction { lhs, rhs, .. }) => (None, &[Some(lhs), Some(rhs)]),
         };
-        let views = views.into_iter().map(|view| (&*view.storage, &view.layout));
-        let gradient = match self {
-            Self::AttendGradient(op) => Some((&*op.gradient, &op.forward.output)),
-            _ => None,
-        };
-        chain.into_iter().flat_map(Chain::sources).chain(views).chain(gradient)
+        let mut sources = Sources::new();
+        if let Some(chain) = chain {
+            chain.sources().for_each(|source| sources.push(source));
+        }
+        for view in views.iter().flatten() {
+            sources.push((&view.storage, &view.layout));
+        }
+        if let Self::AttendGradient(op) = self {
+            sources.push((&op.gradient, &op.forward.output));
+        }
+        sources
     }
 
     /// With a chain that its results go through before they are stored.
@@ -135,20 +142,21 @@ impl<'a> From<Op<'a>> for Fused<'a> {
 impl<'a> Fused<'a> {
     /// Of the result, and then of each kept step.
     pub fn output_dtypes(self) -> impl Iterator<Item = DType> {
-        let chain = match (self.epilogue, self.op) {
-            (Some(chain), _) | (None, Op::Elementwise(Elementwise { chain, .. })) => Some(chain),
-            (None, _) => None,
+        let (result, kept, steps) = match (self.epilogue, self.op) {
+            (Some(chain), _) | (None, Op::Elementwise(Elementwise { chain, .. })) => {
+                (chain.dtype(), &chain.kept[..], &chain.steps[..])
+            }
+            (None, op) => (op.dtype(), &[][..], &[][..]),
         };
-        let kept = chain.map_or(&[][..], |chain| &chain.kept);
-        let result = chain.map_or_else(|| self.op.dtype(), Chain::dtype);
-        (0..=kept.len()).map(move |output| match chain {
-            Some(chain) if output > 0 => chain.steps[kept[output - 1]].dtype,
-            _ => result,
-        })
+        std::iter::once(result).chain(kept.iter().map(|&step| steps[step].dtype))
     }
 
-    pub fn sources(self) -> impl Iterator<Item = (&'a Storage, &'a Layout)> {
-        self.op.sources().chain(self.epilogue.into_iter().flat_map(Chain::sources))
+    pub fn sources(self) -> Sources<'a> {
+        let mut sources = self.op.sources();
+        if let Some(epilogue) = self.epilogue {
+            epilogue.sources().for_each(|source| sources.push(source));
+        }
+        sources
     }
 
     /// The epilogue, which may do nothing.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Tensor, checked_len};
 use crate::{
     DType, Error, Result,
-    layout::Layout,
+    layout::{Layout, joined},
     op::{Attention, AttentionGradient, Op, View},
 };
 
@@ -194,7 +194,7 @@ impl Operands {
         let Self { q, k, v, .. } = self;
         let keys = k.shape()[3];
         let stretched = |x: &Tensor, rows, columns| {
-            x.broadcast_to(&[&q.shape()[..3], &[rows, columns]].concat())?.stored()
+            x.broadcast_to(&joined([&q.shape()[..3], &[rows, columns]]))?.stored()
         };
         Ok(Attention {
             queries: q.stored()?,

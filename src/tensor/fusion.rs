@@ -28,6 +28,9 @@ const PRODUCT_BUFFERS: usize = 3;
 /// Beside a product, so few operations cost less to repeat than to launch. A batch norm's scale has as many.
 const MAX_REPEATED_OPERATIONS: u32 = 6;
 
+/// So they do in any kernel of no more elements than this.
+const MAX_SMALL_LEN: usize = 2048;
+
 /// One kernel's work.
 pub(super) struct Plan {
     /// With a product, this is its epilogue.
@@ -100,7 +103,7 @@ struct Root {
 impl Planner {
     fn new(shape: &Dims, result: &Node, owns_kernel: bool) -> Self {
         Self {
-            chain: Chain { shape: shape.clone(), ..Chain::default() },
+            chain: Chain::new(shape.clone()),
             input_steps: SmallVec::new(),
             visits: SmallVec::new(),
             owns_kernel,
@@ -108,6 +111,10 @@ impl Planner {
             max_buffers: max_buffers(&result.device),
             root: None,
         }
+    }
+
+    fn is_small(&self) -> bool {
+        self.chain.len() <= MAX_SMALL_LEN
     }
 
     fn visit_of(&mut self, node: &Arc<Node>) -> Option<&mut Visit> {
@@ -137,7 +144,7 @@ impl Planner {
                 is_whole && self.owns_kernel && self.root.is_none() && product::is_latest(node)
             }
             _ if is_whole || !layout.repeats() => true,
-            _ => self.may_have_root && node.size().operations <= MAX_REPEATED_OPERATIONS,
+            _ => (self.may_have_root || self.is_small()) && node.size().operations <= MAX_REPEATED_OPERATIONS,
         };
         if !can_fuse || node.is_cut() {
             return blocked();
@@ -217,7 +224,7 @@ impl Planner {
         let mut kept = SmallVec::<[Arc<Node>; 2]>::new();
         for visit in self.visits.iter().rev() {
             let is_repeated =
-                self.root.is_none() && visit.view.as_ref().is_some_and(|view| view.repeats());
+                self.root.is_none() && !self.is_small() && visit.view.as_ref().is_some_and(|view| view.repeats());
             if !is_repeated && visit.node.uses() <= visit.uses {
                 continue;
             }
@@ -235,9 +242,11 @@ impl Planner {
             self.chain.kept.push(step);
             kept.push(root.node.clone());
         }
-        let chain =
-            self.chain.viewed(&Layout::contiguous(&root.shape)).ok_or(Blocker(root.node))?;
-        Ok(Plan { chain, product: Some(root.product), kept })
+        if self.chain.shape != root.shape {
+            let viewed = self.chain.viewed(&Layout::contiguous(&root.shape));
+            self.chain = viewed.ok_or(Blocker(root.node))?;
+        }
+        Ok(Plan { chain: self.chain, product: Some(root.product), kept })
     }
 
     /// The product's step, if the program could still ask for it, or for work that is pending on it. It

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    layout::{Dims, broadcast_shapes},
+    layout::{broadcast_shapes, joined},
     op::{Matmul, Op},
 };
 
@@ -69,8 +69,8 @@ impl Tensor {
         if self.ndim() == 0 || other.ndim() == 0 {
             return Err(mismatch("each needs at least one axis; use `*` to scale".into()));
         }
-        let lhs = if self.ndim() == 1 { self.expand_dims(0)? } else { self.clone() };
-        let rhs = if other.ndim() == 1 { other.expand_dims(1)? } else { other.clone() };
+        let lhs = if self.ndim() == 1 { &self.expand_dims(0)? } else { self };
+        let rhs = if other.ndim() == 1 { &other.expand_dims(1)? } else { other };
         let ([lhs_batch @ .., m, k], [rhs_batch @ .., rows, n]) = (lhs.shape(), rhs.shape()) else {
             unreachable!("both are matrices now")
         };
@@ -81,26 +81,28 @@ impl Tensor {
         }
         let batch = broadcast_shapes(lhs_batch, rhs_batch)
             .ok_or_else(|| mismatch(format!("batch axes {lhs_batch:?} and {rhs_batch:?} do not broadcast; make each pair equal, or one of them 1")))?;
-        let batched = |sizes: &[usize]| batch.iter().chain(sizes).copied().collect::<Dims>();
+        let batched = |sizes: &[usize]| joined([&batch, sizes]);
         let shape = batched(&[*m, *n]);
         let product = match checked_len("matmul", &batched(&[*m, *k, *n]))? {
             0 => {
                 Self::zeros(&shape, self.dtype(), self.device())?.flat_in(&[self, other]).plus(bias)
             }
             _ => {
-                let [plain_lhs, plain_rhs] = [(&lhs, [*m, *k]), (&rhs, [*k, *n])]
-                    .map(|(x, sizes)| x.detach().broadcast_to(&batched(&sizes)));
+                let plain = |x: &Self, sizes: [usize; 2]| {
+                    x.with_layout(x.layout.broadcast(&batched(&sizes)).expect("the batches fit"))
+                };
+                let (plain_lhs, plain_rhs) = (plain(lhs, [*m, *k]), plain(rhs, [*k, *n]));
                 let plain_bias = bias.map(Self::detach);
-                let product =
-                    plain_lhs?.multiply_batches(&plain_rhs?, plain_bias.as_ref(), &shape)?;
-                product.trace_product(&lhs, &rhs, bias)
+                let product = plain_lhs.multiply_batches(&plain_rhs, plain_bias.as_ref(), &shape)?;
+                product.trace_product(lhs, rhs, bias)
             }
         };
-        let added = [
-            (self.ndim() == 1).then_some(batch.len()),
-            (other.ndim() == 1).then_some(batch.len() + 1),
-        ];
-        Ok(product.without_axes(&added.into_iter().flatten().collect::<Vec<_>>()))
+        Ok(match (self.ndim(), other.ndim()) {
+            (1, 1) => product.without_axes(&[0, 1]),
+            (1, _) => product.without_axes(&[batch.len()]),
+            (_, 1) => product.without_axes(&[batch.len() + 1]),
+            _ => product,
+        })
     }
 
     /// The operands have equal batch axes, and are not empty.
@@ -127,6 +129,9 @@ impl Tensor {
 
     fn trace_product(self, lhs: &Self, rhs: &Self, bias: Option<&Self>) -> Self {
         let product = self.traced_from([lhs, rhs].into_iter().chain(bias));
+        if !product.is_traced() {
+            return product;
+        }
         let [left, right] = [lhs, rhs].map(|x| Factor {
             is_shared: x.ndim() == 2,
             is_transposed: x.layout.strides[x.ndim() - 2] < x.layout.strides[x.ndim() - 1],

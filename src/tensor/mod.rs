@@ -55,7 +55,7 @@ pub(crate) use self::{checks::Gate, identity::Identity};
 use self::{graph::Node, trace::Marks};
 use crate::{
     DType, Device, Error, Result,
-    layout::{Layout, MAX_ELEMENTS, MAX_RANK, element_count},
+    layout::{Dims, Layout, MAX_ELEMENTS, MAX_RANK, element_count},
     op::View,
     storage::Storage,
 };
@@ -184,6 +184,7 @@ impl Tensor {
     }
 
     /// It is not traced.
+    #[inline]
     fn with_layout(&self, layout: Layout) -> Self {
         Self { node: self.node.clone(), layout, marks: Marks::default() }
     }
@@ -206,8 +207,11 @@ impl Tensor {
     }
 
     /// Resolves axes, none of which may come twice.
-    fn axes(&self, op: &'static str, axes: &[isize]) -> Result<Vec<usize>> {
-        let resolved = axes.iter().map(|&axis| self.axis(op, axis)).collect::<Result<Vec<_>>>()?;
+    fn axes(&self, op: &'static str, axes: &[isize]) -> Result<Dims> {
+        let mut resolved = Dims::new();
+        for &axis in axes {
+            resolved.push(self.axis(op, axis)?);
+        }
         match (1..resolved.len()).find(|&at| resolved[..at].contains(&resolved[at])) {
             Some(at) => Err(Error::shape(
                 op,

@@ -1,7 +1,5 @@
 //! What elementwise operations accept: tensors and scalars.
 
-use smallvec::SmallVec;
-
 use super::{
     Tensor,
     absent::stays_absent,
@@ -118,16 +116,18 @@ impl Tensor {
             return Ok(Self::apply(primitive, operands, dtype));
         }
         let shape = Self::common_shape(op, operands.iter().map(|operand| operand.shape()))?;
-        let mut stretched = SmallVec::<[Self; 3]>::new();
-        for &operand in operands {
-            let is_whole = operand.layout.shape == shape;
-            stretched.push(if is_whole {
-                operand.clone()
-            } else {
-                operand.broadcast_to(&shape)?
-            });
-        }
-        Ok(Self::apply(primitive, &SmallVec::<[_; 3]>::from_iter(&stretched), dtype))
+        let stretch = |operand: &Self| {
+            if operand.layout.shape == shape {
+                return operand.clone();
+            }
+            let layout = operand.layout.broadcast(&shape).expect("that is their common shape");
+            operand.with_layout(layout).with_identity_gradient(operand)
+        };
+        Ok(match *operands {
+            [a, b] => Self::apply(primitive, &[&stretch(a), &stretch(b)], dtype),
+            [a, b, c] => Self::apply(primitive, &[&stretch(a), &stretch(b), &stretch(c)], dtype),
+            _ => unreachable!("a single operand has one shape"),
+        })
     }
 
     /// Of operands with one shape.

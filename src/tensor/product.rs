@@ -69,13 +69,13 @@ impl Product {
             dtype,
             device: device.clone(),
             name,
-            operand_shapes: operands.map(|operand| Dims::from(operand.shape())),
+            operand_shapes: operands.map(|operand| operand.layout.shape.clone()),
             has_run: AtomicBool::new(false),
         })
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &Storage> {
-        let operands = self.kind.op().sources().map(|(storage, _)| storage);
+        let operands = self.kind.op().sources().into_iter().map(|(storage, _)| storage);
         operands.chain(self.bias.iter().map(|bias| &*bias.storage))
     }
 

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     DType, Error, Result,
-    layout::{Dims, Layout},
+    layout::{MAX_RANK, joined, Dims, Layout},
     op::{Op, Repeats, Scatter},
 };
 
@@ -33,7 +33,7 @@ impl Tensor {
                 "got starts {starts:?}; give one for each of the tensor's axes, and values with no more"
             ));
         }
-        let sizes = [&vec![1; self.ndim() - values.ndim()], values.shape()].concat();
+        let sizes = joined([&[1; MAX_RANK][values.ndim()..self.ndim()], values.shape()]);
         let mut place = Layout::contiguous(self.shape());
         for (axis, (&start, &size)) in starts.iter().zip(&sizes).enumerate() {
             if start.saturating_add(size) > self.shape()[axis] {

@@ -2,8 +2,10 @@
 
 use std::ops::{Bound, RangeBounds};
 
+use smallvec::SmallVec;
+
 use super::Tensor;
-use crate::{Error, Result, layout::Dims};
+use crate::{Error, Result, layout::{Dims, joined}};
 
 /// Each part takes memory on the host, even if its tensor takes none.
 const MAX_PARTS: usize = 1 << 24;
@@ -233,10 +235,8 @@ impl Tensor {
                 format!("axis {first} comes after axis {last}; swap them"),
             ));
         }
-        self.reshape(
-            &[&shape[..first], &[shape[first..=last].iter().product()], &shape[last + 1..]]
-                .concat(),
-        )
+        let len = shape[first..=last].iter().product();
+        self.reshape(&joined([&shape[..first], &[len], &shape[last + 1..]]))
     }
 
     /// With one axis as several, of which one size may be -1.
@@ -251,14 +251,8 @@ impl Tensor {
     pub fn unflatten(&self, axis: isize, sizes: &[isize]) -> Result<Self> {
         let axis = self.axis("unflatten", axis)?;
         let shape = self.shape();
-        self.reshape(
-            &[
-                &shape[..axis],
-                &self.sizes_for("unflatten", sizes, shape[axis])?,
-                &shape[axis + 1..],
-            ]
-            .concat(),
-        )
+        let sizes = self.sizes_for("unflatten", sizes, shape[axis])?;
+        self.reshape(&joined([&shape[..axis], &sizes, &shape[axis + 1..]]))
     }
 
     /// With any -1 replaced, so that their product is `len`.
@@ -267,7 +261,7 @@ impl Tensor {
             .iter()
             .filter_map(|&size| usize::try_from(size).ok())
             .try_fold(1, usize::checked_mul);
-        let negative: Vec<_> = sizes.iter().filter(|&&size| size < 0).collect();
+        let negative: SmallVec<[_; 1]> = sizes.iter().filter(|&&size| size < 0).collect();
         let missing = match (&negative[..], known) {
             ([], Some(known)) if known == len => 0,
             ([-1], Some(known @ 1..)) if len.is_multiple_of(known) => len / known,

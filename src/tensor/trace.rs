@@ -199,8 +199,9 @@ impl Tensor {
         Self { node: self.node.clone(), layout: self.layout.clone(), marks: Marks::default() }
     }
 
+    #[inline]
     pub(crate) fn is_traced(&self) -> bool {
-        self.marks.open().next().is_some()
+        self.marks.0.is_some() && self.marks.open().next().is_some()
     }
 
     pub(crate) fn check_untraced(&self) -> Result<()> {
@@ -315,6 +316,7 @@ impl Tensor {
     }
 
     /// These values with the gradient of others, which are the same but for rounding or broadcasting.
+    #[inline]
     pub(super) fn with_identity_gradient(self, other: &Self) -> Self {
         if !other.is_traced() {
             return self;

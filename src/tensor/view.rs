@@ -180,6 +180,9 @@ impl Tensor {
 
     /// A view of the same elements in the same order.
     fn regrouped(&self, layout: Layout) -> Self {
+        if !self.is_traced() {
+            return self.with_layout(layout);
+        }
         let shape = self.layout.shape.clone();
         let view = self.with_layout(layout).traced_from([self]);
         view.add_owning_rule(&[self], [], move |g, [], totals| totals.add(0, || g.reshape(&shape)));
@@ -194,13 +197,15 @@ impl Tensor {
 
     /// A view of some of the elements, each once and in their order. `choose` finds them in any layout.
     pub(super) fn selection(&self, choose: impl Fn(Layout) -> Layout) -> Self {
-        let view = self.with_layout(choose(self.layout.clone())).traced_from([self]);
-        if view.is_traced() {
-            let place = choose(Layout::contiguous(self.shape()));
-            view.add_owning_rule(&[self], [], move |g, [], totals| {
-                totals.update(0, |total| total.add_at(&place, &g))
-            });
+        let view = self.with_layout(choose(self.layout.clone()));
+        if !self.is_traced() {
+            return view;
         }
+        let view = view.traced_from([self]);
+        let place = choose(Layout::contiguous(self.shape()));
+        view.add_owning_rule(&[self], [], move |g, [], totals| {
+            totals.update(0, |total| total.add_at(&place, &g))
+        });
         view
     }
 

@@ -168,6 +168,7 @@ impl Cpu {
             // Windows overlap.
             _ => fused
                 .sources()
+                .iter()
                 .map(|(source, layout)| layout.distinct().min(source.len) * source.dtype.size())
                 .sum(),
         };

@@ -129,7 +129,7 @@ impl Pass<'_> {
                 },
             );
         };
-        self.run_untyped(bytemuck::bytes_of(&[identity; BLOCK]), &fold_rows, &fold_all, output);
+        self.run_untyped(bytemuck::bytes_of(&[identity; LANES]), &fold_rows, &fold_all, output);
     }
 
     /// Kept apart from the element type, so that it is compiled once.
@@ -140,7 +140,7 @@ impl Pass<'_> {
         fold_all: &Fold<'_>,
         output: &mut [u8],
     ) {
-        let size = identities.len() / BLOCK;
+        let size = identities.len() / LANES;
         let per_task = (TASK / self.terms.div_ceil(self.parts))
             .max(1)
             .next_multiple_of(self.columns.min(8 * BLOCK));

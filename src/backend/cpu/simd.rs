@@ -154,7 +154,7 @@ thread_local! {
     /// Aligned memory takes longer to allocate than a small operation does to run.
     static SPARE: RefCell<Vec<Vec<Line>>> = const { RefCell::new(Vec::new()) };
 }
-const MAX_SPARE: usize = 8;
+const MAX_SPARE: usize = 16;
 const MAX_SPARE_LINES: usize = 1024;
 
 impl Scratch {

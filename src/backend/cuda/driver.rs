@@ -224,21 +224,22 @@ impl Driver for CudaDriver {
     ) -> DriverResult<()> {
         let [x, y, z] = grid.given()?;
         let &Kernel { function, workgroup_size: [width, height, depth], .. } = kernel.get();
-        let windows: SmallVec<[(DevicePointer, u32); 8]> = (bindings.iter())
-            .map(|binding| match binding {
+        let mut windows = SmallVec::<[(DevicePointer, u32); 8]>::new();
+        for binding in bindings {
+            windows.push(match binding {
                 Binding::Buffer(buffer, range) => {
                     (address(buffer) + range.start, (range.end - range.start) as u32)
                 }
                 Binding::Inline(_) => (0, 0),
-            })
-            .collect();
+            });
+        }
         let mut arguments = SmallVec::<[_; 16]>::new();
         for (binding, (start, size)) in bindings.iter().zip(&windows) {
             match binding {
-                Binding::Buffer(..) => arguments.extend([
-                    bytemuck::bytes_of(start).as_ptr(),
-                    bytemuck::bytes_of(size).as_ptr(),
-                ]),
+                Binding::Buffer(..) => {
+                    arguments.push(bytemuck::bytes_of(start).as_ptr());
+                    arguments.push(bytemuck::bytes_of(size).as_ptr());
+                }
                 Binding::Inline(bytes) => arguments.push(bytes.as_ptr()),
             }
         }

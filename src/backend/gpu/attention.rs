@@ -123,15 +123,17 @@ pub(super) fn speedup(is_on_matrix_units: bool) -> u64 {
 
 /// An operand over the box `[batch, key head, query head, token]`. The rest of it is overhang.
 fn boxed<'a>(storage: &'a Storage, layout: &Layout, tokens: Option<usize>) -> Operand<'a> {
-    let (outer, overhang) = match tokens {
-        None => (layout.select_axes(0..4), layout.select_axes(4..5).span() - 1),
-        // The tokens of these are the keys, of which every query needs all.
-        Some(tokens) => (
-            layout.select_axes(0..3).insert_axis(3, tokens, 0),
-            layout.select_axes(3..5).span() - 1,
-        ),
-    };
-    Operand { overhang, ..Operand::new(storage, outer) }
+    let mut outer = layout.clone().remove_axis(4);
+    if let Some(tokens) = tokens {
+        (outer.shape[3], outer.strides[3]) = (tokens, 0);
+    }
+    Operand { overhang: overhang(layout, tokens), ..Operand::new(storage, outer) }
+}
+
+/// An operand that is given `tokens` has the keys for its own, of which every query needs all.
+fn overhang(layout: &Layout, tokens: Option<usize>) -> usize {
+    let first = if tokens.is_some() { 3 } else { 4 };
+    (first..5).map(|axis| (layout.shape[axis] - 1) * layout.strides[axis]).sum()
 }
 
 fn inputs(op: &Attention) -> impl Iterator<Item = (&View, Option<usize>)> {
@@ -149,7 +151,7 @@ impl Gpu {
         let features = [op.queries.layout.shape[4], shape[4]];
         let rows = shape[2] * shape[3];
         let holds_a_query = |(view, tokens): (&View, _)| {
-            boxed(&view.storage, &view.layout, tokens).overhang
+            overhang(&view.layout, tokens)
                 < self.planner.max_span(view.storage.dtype.size())
         };
         if op.queries.storage.dtype == DType::F64

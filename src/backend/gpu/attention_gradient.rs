@@ -55,8 +55,8 @@ impl Gpu {
         let longest = cost(shape, 2 * rows.max(op.key_count()), features);
         dtype != DType::F64
             && longest.saturating_mul(at_once) <= self.stream.budget
-            && sources().count() + 2 <= self.stream.info.limits.max_bindings as usize
-            && sources().all(|(storage, layout)| fits(layout.span(), storage.dtype))
+            && sources().len() + 2 <= self.stream.info.limits.max_bindings as usize
+            && sources().into_iter().all(|(storage, layout)| fits(layout.span(), storage.dtype))
             && fits(gradient.len(), dtype)
             && fits(STATISTICS * heads * rows, DType::F32)
             && (self.stream.info.kind.is_gpu() || steps <= MAX_SOFTWARE_STEPS)

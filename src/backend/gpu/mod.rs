@@ -294,10 +294,10 @@ impl Backend for Gpu {
         if !self.stream.process.is_current() {
             return true;
         }
-        let buffers = op.then(epilogue).sources().count() + 1 + epilogue.kept.len();
+        let buffers = op.then(epilogue).sources().len() + 1 + epilogue.kept.len();
         buffers <= self.stream.info.limits.max_bindings as usize
             && match op {
-                Op::Reduce(op) => epilogue.viewed(&op.results()).is_some(),
+                Op::Reduce(op) => epilogue.can_be_viewed(&op.results()),
                 Op::Normalize(op) => self.can_normalize(op, Some(epilogue)),
                 Op::Matmul(product) => self.fuses_into_matmul(product, epilogue),
                 Op::Convolve(op) => matmul::fuses_into_convolution(op, epilogue),

@@ -6,8 +6,6 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
 use super::{
     driver::Binding,
     memory::{PADDING, handle},
@@ -26,7 +24,7 @@ const CACHED_BYTES: usize = 1 << 20;
 /// A shorter row is mostly its ends.
 const MIN_SHIFTED_ROW: usize = 32;
 
-pub(super) type Operands<'a> = SmallVec<[Operand<'a>; 4]>;
+pub(super) type Operands<'a> = Vec<Operand<'a>>;
 
 #[derive(Clone)]
 pub(super) struct Operand<'a> {
@@ -67,16 +65,18 @@ impl<'a> Operand<'a> {
 
     /// How to read packs of `width` elements along an axis, starting at multiples of that.
     pub fn access(&self, axis: usize, width: usize) -> Access {
-        let Layout { shape, strides, offset } = &self.layout;
-        let stays_aligned = |other: usize| {
-            other == axis || shape[other] == 1 || strides[other].is_multiple_of(width)
+        let (shape, strides) = (&self.layout.shape[..], &self.layout.strides[..]);
+        // Widths are powers of two, and a division would take longer than all the rest.
+        let is_multiple = |count: usize| count & (width - 1) == 0;
+        let stays_aligned =
+            |other: usize| other == axis || shape[other] == 1 || is_multiple(strides[other]);
+        let is_aligned = || {
+            is_multiple(self.layout.offset.abs_diff(self.lead)) && (0..shape.len()).all(stays_aligned)
         };
-        let is_aligned =
-            offset.abs_diff(self.lead).is_multiple_of(width) && (0..shape.len()).all(stays_aligned);
         match strides[axis] {
             _ if self.storage.is_none() => Access::Counter,
             0 => Access::Repeated,
-            1 if self.element_bytes() <= 4 && is_aligned => Access::Packed,
+            1 if self.element_bytes() <= 4 && is_aligned() => Access::Packed,
             _ => Access::Elements,
         }
     }
@@ -92,12 +92,14 @@ impl<'a> Operand<'a> {
 
     /// As [`Self::access`], for writing: a last pack may spill only into the buffer's padding.
     pub fn store_access(&self, axis: usize, width: usize) -> Access {
-        let is_tail = (self.layout.as_range().zip(self.storage))
-            .is_some_and(|(range, storage)| range.end == storage.len);
+        let is_tail = || {
+            (self.layout.as_range().zip(self.storage))
+                .is_some_and(|(range, storage)| range.end == storage.len)
+        };
         let is_whole = self.layout.shape[axis].is_multiple_of(width);
         match self.access(axis, width) {
             // An overhang holds further parts, which need not be aligned as the first is.
-            Access::Packed if (is_whole || is_tail) && self.overhang == 0 => Access::Packed,
+            Access::Packed if (is_whole || is_tail()) && self.overhang == 0 => Access::Packed,
             _ => Access::Elements,
         }
     }
@@ -199,14 +201,15 @@ impl Planner {
 
     /// The axis that widens an operand's window most, if the window is too wide.
     fn too_wide(self, operand: &Operand<'_>, tile: &[usize]) -> Option<usize> {
-        let storage = operand.storage?;
+        let fits_whole =
+            |storage: &Storage| storage.bytes().next_multiple_of(PADDING) <= self.max_binding_bytes;
+        let storage = operand.storage.filter(|storage| !fits_whole(storage))?;
         let reach = |axis: &usize| (tile[*axis] - 1) * operand.layout.strides[*axis];
         let span = 1 + operand.overhang + (0..tile.len()).map(|axis| reach(&axis)).sum::<usize>();
-        let fits_whole = storage.bytes().next_multiple_of(PADDING) <= self.max_binding_bytes;
         (0..tile.len())
             .filter(|&axis| Some(axis) != self.whole)
             .max_by_key(reach)
-            .filter(|_| !fits_whole && span > self.max_span(storage.dtype.size()))
+            .filter(|_| span > self.max_span(storage.dtype.size()))
     }
 
     pub fn window<'a>(self, operand: &Operand<'a>) -> Window<'a> {
@@ -214,15 +217,15 @@ impl Planner {
         let Some(storage) = storage else {
             return Window { binding: None, offset: layout.offset as u32 };
         };
-        let first = layout.offset.saturating_sub(lead).min(storage.len - 1);
-        let end = (layout.offset + layout.span() + overhang).saturating_sub(lead);
         let size = storage.dtype.size() as u64;
-        let alignment = self.alignment.max(PADDING);
         let whole = 0..storage.bytes().next_multiple_of(PADDING);
         // The same window at every launch lets a driver reuse what it has prepared.
         let range: Range<u64> = if whole.end <= self.max_binding_bytes {
             whole
         } else {
+            let first = layout.offset.saturating_sub(lead).min(storage.len - 1);
+            let end = (layout.offset + layout.span() + overhang).saturating_sub(lead);
+            let alignment = self.alignment.max(PADDING);
             first as u64 * size / alignment * alignment
                 ..(end.clamp(first + 1, storage.len) as u64 * size).next_multiple_of(PADDING)
         };

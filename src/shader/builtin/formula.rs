@@ -10,13 +10,13 @@ use super::{
 };
 use crate::{
     DType,
-    op::{Action, Chain, Primitive, Step, Steps},
+    op::{Action, Chain, Primitive, Step},
 };
 
 /// All of a chain that its code depends on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Formula {
-    pub steps: Steps,
+    pub steps: Vec<Step>,
     /// The step that the kernel works on, if it does more than store the last. The later ones are its epilogue.
     pub middle: Option<usize>,
     pub inputs: SmallVec<[Access; 8]>,
@@ -39,9 +39,15 @@ impl Formula {
         width: usize,
         mut access: impl Iterator<Item = Access>,
     ) -> Self {
-        let inputs = access.by_ref().take(chain.inputs.len()).collect();
-        let kept = chain.kept.iter().zip(access).map(|(&step, access)| KeptStep { step, access });
-        Self { steps: Steps::from_slice(&chain.steps), middle, inputs, kept: kept.collect(), width }
+        let (inputs, kept) = (SmallVec::new(), SmallVec::new());
+        let mut formula = Self { steps: chain.steps.clone(), middle, inputs, kept, width };
+        for access in access.by_ref().take(chain.inputs.len()) {
+            formula.inputs.push(access);
+        }
+        for (&step, access) in chain.kept.iter().zip(access) {
+            formula.kept.push(KeptStep { step, access });
+        }
+        formula
     }
 
     pub(super) fn dtype(&self) -> DType {

@@ -44,7 +44,7 @@ impl Gpu {
         if !thin::suits(product.size()) && self.vendor_library(product).is_some() {
             return suits_vendor(product, epilogue);
         }
-        epilogue.inputs.iter().all(|input| input.layout.compose(&product.output).is_some())
+        epilogue.can_be_viewed(&product.output)
     }
 
     /// The choice does not depend on the epilogue, and so neither do the sums' bits.

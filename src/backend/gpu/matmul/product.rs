@@ -91,7 +91,7 @@ impl<'a> Product<'a> {
     ) -> Self {
         let dtype = lhs.storage.expect("it is stored").dtype;
         let mut epilogue = Chain::root(&[], dtype.wide());
-        let mut operands = Operands::new();
+        let mut operands = Operands::with_capacity(6);
         match to {
             Destination::Partials(partials) => {
                 operands.extend([Operand::new(partials, output), lhs, rhs]);

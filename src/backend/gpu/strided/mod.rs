@@ -94,7 +94,7 @@ impl<'a> StridedLaunch<'a> {
         kind: KernelKind,
         axis: Option<usize>,
     ) -> Self {
-        let mut operands = Operands::new();
+        let mut operands = Operands::with_capacity(2 + chain.inputs.len() + kept.len());
         operands.push(output);
         operands.extend(chain.inputs.iter().map(Operand::of_input));
         for storage in kept {

@@ -67,7 +67,8 @@ impl Gpu {
         let mut teams = Teams { lanes, is_interleaved, ..Teams::single(limits) };
         let chunks = |teams: Teams| columns.div_ceil(held * teams.lanes);
         let is_starved = rows * lanes < STARVED && chunks(teams) > CHUNKS_PER_LAUNCH;
-        let buffers = fused.output_dtypes().count() + fused.sources().count();
+        let sources = fused.sources();
+        let buffers = fused.output_dtypes().count() + sources.len();
         if (is_starved || chunks(teams) > MAX_CHUNKS)
             && widest > 1
             && buffers < limits.max_bindings as usize
@@ -87,7 +88,7 @@ impl Gpu {
             && buffers <= limits.max_bindings as usize
             && chunks(teams).div_ceil(teams.parts) <= MAX_CHUNKS
             && fused.output_dtypes().all(|dtype| row_fits(dtype, &op.place))
-            && fused.sources().all(|(source, layout)| row_fits(source.dtype, layout));
+            && sources.iter().all(|(source, layout)| row_fits(source.dtype, layout));
         is_possible.then_some(Plan { teams, held, is_one_chunk: chunks(teams) == 1 })
     }
 
