@@ -21,6 +21,13 @@ fn insert(all: &mut Dims, axis: usize, mut value: usize) {
     all.push(value);
 }
 
+/// Leaves one axis.
+#[inline]
+pub(crate) fn set_single(all: &mut Dims, value: usize) {
+    all.clear();
+    all.push(value);
+}
+
 /// Several lists of sizes, one after the other.
 #[inline]
 pub(crate) fn joined<const N: usize>(parts: [&[usize]; N]) -> Dims {
@@ -49,7 +56,7 @@ pub(crate) struct Run {
 
 impl Layout {
     /// Row-major. The shape has passed [`element_count`].
-    #[inline]
+    #[inline(always)]
     pub fn contiguous(shape: &[usize]) -> Self {
         let mut layout = Self { shape: zeros(shape.len()), strides: zeros(shape.len()), offset: 0 };
         let own = layout.shape.iter_mut().zip(&mut layout.strides);
@@ -216,10 +223,20 @@ impl Layout {
         Some(result)
     }
 
+    /// Puts elements that lie in row-major order on one axis.
+    #[inline]
+    pub fn flatten(&mut self, len: usize) {
+        set_single(&mut self.shape, len);
+        set_single(&mut self.strides, 1);
+    }
+
     /// The same elements in the same order, on as few axes as possible.
+    #[inline]
     pub fn coalesced(&self) -> Self {
         let mut layout = self.clone();
-        coalesce(&mut [&mut layout]);
+        if layout.rank() != 1 || layout.shape[0] == 1 {
+            coalesce(&mut [&mut layout]);
+        }
         layout
     }
 

@@ -3,7 +3,6 @@
 use std::{fmt, slice, sync::Arc};
 
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
 use super::{Argument, Backend, KernelName, Workgroups};
 use crate::{
@@ -27,7 +26,7 @@ pub(crate) struct Engine {
 }
 
 /// An operation's result, and then the steps that its chain keeps.
-pub(crate) type Outputs = SmallVec<[Storage; 2]>;
+pub(crate) type Outputs = Vec<Storage>;
 
 impl Engine {
     pub fn new(info: DeviceInfo, counters: Arc<Counters>, backend: impl Backend + 'static) -> Self {
@@ -51,6 +50,7 @@ impl Engine {
     }
 
     /// Storage with unspecified contents.
+    #[inline]
     pub fn allocate(&self, dtype: DType, len: usize) -> Result<Storage> {
         self.check_size(dtype, len)?;
         match len {
@@ -99,7 +99,7 @@ impl Engine {
             return self.compute_in_two_passes(fused.op, epilogue, what);
         }
         let len = fused.op.len();
-        let mut outputs = Outputs::new();
+        let mut outputs = Outputs::with_capacity(2);
         for dtype in fused.output_dtypes() {
             outputs.push(self.allocate(dtype, len)?);
         }
@@ -153,11 +153,11 @@ impl Engine {
     }
 
     pub(super) fn run(&self, fused: Fused<'_>, outputs: &mut [Storage]) -> Result<KernelName> {
-        for (source, _) in &fused.sources() {
+        fused.for_each_source(|source, _| {
             for output in &mut *outputs {
                 output.checks.inherit(&source.checks);
             }
-        }
+        });
         if fused.op.len() == 0 {
             return Ok(KernelName::Plain("none"));
         }
@@ -170,6 +170,7 @@ impl Engine {
     }
 
     /// As [`Self::elementwise`], with the steps that are kept.
+    #[inline]
     pub fn elementwise_all(&self, chain: Chain) -> Result<Outputs> {
         let shape = chain.shape.clone();
         let op = Elementwise::new(chain, Layout::contiguous(&shape));

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Class, Primitive, View};
 use crate::{
     DType,
-    layout::{Dims, Layout, coalesce_leading, joined},
+    layout::{Dims, Layout, coalesce_leading, joined, set_single},
     storage::Storage,
 };
 
@@ -294,7 +294,17 @@ impl Chain {
 
     /// Merges axes as far as the inputs and `output` allow.
     pub fn coalesce(&mut self, output: &mut Layout) {
-        self.coalesce_leading(output, 0);
+        let is_dense = |layout: &Layout| layout.as_range().is_some();
+        if !is_dense(output) || !self.inputs.iter().all(|input| is_dense(&input.layout)) {
+            return self.coalesce_leading(output, 0);
+        }
+        // Most work is like this, and small work would notice the general way.
+        let len = self.len();
+        for input in &mut self.inputs {
+            input.layout.flatten(len);
+        }
+        output.flatten(len);
+        set_single(&mut self.shape, len);
     }
 
     /// Merges axes likewise, but for the last ones.

@@ -89,6 +89,11 @@ impl<'a> Op<'a> {
 
     /// The stored values that it reads.
     pub fn sources(self) -> Sources<'a> {
+        Fused::from(self).sources()
+    }
+
+    #[inline]
+    fn for_each_source(self, visit: &mut impl FnMut(&'a Storage, &'a Layout)) {
         let (chain, views): (Option<&Chain>, &[Option<&View>]) = match self {
             Self::Elementwise(Elementwise { chain, .. })
             | Self::Reduce(Reduce { chain, .. })
@@ -107,17 +112,15 @@ impl<'a> Op<'a> {
             | Self::Convolve(Convolution { input: lhs, weight: rhs, .. })
             | Self::Contract(Contraction { lhs, rhs, .. }) => (None, &[Some(lhs), Some(rhs)]),
         };
-        let mut sources = Sources::new();
         if let Some(chain) = chain {
-            chain.sources().for_each(|source| sources.push(source));
+            chain.sources().for_each(|(storage, layout)| visit(storage, layout));
         }
         for view in views.iter().flatten() {
-            sources.push((&view.storage, &view.layout));
+            visit(&view.storage, &view.layout);
         }
         if let Self::AttendGradient(op) = self {
-            sources.push((&op.gradient, &op.forward.output));
+            visit(&op.gradient, &op.forward.output);
         }
-        sources
     }
 
     /// With a chain that its results go through before they are stored.
@@ -141,6 +144,7 @@ impl<'a> From<Op<'a>> for Fused<'a> {
 
 impl<'a> Fused<'a> {
     /// Of the result, and then of each kept step.
+    #[inline]
     pub fn output_dtypes(self) -> impl Iterator<Item = DType> {
         let (result, kept, steps) = match (self.epilogue, self.op) {
             (Some(chain), _) | (None, Op::Elementwise(Elementwise { chain, .. })) => {
@@ -152,11 +156,18 @@ impl<'a> Fused<'a> {
     }
 
     pub fn sources(self) -> Sources<'a> {
-        let mut sources = self.op.sources();
-        if let Some(epilogue) = self.epilogue {
-            epilogue.sources().for_each(|source| sources.push(source));
-        }
+        let mut sources = Sources::new();
+        self.for_each_source(|storage, layout| sources.push((storage, layout)));
         sources
+    }
+
+    /// As [`Self::sources`], for what every launch does.
+    #[inline]
+    pub fn for_each_source(self, mut visit: impl FnMut(&'a Storage, &'a Layout)) {
+        self.op.for_each_source(&mut visit);
+        if let Some(epilogue) = self.epilogue {
+            epilogue.sources().for_each(|(storage, layout)| visit(storage, layout));
+        }
     }
 
     /// The epilogue, which may do nothing.
@@ -190,6 +201,7 @@ pub(crate) struct Elementwise {
 }
 
 impl Elementwise {
+    #[inline]
     pub fn new(mut chain: Chain, mut place: Layout) -> Self {
         chain.coalesce(&mut place);
         Self { chain, place }

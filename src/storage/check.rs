@@ -95,6 +95,7 @@ impl Checks {
     }
 
     /// Takes on the checks of values that these are computed from.
+    #[inline]
     pub fn inherit(&mut self, source: &Self) {
         match (&self.0, &source.0) {
             (_, Some(theirs)) if theirs.iter().all(|check| check.has_passed()) => {}

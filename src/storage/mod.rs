@@ -64,6 +64,7 @@ pub(crate) struct Storage {
 const WRONG_DEVICE: &str = "a back end only sees the storage that it made";
 
 impl Storage {
+    #[inline]
     pub fn new(dtype: DType, len: usize, memory: Memory, counters: &Arc<Counters>) -> Self {
         let storage =
             Self { dtype, len, memory, checks: Checks::default(), counters: counters.clone() };

@@ -14,30 +14,38 @@ use crate::{Result, op::Chain, storage::Storage};
 
 impl Node {
     /// Its storage, which is computed if it is pending.
+    #[inline]
     pub fn evaluate(self: &Arc<Self>) -> Result<&Arc<Storage>> {
+        self.storage().map_or_else(|| self.compute(), Ok)
+    }
+
+    fn compute(self: &Arc<Self>) -> Result<&Arc<Storage>> {
         // Each is needed by the one before it. After failed cuts there may be too many for recursion.
         let mut blockers = SmallVec::<[Arc<Self>; 4]>::new();
         loop {
             let node = blockers.last().unwrap_or(self);
-            let planned = match node.state() {
-                State::Pending(pending) => Some(fusion::plan_node(node, &pending)),
-                State::Stored(_) => None,
+            let State::Pending(pending) = node.state() else {
+                if blockers.pop().is_none() {
+                    return Ok(self.storage().expect("it is stored"));
+                }
+                continue;
             };
+            let planned = fusion::plan_node(node, &pending);
+            drop(pending);
             match planned {
-                Some(Ok(plan)) => node.run(plan)?,
-                Some(Err(Blocker(blocker))) => blockers.push(blocker),
-                None if blockers.pop().is_some() => {}
-                None => return Ok(self.storage().expect("it is stored")),
+                Ok(plan) => node.run(plan)?,
+                Err(Blocker(blocker)) => blockers.push(blocker),
             }
         }
     }
 
+    #[inline]
     fn run(self: &Arc<Self>, Plan { chain, product, kept }: Plan) -> Result<()> {
         let outputs = match &product {
             Some(product) => product.compute(&chain)?,
             None => self.device.engine().elementwise_all(chain)?,
         };
-        for (node, storage) in [self].into_iter().chain(&kept).zip(outputs) {
+        for (node, storage) in std::iter::once(self).chain(&kept).zip(outputs) {
             node.store(storage);
             if product.is_some() {
                 product::forget(node);

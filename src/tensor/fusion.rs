@@ -46,6 +46,7 @@ pub(super) struct Blocker(pub Arc<Node>);
 type Planned<T> = Result<T, Blocker>;
 
 /// The kernel that stores a node.
+#[inline]
 pub(super) fn plan_node(node: &Arc<Node>, pending: &Pending) -> Planned<Plan> {
     let mut planner = Planner::new(&pending.shape, node, true);
     let whole = Layout::contiguous(&pending.shape);
@@ -54,6 +55,7 @@ pub(super) fn plan_node(node: &Arc<Node>, pending: &Pending) -> Planned<Plan> {
 }
 
 /// The chain that yields some tensors of one shape, for another operation to take in, and the step of each.
+#[inline]
 pub(super) fn plan_operands(tensors: &[&Tensor]) -> Planned<(Chain, SmallVec<[usize; 4]>)> {
     let mut planner = Planner::new(&tensors[0].layout.shape, &tensors[0].node, false);
     let mut steps = SmallVec::new();
@@ -76,7 +78,7 @@ struct Planner {
     /// Of each of the chain's inputs.
     input_steps: SmallVec<[usize; 8]>,
     /// Operands come before their users.
-    visits: SmallVec<[Visit; 8]>,
+    visits: Vec<Visit>,
     /// Whether the kernel is free to start with a product, and to have more outputs.
     owns_kernel: bool,
     may_have_root: bool,
@@ -101,11 +103,12 @@ struct Root {
 }
 
 impl Planner {
+    #[inline(always)]
     fn new(shape: &Dims, result: &Node, owns_kernel: bool) -> Self {
         Self {
             chain: Chain::new(shape.clone()),
             input_steps: SmallVec::new(),
-            visits: SmallVec::new(),
+            visits: Vec::with_capacity(16),
             owns_kernel,
             may_have_root: owns_kernel && result.size().has_product,
             max_buffers: max_buffers(&result.device),
@@ -184,8 +187,7 @@ impl Planner {
                     let bias = self.add_input(Some(&bias.storage), &layout);
                     step = self.chain.push_binary(Primitive::Add, step, bias);
                 }
-                let shape = pending.shape.clone();
-                self.root = Some(Root { node: node.clone(), product: product.clone(), shape });
+                self.root = Some(Root { node: node.clone(), product: product.clone(), shape: pending.shape.clone() });
                 return Ok(self.chain.push_cast(step, node.dtype));
             }
         };
@@ -213,6 +215,7 @@ impl Planner {
         Ok(self.chain.push(Action::Apply(primitive, steps), node.dtype))
     }
 
+    #[inline(always)]
     fn finish(mut self) -> Planned<Plan> {
         let mut buffers = self.chain.inputs.len();
         if let Some(Root { node, .. }) = &self.root {

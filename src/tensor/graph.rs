@@ -77,6 +77,7 @@ pub(super) enum Edge {
 }
 
 impl Edge {
+    #[inline(always)]
     pub fn to(node: &Arc<Node>, layout: &Layout) -> Self {
         let is_in_order = layout.as_range().is_some_and(|range| range.start == 0);
         Self::Node(node.clone(), (!is_in_order).then(|| Box::new(layout.clone())))
@@ -98,6 +99,7 @@ impl Pending {
 }
 
 impl Node {
+    #[inline(always)]
     fn new(pending: Option<Pending>, size: Size, dtype: DType, device: Device) -> Self {
         let is_zero = matches!(pending, Some(Pending { source: Source::Constant(0), .. }));
         Self {
@@ -126,6 +128,7 @@ impl Node {
         self.storage.get()
     }
 
+    #[inline]
     pub fn state(&self) -> State<'_> {
         if self.storage().is_none()
             && let Ok(pending) = MutexGuard::try_map(self.pending.lock(), Option::as_mut)
@@ -173,6 +176,7 @@ impl Node {
         matches!(self.state(), State::Pending(pending) if matches!(pending.source, Source::Apply(..) | Source::Product(_)))
     }
 
+    #[inline]
     pub fn size(&self) -> Size {
         if self.storage().is_some() {
             Size::input(self.stamp.load(Relaxed))

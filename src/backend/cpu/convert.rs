@@ -48,7 +48,13 @@ fn gather<A: Pod, B: Pod>(
     let (source, out) =
         (cast_slice::<u8, A>(source), &mut cast_slice_mut::<u8, B>(out)[..from.len()]);
     match from {
-        Stretch::Run(Run { offset, stride: 0, .. }) => out.fill(convert(source[offset])),
+        Stretch::Run(Run { offset, stride: 0, .. }) => {
+            let value = convert(source[offset]);
+            simd::vectorize(
+                #[inline(always)]
+                || out.fill(value),
+            )
+        }
         Stretch::Run(Run { offset, stride: 1, len }) => {
             let source = &source[offset..][..len];
             map_lanes!(out, |source: A| -> B { convert(source) })
@@ -80,15 +86,18 @@ const VECTOR: usize = 8;
 /// Covers a row with vectors, of which the last may overlap. So a short row needs no scalar loop.
 #[inline(always)]
 fn in_vectors<T>(row: &mut [T], mut write: impl FnMut(usize, &mut [T; VECTOR])) {
-    let last = row.len() - VECTOR;
-    for start in (0..last).step_by(VECTOR).chain([last]) {
-        write(start, row[start..].first_chunk_mut().expect("it starts in time"));
+    let (vectors, rest) = row.as_chunks_mut();
+    for (number, vector) in vectors.iter_mut().enumerate() {
+        write(number * VECTOR, vector);
+    }
+    if !rest.is_empty() {
+        write(row.len() - VECTOR, row.last_chunk_mut().expect("it has a vector"));
     }
 }
 
 #[inline(always)]
 fn map_row<A: Copy, B>(source: &[A], out: &mut [B], convert: &impl Fn(A) -> B) {
-    if out.len() > 4 * VECTOR {
+    if out.len() >= 4 * VECTOR {
         return out.iter_mut().zip(source).for_each(|(out, &value)| *out = convert(value));
     }
     in_vectors(out, |start, out| {

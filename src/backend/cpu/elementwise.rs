@@ -31,7 +31,7 @@ struct Task<'a> {
 
 pub(super) fn run(chain: &Chain, output: &mut [u8], place: &Layout) {
     let len = chain.len();
-    if len <= BLOCK
+    if len <= 2 * BLOCK
         && let Some(range) = place.as_range()
     {
         let size = chain.dtype().size();

@@ -102,6 +102,11 @@ impl<'a> Evaluator<'a> {
     }
 }
 
+#[inline(always)]
 fn read<'a>(readers: &'a mut [Reader<'_>], positions: Range<usize>) -> SmallVec<[&'a [u8]; 8]> {
-    readers.iter_mut().map(|reader| reader.block(positions.clone())).collect()
+    let mut blocks = SmallVec::new();
+    for reader in readers {
+        blocks.push(reader.block(positions.clone()));
+    }
+    blocks
 }

@@ -163,15 +163,14 @@ impl Cpu {
 
     fn count(&self, fused: Fused<'_>, kernel: &str, start: Option<Duration>) {
         let written = fused.op.len() * fused.output_dtypes().map(DType::size).sum::<usize>();
-        let read = match fused.op {
-            Op::Gather(gather) => written + 4 * gather.indices.layout.distinct(),
+        let mut read = 0;
+        match fused.op {
+            Op::Gather(gather) => read = written + 4 * gather.indices.layout.distinct(),
             // Windows overlap.
-            _ => fused
-                .sources()
-                .iter()
-                .map(|(source, layout)| layout.distinct().min(source.len) * source.dtype.size())
-                .sum(),
-        };
+            _ => fused.for_each_source(|source, layout| {
+                read += layout.distinct().min(source.len) * source.dtype.size();
+            }),
+        }
         self.finish(kernel, (read + written) as u64, start);
     }
 }
@@ -183,7 +182,7 @@ impl Backend for Cpu {
             self.weights.release();
             HostBuffer::allocate(dtype, len)
         });
-        self.upload(values?)
+        Ok(Storage::new(dtype, len, Memory::Host(values?), &self.counters))
     }
 
     fn upload(&self, values: HostBuffer) -> Result<Storage> {

@@ -29,13 +29,13 @@ const PREFETCH_FROM: usize = 1 << 20;
 /// The steps, with their rules looked up and their values placed.
 pub(super) struct Program {
     /// The last gives the result.
-    instructions: SmallVec<[Instruction; 4]>,
+    instructions: Vec<Instruction>,
     /// A strip of each step's values, in order, so that operands lie before their result.
     registers: Scratch,
     strip: usize,
     prefetches: bool,
     /// Those of the earlier steps whose values are wanted too.
-    kept: SmallVec<[Place; 2]>,
+    kept: Vec<Place>,
 }
 
 struct Instruction {
@@ -78,7 +78,7 @@ impl Program {
         let is_merged = (!is_one_loop && len > STRIP).then(|| merged_products(chain));
         let is_merged = |step: usize| is_merged.as_ref().is_some_and(|all| all[step]);
         let mut program = Self {
-            instructions: SmallVec::new(),
+            instructions: Vec::with_capacity(chain.steps.len()),
             registers: Scratch::default(),
             strip: match (is_one_loop, prefetches) {
                 (true, _) => BLOCK,
@@ -86,10 +86,10 @@ impl Program {
                 (false, false) => 2 * STRIP,
             },
             prefetches,
-            kept: SmallVec::new(),
+            kept: Vec::new(),
         };
         let register_len = len.min(program.strip);
-        let mut places = SmallVec::<[Place; 48]>::new();
+        let mut places = Vec::with_capacity(chain.steps.len());
         let mut start = 0;
         for (number, &Step { action, dtype }) in chain.steps.iter().enumerate() {
             let size = convert::wide_size(dtype);
@@ -154,7 +154,7 @@ impl Program {
         self.instructions.is_empty()
     }
 
-    /// Writes up to [`BLOCK`] wide values, from those of each input and then of the root. `keep` gets the number
+    /// Writes some wide values, from those of each input and then of the root. `keep` gets the number
     /// of each kept step, a part of the positions, and its wide values there.
     pub fn run(
         &mut self,

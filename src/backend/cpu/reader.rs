@@ -22,7 +22,7 @@ pub(super) struct Reader<'a> {
     /// `None` for the counter.
     storage: Option<&'a Storage>,
     addresses: Addresses,
-    panel: Option<Panel>,
+    panel: Option<Box<Panel>>,
     dtype: DType,
     converted: Scratch,
     /// Whether that holds a period and a block of values that recur, from the first.
@@ -33,15 +33,17 @@ pub(super) struct Reader<'a> {
 type Transfer = fn(DType, &[u8], Stretch<'_>, &mut [u8]);
 
 impl<'a> Reader<'a> {
+    #[inline(always)]
     pub fn new(Input { storage, layout }: &'a Input) -> Self {
         Self::of(storage.as_deref(), layout)
     }
 
+    #[inline(always)]
     pub fn of(storage: Option<&'a Storage>, layout: &Layout) -> Self {
         let addresses = Addresses::new(layout);
         Self {
             storage,
-            panel: panel::suits(&addresses.layout).then(Panel::default),
+            panel: panel::suits(&addresses.layout).then(Box::default),
             addresses,
             dtype: storage.map_or(DType::U32, |storage| storage.dtype),
             converted: Scratch::default(),

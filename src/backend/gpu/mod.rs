@@ -195,7 +195,9 @@ impl Gpu {
         }
         let mut bindings = Bindings::new();
         bindings.push(Binding::Inline(params));
-        bindings.extend(buffers.iter().cloned());
+        for buffer in buffers {
+            bindings.push(buffer.clone());
+        }
         self.launch(&kernel, &bindings, Grid::Given(workgroups.map(|count| count as u32)), work)
     }
 
@@ -294,7 +296,8 @@ impl Backend for Gpu {
         if !self.stream.process.is_current() {
             return true;
         }
-        let buffers = op.then(epilogue).sources().len() + 1 + epilogue.kept.len();
+        let mut buffers = 1 + epilogue.kept.len();
+        op.then(epilogue).for_each_source(|_, _| buffers += 1);
         buffers <= self.stream.info.limits.max_bindings as usize
             && match op {
                 Op::Reduce(op) => epilogue.can_be_viewed(&op.results()),

@@ -39,18 +39,22 @@ pub(super) struct Operand<'a> {
 }
 
 impl<'a> Operand<'a> {
+    #[inline]
     pub fn new(storage: &'a Storage, layout: Layout) -> Self {
         Self { storage: Some(storage), ..Self::counter(layout) }
     }
 
+    #[inline]
     pub fn counter(layout: Layout) -> Self {
         Self { storage: None, layout, overhang: 0, lead: 0 }
     }
 
+    #[inline]
     pub fn of_input(Input { storage, layout }: &'a Input) -> Self {
         Self { storage: storage.as_deref(), ..Self::counter(layout.clone()) }
     }
 
+    #[inline]
     pub fn element_bytes(&self) -> usize {
         self.storage.map_or(0, |storage| storage.dtype.size())
     }
@@ -105,11 +109,13 @@ impl<'a> Operand<'a> {
     }
 
     /// The strides of up to four axes.
+    #[inline]
     pub fn strides(&self, axes: &[usize]) -> [u32; 4] {
         std::array::from_fn(|i| axes.get(i).map_or(0, |&axis| self.stride(axis)))
     }
 
     /// A stride for a kernel. Along an axis of size 1 it is never used, and may not fit.
+    #[inline]
     pub fn stride(&self, axis: usize) -> u32 {
         if self.layout.shape[axis] == 1 { 0 } else { self.layout.strides[axis] as u32 }
     }
@@ -212,6 +218,7 @@ impl Planner {
             .filter(|_| span > self.max_span(storage.dtype.size()))
     }
 
+    #[inline]
     pub fn window<'a>(self, operand: &Operand<'a>) -> Window<'a> {
         let &Operand { storage, ref layout, overhang, lead } = operand;
         let Some(storage) = storage else {

@@ -199,7 +199,9 @@ impl Gpu {
         let mut buffers = Bindings::new();
         let mut bind = |operand| {
             let window = self.planner.window(operand);
-            buffers.extend(window.binding);
+            if let Some(binding) = window.binding {
+                buffers.push(binding);
+            }
             window.offset
         };
         let view = |operand: &Operand<'_>, offset| ViewParams {

@@ -83,6 +83,7 @@ pub(super) enum Destination<'a> {
 
 impl<'a> Product<'a> {
     /// `output` is the layout of the sums over the box.
+    #[inline]
     pub fn new(
         [lhs, rhs]: [Operand<'a>; 2],
         output: Layout,

@@ -85,6 +85,7 @@ impl<'a> StridedLaunch<'a> {
     }
 
     /// The kept steps lie as the output does.
+    #[inline]
     fn fused(
         gpu: &Gpu,
         chain: &'a Chain,
@@ -312,7 +313,9 @@ impl Gpu {
                 offset: window.offset,
                 padding: [0; 2],
             }));
-            buffers.extend(window.binding);
+            if let Some(binding) = window.binding {
+                buffers.push(binding);
+            }
         }
         params.extend_from_slice(&kernel.formula.scalar_bytes(&strided.chain.scalars));
         let workgroups = [strided.teams.workgroups(strided.items(shape)), strided.teams.parts, 1];
