@@ -5,6 +5,8 @@ mod depthwise;
 pub(super) mod matrix;
 pub(super) mod packed;
 mod padded;
+#[cfg(target_arch = "x86_64")]
+mod pairs;
 mod panels;
 pub(super) mod real;
 pub(super) mod small;
@@ -152,7 +154,14 @@ fn run_as<T: Real>(
                             let is_packed = packed_rows.replace([batch, row]) == Some([batch, row]);
                             packed::multiply_transposed(lhs, rhs, out, is_packed)
                         }
-                        _ => packed::multiply(lhs, rhs, out),
+                        _ => {
+                            #[cfg(target_arch = "x86_64")]
+                            if product.dtype() == DType::BF16 && pairs::multiply(lhs, rhs, &mut out)
+                            {
+                                return;
+                            }
+                            packed::multiply(lhs, rhs, out)
+                        }
                     }
                 })
             },
