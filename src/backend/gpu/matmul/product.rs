@@ -146,13 +146,13 @@ impl<'a> Product<'a> {
         self
     }
 
-    /// With some slices of k's outermost axis as one more batch axis. Their outputs lie `len` apart.
-    pub fn sliced(mut self, slices: Range<usize>, depth: usize, len: usize) -> Self {
+    /// With some slices of one of k's axes as one more batch axis. Their outputs lie `len` apart.
+    pub fn sliced(mut self, axis: usize, slices: Range<usize>, depth: usize, len: usize) -> Self {
         let Axes { m, n, k } = self.axes;
         for Operand { layout, .. } in &mut self.operands {
-            let terms = depth.min(layout.shape[k] - slices.start * depth);
-            let stride = depth * layout.strides[k];
-            *layout = layout.clone().slice(k, 0..terms).insert_axis(0, slices.end, stride);
+            let terms = depth.min(layout.shape[k + axis] - slices.start * depth);
+            let stride = depth * layout.strides[k + axis];
+            *layout = layout.clone().slice(k + axis, 0..terms).insert_axis(0, slices.end, stride);
         }
         self.operands[OUTPUT].layout.strides[0] = len;
         for Operand { layout, .. } in &mut self.operands {

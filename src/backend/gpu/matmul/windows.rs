@@ -26,6 +26,9 @@ use crate::{
 /// A shorter slice of k would spend too much of its time on writing partial sums.
 const MIN_DEPTH: usize = 256;
 const MAX_PARTIALS: usize = 1 << 24;
+/// A sum that has to be sliced anyway gets slices as short as this, while their results are so few.
+const ACCURATE_DEPTH: usize = 512;
+const FEW_PARTIALS: usize = 1 << 18;
 /// A launch has at most 2 to this power of terms, so that a [`Divisor`] works in 32 bits.
 const TERM_BITS: u32 = 15;
 
@@ -157,29 +160,40 @@ impl Gpu {
         // A weight's gradient has few tiles, and a very long k.
         let workgroups: usize = plan.workgroups(size).iter().product();
         let to_fill = (busy / workgroups).min(size.k / MIN_DEPTH);
-        let slices =
-            to_fill.max(size.k.div_ceil(plan.max_depth)).min(MAX_PARTIALS / size.outputs()).max(1);
-        let outermost = whole.shape()[whole.axes.k];
-        // Slices of a single axis start on whole packs.
-        let unit = if outermost == size.k { 8 } else { 1 };
-        let depth = outermost.div_ceil(slices).next_multiple_of(unit).min(outermost);
-        if depth == outermost
+        let to_be_accurate = match size.k > plan.max_depth {
+            true => (size.k / ACCURATE_DEPTH).min(FEW_PARTIALS / size.outputs()),
+            false => 1,
+        };
+        let wanted = to_fill.max(to_be_accurate).max(size.k.div_ceil(plan.max_depth));
+        let slices = wanted.min(MAX_PARTIALS / size.outputs()).max(1);
+        // Where the outermost axis has too few entries, each is a slice, and the next axis is sliced too.
+        let inner = &whole.shape()[whole.axes.k..];
+        let axis = usize::from(inner.len() > 1 && slices >= 2 * inner[0]);
+        let outer = if axis == 1 { inner[0] } else { 1 };
+        let len = inner[axis];
+        // Slices of the innermost axis start on whole packs.
+        let unit = if axis + 1 == inner.len() { 8 } else { 1 };
+        let depth = len.div_ceil(slices / outer).next_multiple_of(unit).min(len);
+        let count = len.div_ceil(depth);
+        if outer * count == 1
             && let Some(kernel) = self.launch_finished(&whole, plan)?
         {
             return Ok(kernel);
         }
         let dtype = whole.dtype.wide();
-        let count = outermost.div_ceil(depth);
         drop(whole);
 
-        through_partials(self, dtype, count, epilogue, outputs, |partials| {
+        through_partials(self, dtype, outer * count, epilogue, outputs, |partials| {
             let launch = |slices| {
-                let sums = windowed.boxed(Destination::Partials(partials));
-                self.launch_sums(&sums.sliced(slices, depth, size.outputs()), plan)
+                let mut sums = windowed.boxed(Destination::Partials(partials));
+                if axis == 1 {
+                    sums = sums.sliced(0, 0..outer, 1, size.outputs());
+                }
+                self.launch_sums(&sums.sliced(axis, slices, depth, outer * size.outputs()), plan)
             };
-            let kernel = launch(0..outermost / depth)?;
-            if !outermost.is_multiple_of(depth) {
-                launch(outermost / depth..count)?;
+            let kernel = launch(0..len / depth)?;
+            if !len.is_multiple_of(depth) {
+                launch(len / depth..count)?;
             }
             Ok(kernel)
         })
