@@ -270,6 +270,10 @@ fn a_bad_batch_changes_nothing(device: &Device) -> Result<()> {
     let mut errors = Vec::from_iter(learn(&mut model, &mut adam, 9).err());
     let mut good_steps = 1;
     while errors.is_empty() || good_steps < 4 {
+        // A host that runs far ahead of a busy device would have to wait for it.
+        if good_steps > 4 {
+            std::thread::sleep(std::time::Duration::from_millis(10 * good_steps));
+        }
         match learn(&mut model, &mut adam, 0) {
             Ok(()) => good_steps += 1,
             Err(error) => errors.push(error),
