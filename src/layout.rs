@@ -287,8 +287,8 @@ pub(crate) fn coalesce_axes(layouts: &mut [&mut Layout], axes: Range<usize>) {
         if size == 1 {
             continue;
         }
-        let joins =
-            end > axes.start && layouts.iter().all(|l| l.strides[end - 1] == l.strides[axis] * size);
+        let joins = end > axes.start
+            && layouts.iter().all(|l| l.strides[end - 1] == l.strides[axis] * size);
         end += usize::from(!joins);
         for layout in layouts.iter_mut() {
             let (shape, strides) = (&mut layout.shape[..], &mut layout.strides[..]);

@@ -53,6 +53,7 @@ pub use crate::{
     parameters::{Frozen, LoadOptions, LoadReport, Parameters, Visitor},
     profile::{KernelTotals, Profile, TimedLaunch},
     selector::Selector,
+    shader::CheckOptions,
     tensor::{AttentionOptions, Operand, PadMode, Reading, Side, Tensor, WindowOptions},
     tune::{TuneReport, TuneTrial, tune},
 };

@@ -9,6 +9,7 @@ mod ceilings;
 mod game;
 #[path = "../support/mod.rs"]
 mod harness;
+mod interpreter;
 mod kernels;
 #[path = "../../examples/generate/llama.rs"]
 #[allow(dead_code, reason = "no text here is long")]
@@ -64,12 +65,16 @@ fn main() {
         || Server::start(Command::new(variable("PEERS_TORCH")).arg("benches/peers/with_torch.py"));
     let python =
         || Server::start(Command::new(variable("PEERS_PYTHON")).arg("benches/peers/peers.py"));
-    let sections: [(&str, &dyn Fn()); 15] = [
+    let sections: [(&str, &dyn Fn()); 16] = [
         ("kernels", &|| kernels::beside_pytorch(&torch())),
         ("doubles", &|| kernels::doubles(&python())),
         ("llama", &|| {
             let mut command = Command::new(variable("PEERS_PYTHON"));
             models::beside_llama_cpp(&Server::start(command.arg("benches/peers/with_llama_cpp.py")))
+        }),
+        ("numba", &|| {
+            let mut command = Command::new(variable("PEERS_PYTHON"));
+            interpreter::run(&Server::start(command.arg("benches/peers/with_numba.py")))
         }),
         ("models", &|| models::beside_pytorch(&torch())),
         ("training", &|| training::run(&torch())),

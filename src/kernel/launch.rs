@@ -1,21 +1,20 @@
 //! One launch of a kernel: its bindings, its settings and its size.
 
-use std::{borrow::Cow, marker::PhantomData, sync::Arc};
+use std::{marker::PhantomData, sync::Arc};
 
 use bytemuck::Pod;
 use naga::{AddressSpace, Span, StorageAccess};
 
 use super::{
-    Kernel, binding, counts,
+    Kernel, binding,
+    dispatch::{self, Bound, Size},
     fields::{self, Field, FieldValue},
-    outputs::{Growing, Outputs},
+    outputs::Outputs,
     uniform::{self, Number},
 };
 use crate::{
     DType, Device, Error, Result, Tensor,
-    backend::{Argument, Workgroups},
-    op::View,
-    shader::{Settings, Shader, Slot, SlotKind, ir},
+    shader::{CheckOptions, Settings, Shader, Slot, SlotKind, ir},
 };
 
 /// A launch being described. [`workgroups`](Self::workgroups), [`elements`](Self::elements) or
@@ -45,70 +44,70 @@ struct NewTensor<'a> {
     dtype: DType,
 }
 
-/// How many workgroups to run.
-#[derive(Clone, Copy)]
-enum Size<'a> {
-    Given([u32; 3]),
-    From(&'a Tensor),
-}
-
 struct Named<'a> {
     name: &'a str,
     value: Bound<'a>,
 }
 
-enum Bound<'a> {
-    Read(&'a Tensor),
-    Write(&'a mut Tensor),
-    /// With the type of its numbers, unless it is a struct or bytes.
-    Uniform(Cow<'a, [u8]>, Option<Number>),
-}
-
-impl Bound<'_> {
-    fn tensor(&self) -> Option<&Tensor> {
-        match self {
-            Self::Read(tensor) => Some(tensor),
-            Self::Write(tensor) => Some(tensor),
-            Self::Uniform(..) => None,
-        }
-    }
-}
-
-/// A binding in the form that the device takes.
-enum Prepared<'a> {
-    Read(View),
-    /// With the padded copy that the kernel gets, if it needs one.
-    Write(&'a mut Tensor, Option<Tensor>),
-    Uniform(Cow<'a, [u8]>),
-}
-
 impl<'a> Launch<'a> {
     pub(super) fn new(kernel: &'a Kernel) -> Self {
-        let plain =
-            Plain { kernel, settings: Settings::default(), bindings: Vec::new(), device: None };
+        let settings = Settings { name: kernel.name.clone(), ..Settings::default() };
+        let plain = Plain { kernel, settings, bindings: Vec::new(), device: None };
         Self { plain, fields: Vec::new(), outputs: Vec::new(), output: PhantomData }
     }
 }
 
 impl<'a, Output: Outputs> Launch<'a, Output> {
-    /// Binds a `var<storage, read_write>` to a new tensor of zeros, which the launch returns. With two of
-    /// these it returns a pair.
-    pub fn output(
-        mut self,
-        name: &'a str,
+    /// Binds a `var<storage, read_write>` to a new tensor of zeros, which the launch returns. With several of
+    /// these it returns a tuple, and with more than twelve a `Vec`.
+    pub fn output(self, name: &'a str, shape: &[usize], dtype: DType) -> Launch<'a, Output::More> {
+        self.with_outputs([NewTensor { name, shape: shape.into(), dtype }])
+    }
+
+    /// As [`output`](Self::output) for each of some names. The launch then returns all its outputs in a `Vec`.
+    pub fn outputs(
+        self,
+        names: impl IntoIterator<Item = &'a str>,
         shape: &[usize],
         dtype: DType,
-    ) -> Launch<'a, Output::More>
-    where
-        Output: Growing,
-    {
-        self.outputs.push(NewTensor { name, shape: shape.into(), dtype });
-        Launch {
-            plain: self.plain,
-            fields: self.fields,
-            outputs: self.outputs,
-            output: PhantomData,
-        }
+    ) -> Launch<'a, Vec<Tensor>> {
+        self.with_outputs(names.into_iter().map(|name| NewTensor {
+            name,
+            shape: shape.into(),
+            dtype,
+        }))
+    }
+
+    fn with_outputs<More>(self, new: impl IntoIterator<Item = NewTensor<'a>>) -> Launch<'a, More> {
+        let Self { plain, fields, mut outputs, .. } = self;
+        outputs.extend(new);
+        Launch { plain, fields, outputs, output: PhantomData }
+    }
+
+    /// Runs the kernel under the checker, on the CPU, wherever its tensors are. A data race, an index out of
+    /// range or a loop that does not end is then an error, and the tensors stay as they were.
+    ///
+    /// ```
+    /// use anygpu::{DType, Device, Kernel};
+    ///
+    /// let kernel = Kernel::new("
+    ///     @group(0) @binding(0) var<storage, read_write> ids: array<u32>;
+    ///     @compute @workgroup_size(64)
+    ///     fn main(@builtin(global_invocation_id) id: vec3<u32>) { ids[id.x] = id.x; }
+    /// ")?;
+    /// let launch = kernel.launch().on(&Device::auto()).output("ids", &[10], DType::U32);
+    /// let finding = launch.check().elements(10).unwrap_err().to_string();
+    /// assert!(finding.contains("the index is 10, and the length is 10"));
+    /// # Ok::<(), anygpu::Error>(())
+    /// ```
+    pub fn check(self) -> Self {
+        self.check_with(CheckOptions::default())
+    }
+
+    /// As [`check`](Self::check), with options.
+    pub fn check_with(mut self, options: CheckOptions) -> Self {
+        self.plain.settings.check = Some(options);
+        self
     }
 
     /// Names the device, which a launch that is given no tensor needs.
@@ -153,7 +152,7 @@ impl<'a, Output: Outputs> Launch<'a, Output> {
     pub(crate) fn bind_as_declared(self, name: &'a str, tensor: &'a mut Tensor) -> Result<Self> {
         Ok(match self.plain.kernel.declared(name).map(|global| (global.space, global.ty)) {
             Some((AddressSpace::Uniform, ty)) => {
-                binding::check_elements(&self.plain.kernel.0.user.module, ty, tensor.dtype())
+                binding::check_elements(&self.plain.kernel.user().module, ty, tensor.dtype())
                     .map_err(|problem| self.plain.error(format!("`{name}` {problem}")))?;
                 self.bind(name, Bound::Uniform(tensor.to_host()?.bytes().to_vec().into(), None))
             }
@@ -191,14 +190,15 @@ impl<'a, Output: Outputs> Launch<'a, Output> {
         self.run(Size::From(counts))
     }
 
-    /// Queues enough workgroups for `global_invocation_id.x` to cover `0..count`.
+    /// Queues enough workgroups for `global_invocation_id.x` to cover `0..count`. That rounds up to whole
+    /// workgroups, so the kernel has to skip the ids past the end.
     pub fn elements(self, count: usize) -> Result<Output> {
         self.grid([count, 1, 1])
     }
 
     /// Queues enough workgroups for `global_invocation_id` to cover these sizes.
-    pub fn grid(self, sizes: [usize; 3]) -> Result<Output> {
-        let shader = self.plain.kernel.shader(&self.plain.settings)?;
+    pub fn grid(mut self, sizes: [usize; 3]) -> Result<Output> {
+        let shader = self.plain.shader()?;
         if sizes.iter().any(|&size| size > u32::MAX as usize) {
             return Err(self.plain.error(format!(
                 "ids end at {}, so they cannot cover {sizes:?}; loop in the kernel",
@@ -217,7 +217,7 @@ impl<'a, Output: Outputs> Launch<'a, Output> {
 
     fn run(self, size: Size<'_>) -> Result<Output> {
         let Self { mut plain, fields, outputs, .. } = self;
-        let shader = plain.kernel.shader(&plain.settings)?;
+        let shader = plain.shader()?;
         plain.bind_fields(fields)?;
         if let Size::From(counts) = size {
             plain
@@ -241,13 +241,20 @@ impl<'a, Output: Outputs> Launch<'a, Output> {
             plain.check_names()?;
         }
         plain.run(&shader, size, &device)?;
-        Ok(Output::from_made(made.into_iter()))
+        Ok(Output::from_made(made))
     }
 }
 
 impl<'a> Plain<'a> {
+    fn shader(&mut self) -> Result<Arc<Shader>> {
+        if self.settings.check.is_none() {
+            self.settings.check = CheckOptions::for_all()?;
+        }
+        self.kernel.shader(&self.settings)
+    }
+
     fn bind_fields(&mut self, mut fields: Vec<Field<'a>>) -> Result<()> {
-        let module = &self.kernel.0.user.module;
+        let module = &self.kernel.user().module;
         while let Some(name) = fields.first().and_then(|field| field.steps().next()) {
             let own: Vec<_> =
                 fields.extract_if(.., |field| field.steps().next() == Some(name)).collect();
@@ -268,7 +275,7 @@ impl<'a> Plain<'a> {
     }
 
     fn error(&self, message: String) -> Error {
-        self.kernel.0.user.source.error_at(Span::UNDEFINED, message)
+        self.kernel.user().source.error_at(Span::UNDEFINED, message)
     }
 
     fn run(mut self, shader: &Arc<Shader>, size: Size<'_>, device: &Device) -> Result<()> {
@@ -283,47 +290,17 @@ impl<'a> Plain<'a> {
         if is_idle {
             return device.engine().health();
         }
-        let stored = if let Size::From(counts) = size {
-            Some(counts::checked(counts, &shader.name)?.stored()?)
-        } else {
-            None
-        };
-        let workgroups = stored
-            .as_ref()
-            .map_or(Workgroups::Given(workgroups), |view| Workgroups::Stored(&view.storage));
-        // What is read is evaluated first, so that it lets go of the storage that is to be written.
-        bound.iter().filter_map(Bound::tensor).try_for_each(|tensor| tensor.eval().map(drop))?;
-        let mut prepared =
-            bound.into_iter().map(|bound| prepare(bound, device)).collect::<Result<Vec<_>>>()?;
-        let arguments = prepared.iter_mut().zip(&shader.slots).map(|(prepared, slot)| {
-            Ok(match prepared {
-                Prepared::Read(view) => Argument::Read(
-                    &view.storage,
-                    view.layout.offset..view.layout.offset + view.layout.len(),
-                ),
-                Prepared::Write(_, Some(padded)) => Argument::Write(padded.storage_mut()?),
-                Prepared::Write(tensor, None) => Argument::Write(tensor.storage_mut()?),
-                Prepared::Uniform(bytes) => Argument::Uniform(&bytes[..slot.min_bytes as usize]),
-            })
-        });
-        device.engine().dispatch(
-            shader,
-            &mut arguments.collect::<Result<Vec<_>>>()?,
-            workgroups,
-        )?;
-        for prepared in prepared {
-            if let Prepared::Write(tensor, Some(padded)) = prepared {
-                *tensor = padded.slice(0, ..tensor.len())?.reshape(tensor.shape())?;
-            }
+        match shader.check() {
+            Some(_) => dispatch::under_checker(shader, bound, size, device),
+            None => dispatch::dispatch(shader, bound, size, device),
         }
-        Ok(())
     }
 
     /// Returns the device of the tensors.
     fn check_names(&self) -> Result<Device> {
         for (index, Named { name, value }) in self.bindings.iter().enumerate() {
             if self.kernel.declared(name).is_none() {
-                return Err(self.kernel.0.user.unknown(
+                return Err(self.kernel.user().unknown(
                     "binding",
                     name,
                     &self
@@ -412,28 +389,4 @@ impl<'a> Plain<'a> {
             )
         })
     }
-}
-
-fn prepare<'a>(bound: Bound<'a>, device: &Device) -> Result<Prepared<'a>> {
-    Ok(match bound {
-        Bound::Uniform(bytes, _) => Prepared::Uniform(bytes),
-        Bound::Write(tensor) if (tensor.len() * tensor.dtype().size()).is_multiple_of(4) => {
-            Prepared::Write(tensor, None)
-        }
-        Bound::Write(tensor) => {
-            let padded = tensor.padded_to_words()?;
-            Prepared::Write(tensor, Some(padded))
-        }
-        Bound::Read(tensor) => {
-            let view = tensor.padded_to_words()?.contiguous()?.stored()?;
-            let alignment = device.engine().backend.alignment();
-            if (view.layout.offset * tensor.dtype().size()).is_multiple_of(alignment) {
-                return Ok(Prepared::Read(view));
-            }
-            let shape = view.layout.shape.clone();
-            Prepared::Read(
-                Tensor::from_storage(device.engine().copy(view)?, &shape, device).stored()?,
-            )
-        }
-    })
 }

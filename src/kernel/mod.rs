@@ -2,6 +2,7 @@
 
 mod binding;
 mod counts;
+mod dispatch;
 pub(crate) mod fields;
 mod launch;
 mod outputs;
@@ -43,7 +44,10 @@ use crate::{
 /// # Ok::<(), anygpu::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Kernel(Arc<Parsed>);
+pub struct Kernel {
+    parsed: Arc<Parsed>,
+    name: Option<Arc<str>>,
+}
 
 struct Parsed {
     user: UserModule,
@@ -53,22 +57,56 @@ struct Parsed {
 impl Kernel {
     /// Parses WGSL, and refuses what no route could run rightly, with its position.
     pub fn new(source: &str) -> Result<Self> {
-        Self::labelled("kernel", source)
+        Self::from_sources([("kernel", source)])
     }
 
     /// As [`new`](Self::new), from a file, whose name then appears in errors.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let text = read_text(path).map_err(|error| Error::file(path, error))?;
-        Self::labelled(&path.display().to_string(), &text)
+        Self::from_files([path])
     }
 
-    fn labelled(label: &str, text: &str) -> Result<Self> {
+    /// One kernel from several files, as [`from_sources`](Self::from_sources) makes it.
+    pub fn from_files(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+        let read = |path: &Path| match read_text(path) {
+            Ok(text) => Ok((path.display().to_string(), text)),
+            Err(error) => Err(Error::file(path, error)),
+        };
+        let sources = paths.into_iter().map(|path| read(path.as_ref()));
+        Self::from_sources(sources.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// One kernel from several pieces of WGSL, each with the name that errors are to call it by. All of
+    /// them see each other's declarations, and each may have directives of its own.
+    ///
+    /// ```
+    /// use anygpu::Kernel;
+    ///
+    /// let library = "fn twice(x: f32) -> f32 {\n    return 2 * y;\n}";
+    /// let main = "@compute @workgroup_size(1) fn main() { _ = twice(1); }";
+    /// let error = Kernel::from_sources([("main.wgsl", main), ("library.wgsl", library)]).unwrap_err();
+    /// assert!(error.to_string().contains("library.wgsl:2:16"));
+    /// ```
+    pub fn from_sources(
+        sources: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Result<Self> {
         // Editors on Windows put a byte order mark first.
-        let source =
-            Source { label: label.into(), text: text.trim_start_matches('\u{feff}').into() };
+        let part =
+            |label: &str, text: &str| Source::new(label, text.trim_start_matches('\u{feff}'));
+        let parts: Vec<_> =
+            sources.into_iter().map(|(label, text)| part(label.as_ref(), text.as_ref())).collect();
+        if parts.is_empty() {
+            return Err(Error::kernel("a kernel was given no source; give it at least one"));
+        }
+        let source = Source::joined(&parts);
         let user = source.with_stack(|| UserModule::parse(source.clone()))?;
-        Ok(Self(Arc::new(Parsed { user, shaders: ShaderCache::default() })))
+        Ok(Self { parsed: Arc::new(Parsed { user, shaders: ShaderCache::default() }), name: None })
+    }
+
+    /// The same kernel, under the name that profiles and logs are to call it by. With several entry
+    /// points, each is `NAME.ENTRY`.
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
     }
 
     /// Starts to describe one launch.
@@ -80,14 +118,13 @@ impl Kernel {
         self.declared(name).map(|global| global.space)
     }
 
+    fn user(&self) -> &UserModule {
+        &self.parsed.user
+    }
+
     fn bindings(&self) -> impl Iterator<Item = &naga::GlobalVariable> {
-        self.0
-            .user
-            .module
-            .global_variables
-            .iter()
-            .map(|(_, global)| global)
-            .filter(|global| global.binding.is_some())
+        let globals = self.user().module.global_variables.iter();
+        globals.map(|(_, global)| global).filter(|global| global.binding.is_some())
     }
 
     fn declared(&self, name: &str) -> Option<&naga::GlobalVariable> {
@@ -95,14 +132,14 @@ impl Kernel {
     }
 
     pub(crate) fn shader(&self, settings: &Settings) -> Result<Arc<Shader>> {
-        let Parsed { user, shaders } = &*self.0;
+        let Parsed { user, shaders } = &*self.parsed;
         shaders.get_or_compile(settings, || user.source.with_stack(|| user.specialize(settings)))
     }
 }
 
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Kernel({})", self.0.user.source.label)
+        write!(f, "Kernel({})", self.user().source.label)
     }
 }
 

@@ -1,37 +1,58 @@
-//! What a launch returns: nothing, one new tensor, or two.
+//! What a launch returns: nothing, one new tensor, a tuple of them, or a `Vec`.
 
 use crate::Tensor;
 
+const COUNTED: &str = "the launch's type counts its outputs";
+
 /// Not exported, so that there are no others.
 pub trait Outputs {
-    fn from_made(made: impl Iterator<Item = Tensor>) -> Self;
-}
-
-/// Outputs that can have one more.
-pub trait Growing: Outputs {
+    /// With one more tensor.
     type More: Outputs;
+
+    fn from_made(made: Vec<Tensor>) -> Self;
 }
 
 impl Outputs for () {
-    fn from_made(_: impl Iterator<Item = Tensor>) {}
+    type More = Tensor;
+
+    fn from_made(_: Vec<Tensor>) {}
 }
 
 impl Outputs for Tensor {
-    fn from_made(mut made: impl Iterator<Item = Tensor>) -> Self {
-        made.next().expect("the launch's type counts its outputs")
-    }
-}
-
-impl Outputs for (Tensor, Tensor) {
-    fn from_made(mut made: impl Iterator<Item = Tensor>) -> Self {
-        (Tensor::from_made(&mut made), Tensor::from_made(made))
-    }
-}
-
-impl Growing for () {
-    type More = Tensor;
-}
-
-impl Growing for Tensor {
     type More = (Self, Self);
+
+    fn from_made(mut made: Vec<Tensor>) -> Self {
+        made.pop().expect(COUNTED)
+    }
 }
+
+impl Outputs for Vec<Tensor> {
+    type More = Self;
+
+    fn from_made(made: Vec<Tensor>) -> Self {
+        made
+    }
+}
+
+/// Of the tuple in brackets, and of each longer one as far as the types after it go.
+macro_rules! tuples {
+    ([$($T:ty),+]) => {
+        tuples!([$($T),+] => Vec<Tensor>);
+    };
+    ([$($T:ty),+] $Next:ty $(, $Later:ty)*) => {
+        tuples!([$($T),+] => ($($T),+, $Next));
+        tuples!([$($T),+, $Next] $($Later),*);
+    };
+    ([$($T:ty),+] => $More:ty) => {
+        impl Outputs for ($($T),+) {
+            type More = $More;
+
+            fn from_made(made: Vec<Tensor>) -> Self {
+                let mut made = made.into_iter();
+                ($(<$T>::from(made.next().expect(COUNTED))),+)
+            }
+        }
+    };
+}
+
+tuples!([Tensor, Tensor] Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor);

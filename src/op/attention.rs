@@ -25,6 +25,11 @@ impl Attention {
         self.keys.layout.shape[3]
     }
 
+    /// Of a query or of a value, whichever has more.
+    pub fn max_features(&self) -> usize {
+        self.queries.layout.shape[4].max(self.output.shape[4])
+    }
+
     /// How many of the first keys a query sees.
     pub fn visible(&self, token: usize) -> usize {
         let later = if self.is_causal { self.output.shape[3] - 1 - token } else { 0 };

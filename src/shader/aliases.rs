@@ -29,7 +29,7 @@ pub(super) fn spelled_out(source: &Source) -> Option<Source> {
     let definitions = definitions(&tokens);
     let mut text = String::new();
     spell(&tokens, &definitions, 0, &mut text)?;
-    (!definitions.is_empty()).then(|| Source { label: source.label.clone(), text: text.into() })
+    (!definitions.is_empty()).then(|| source.with_text(text))
 }
 
 type Definitions<'a> = HashMap<&'a str, &'a [Token<'a>]>;

@@ -2,7 +2,7 @@
 
 use naga::{AddressSpace, Expression, Handle, Module, Span, Statement, Type, TypeInner};
 
-use super::{Source, ir, scalar::Kind};
+use super::{Source, continuing, ir};
 use crate::Result;
 
 /// Refuses what is outside core compute WGSL. `module` has one entry point, and only what it uses.
@@ -14,6 +14,10 @@ pub(super) fn check(module: &Module, source: &Source) -> Result<()> {
         ))
     };
     for (handle, global) in module.global_variables.iter() {
+        if global.space == AddressSpace::WorkGroup && has_float_atomics(module, global.ty) {
+            let message = "`atomic<f32>` works only in `var<storage, read_write>`; add there, or add integers here";
+            return Err(source.error_at(module.global_variables.get_span(handle), message));
+        }
         let what = match global.space {
             AddressSpace::Private
             | AddressSpace::WorkGroup
@@ -40,6 +44,10 @@ pub(super) fn check(module: &Module, source: &Source) -> Result<()> {
             }
         }
         for ir::Nested { statement, span, .. } in ir::statements(&function.body) {
+            if continuing::reads_skipped(function, statement) {
+                let message = "a `continue` skips a `let` that this loop's `continuing` block reads; move the `let` before it";
+                return Err(source.error_at(span, message));
+            }
             use Statement as S;
             match statement {
                 S::Emit(_)
@@ -58,8 +66,9 @@ pub(super) fn check(module: &Module, source: &Source) -> Result<()> {
                 | S::SubgroupBallot { .. }
                 | S::SubgroupGather { .. }
                 | S::SubgroupCollectiveOperation { .. }
+                | S::DebugPrintf { .. }
                 | S::Call { .. } => {}
-                _ => refuse(span, "graphics, ray tracing and debugging statements")?,
+                _ => refuse(span, "graphics and ray tracing statements")?,
             }
         }
     }
@@ -70,14 +79,24 @@ pub(super) fn check(module: &Module, source: &Source) -> Result<()> {
     types.next().map_or(Ok(()), |(handle, what)| refuse(module.types.get_span(handle), what))
 }
 
+fn has_float_atomics(module: &Module, ty: Handle<Type>) -> bool {
+    match &module.types[ty].inner {
+        TypeInner::Atomic(scalar) => *scalar == naga::Scalar::F32,
+        TypeInner::Array { base, .. } => has_float_atomics(module, *base),
+        TypeInner::Struct { members, .. } => {
+            members.iter().any(|member| has_float_atomics(module, member.ty))
+        }
+        _ => false,
+    }
+}
+
 fn is_short_integer(scalar: naga::Scalar) -> bool {
     scalar.width == 2 && scalar.kind != naga::ScalarKind::Float
 }
 
 fn unsupported_type(module: &Module, ty: Handle<Type>) -> Option<&'static str> {
     match module.types[ty].inner {
-        TypeInner::Atomic(scalar) => (!matches!(Kind::of(scalar), Kind::I32 | Kind::U32))
-            .then_some("atomics other than i32 and u32"),
+        TypeInner::Atomic(scalar) => (scalar.width == 8).then_some("64-bit atomics"),
         TypeInner::Scalar(scalar) | TypeInner::Vector { scalar, .. } => {
             is_short_integer(scalar).then_some("16-bit integers")
         }

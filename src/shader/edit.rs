@@ -124,6 +124,7 @@ fn mentions(statement: &mut Statement) -> Vec<&mut Handle<Expression>> {
         S::SubgroupGather { mode, argument, result } => {
             [argument, result].into_iter().chain(super::ir::gather_index(mode)).collect()
         }
+        S::DebugPrintf { arguments, .. } => arguments.iter_mut().collect(),
         S::Call { arguments, result, .. } => arguments.iter_mut().chain(result).collect(),
         _ => Vec::new(),
     }

@@ -33,5 +33,5 @@ pub(super) fn spelled_for_naga(source: Source) -> Source {
     if !before_each.is_empty() && !before_each.contains(&"fn") {
         text += &format!("\nfn {ELECT}() -> bool {{ return subgroupExclusiveAdd(1u) == 0u; }}\n");
     }
-    Source { text: text.into(), ..source }
+    source.with_text(text)
 }

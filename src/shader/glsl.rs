@@ -1,11 +1,8 @@
 //! Refuses the users' kernels that naga's GLSL would run wrongly, and in silence.
 
-use naga::{
-    AddressSpace, Block, Expression, Function, Handle, Module, Statement, Type, TypeInner,
-    VectorSize,
-};
+use naga::{AddressSpace, Function, Handle, Module, Type, TypeInner, VectorSize};
 
-use super::{Shader, ir};
+use super::{Shader, continuing, ir};
 use crate::{Error, Result};
 
 pub(crate) fn check(shader: &Shader) -> Result<()> {
@@ -78,31 +75,6 @@ fn shared_layout(module: &Module, ty: Handle<Type>, least_alignment: u32) -> Opt
 
 /// naga writes `continuing` ahead of the body, where it evaluates the body's values anew.
 fn continuing_reads_body(function: &Function) -> bool {
-    ir::statements(&function.body).iter().any(|nested| {
-        matches!(nested.statement, Statement::Loop { body, continuing, break_if }
-            if break_if.is_some_and(|condition| defines(body, condition))
-                || reads(function, continuing, body))
-    })
-}
-
-fn reads(function: &Function, reader: &Block, source: &Block) -> bool {
-    let from_source = |operand| defines(source, operand);
-    ir::statements(reader).iter().any(|nested| match nested.statement {
-        Statement::Emit(range) => (range.clone())
-            .flat_map(|handle| ir::operands(&function.expressions[handle]))
-            .any(from_source),
-        other => ir::statement_operands(other).into_iter().any(from_source),
-    })
-}
-
-fn defines(block: &Block, value: Handle<Expression>) -> bool {
-    block.iter().any(|statement| match statement {
-        Statement::Emit(range) => range.index_range().contains(&(value.index() as u32)),
-        Statement::Call { result, .. } | Statement::Atomic { result, .. } => *result == Some(value),
-        Statement::WorkGroupUniformLoad { result, .. }
-        | Statement::SubgroupBallot { result, .. }
-        | Statement::SubgroupGather { result, .. }
-        | Statement::SubgroupCollectiveOperation { result, .. } => *result == value,
-        _ => false,
-    })
+    let statements = ir::statements(&function.body);
+    statements.iter().any(|nested| continuing::reads_body(function, nested.statement))
 }

@@ -100,6 +100,18 @@ pub(crate) fn leaves(module: &Module, ty: &TypeInner) -> Vec<Leaf> {
     }
 }
 
+/// How many [`leaves`] a type has.
+pub(crate) fn leaf_count(module: &Module, ty: &TypeInner) -> u32 {
+    match (ty, sequence(module, ty)) {
+        (TypeInner::Scalar(_) | TypeInner::Atomic(_), _) => 1,
+        (TypeInner::Struct { members, .. }, _) => {
+            members.iter().map(|member| leaf_count(module, &module.types[member.ty].inner)).sum()
+        }
+        (_, Some(Sequence { element, len, .. })) => len.unwrap_or(0) * leaf_count(module, &element),
+        _ => 0,
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Constant {
     pub kind: Kind,
@@ -225,7 +237,9 @@ pub(crate) fn statement_operands(statement: &Statement) -> Operands {
         Statement::SubgroupGather { mut mode, argument, .. } => {
             [argument].into_iter().chain(gather_index(&mut mode).copied()).collect()
         }
-        Statement::Call { ref arguments, .. } => arguments[..].into(),
+        Statement::Call { ref arguments, .. } | Statement::DebugPrintf { ref arguments, .. } => {
+            arguments[..].into()
+        }
         Statement::CooperativeStore { target, data } => {
             smallvec![target, data.pointer, data.stride]
         }
@@ -347,6 +361,7 @@ pub(crate) fn target_type(module: &Module, ty: &TypeInner) -> TypeInner {
 
 /// A block as runs of expressions to evaluate, each followed by a statement unless the block ends.
 /// naga breaks such a run at every literal, though nothing happens in between.
+#[cfg(any(feature = "cuda", feature = "opencl"))]
 pub(crate) fn steps(
     block: &Block,
 ) -> impl Iterator<Item = (Vec<Handle<Expression>>, Option<&Statement>)> {

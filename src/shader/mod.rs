@@ -5,7 +5,9 @@ pub(crate) mod builtin;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 pub(crate) mod c;
 mod cache;
+mod check_options;
 mod constructs;
+mod continuing;
 mod edit;
 mod extensions;
 mod extent;
@@ -13,6 +15,7 @@ pub(crate) mod glsl;
 pub(crate) mod ir;
 mod limits;
 mod needs;
+mod origins;
 pub(crate) mod patch;
 pub(crate) mod piece;
 mod pointers;
@@ -31,6 +34,7 @@ use naga::{
     AddressSpace, GlobalVariable, Handle, Module, ResourceBinding, StorageAccess, valid::ModuleInfo,
 };
 
+pub use self::check_options::CheckOptions;
 pub(crate) use self::{
     cache::ShaderCache,
     needs::{Doubles, Needs, NumberTypes, Subgroups},
@@ -167,6 +171,11 @@ impl Shader {
         let edited =
             Self::new(self.name.clone(), self.source.clone(), module, self.origin.clone())?;
         Ok(Self { needs_cleared_memory: self.needs_cleared_memory, ..edited })
+    }
+
+    /// Those of the checker, if it is to run under that.
+    pub fn check(&self) -> Option<CheckOptions> {
+        if let Origin::User(settings) = &self.origin { settings.check } else { None }
     }
 
     pub fn entry_point(&self) -> &naga::EntryPoint {

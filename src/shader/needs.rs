@@ -36,6 +36,7 @@ pub(crate) enum Subgroups {
 #[derive(Default)]
 pub(crate) struct Needs {
     pub loops: bool,
+    pub float_atomics: bool,
     f16: Option<Span>,
     i64: Option<Span>,
     f64: Option<Span>,
@@ -65,6 +66,7 @@ impl Needs {
                 .or(needs.subgroups);
         }
         for (handle, ty) in module.types.iter() {
+            needs.float_atomics |= ty.inner == TypeInner::Atomic(naga::Scalar::F32);
             needs.note(&ty.inner, module.types.get_span(handle));
         }
         needs

@@ -1,14 +1,15 @@
 //! WGSL text: parsing it within limits, and errors that point into it.
 
-use std::sync::Arc;
+use std::{error::Error as _, sync::Arc};
 
 use naga::{
-    Module, Span,
-    valid::{Capabilities, ModuleInfo, ValidationFlags, Validator},
+    Module, Span, WithSpan,
+    valid::{Capabilities, ModuleInfo, ValidationError, ValidationFlags, Validator},
 };
 
 use super::{
     aliases,
+    origins::{Origins, Section},
     tokens::{Token, tokens},
 };
 use crate::{Error, Result, platform::threads};
@@ -24,15 +25,62 @@ const OPERATORS: &[u8] = b"+-*/%&|^<>!~.";
 
 #[derive(Clone)]
 pub(crate) struct Source {
-    /// A file's name, for messages.
+    /// The names of its files, for messages.
     pub label: Arc<str>,
     pub text: Arc<str>,
+    sections: Arc<[Section]>,
 }
 
 impl Source {
+    pub fn new(label: &str, text: &str) -> Self {
+        let section = Section { label: label.into(), start: 0, own_start: 0 };
+        Self { label: label.into(), text: text.into(), sections: [section].into() }
+    }
+
+    /// Several as one. Directives must come first, so those of all of them do.
+    pub fn joined(parts: &[Self]) -> Self {
+        if let [only] = parts {
+            return only.clone();
+        }
+        let mut text = String::new();
+        let mut sections = Vec::new();
+        let mut start = 0;
+        let mut add = |part: &Self, before: &str, own: &str| {
+            let own_start = before.matches('\n').count();
+            sections.push(Section { label: part.label.clone(), start, own_start });
+            let column = before.chars().rev().take_while(|&c| c != '\n').count();
+            text.extend([&" ".repeat(column), own, "\n"]);
+            start += own.matches('\n').count() + 1;
+        };
+        for part in parts {
+            add(part, "", part.split_directives().0);
+        }
+        for part in parts {
+            let (directives, declarations) = part.split_directives();
+            add(part, directives, declarations);
+        }
+        let labels: Vec<_> = parts.iter().map(|part| &*part.label).collect();
+        Self { label: labels.join(", ").into(), text: text.into(), sections: sections.into() }
+    }
+
+    /// Positions stay right if every line keeps its number.
+    pub(super) fn with_text(&self, text: String) -> Self {
+        Self { text: text.into(), ..self.clone() }
+    }
+
+    /// Of the last of its files, which is likely to have the entry points.
+    pub(super) fn last_label(&self) -> &str {
+        self.sections.last().map_or("", |section| &section.label)
+    }
+
+    fn origins(&self) -> Origins<'_> {
+        Origins::new(&self.text, &self.sections)
+    }
+
     pub(super) fn parse(&self) -> Result<Module> {
         let mut module = naga::front::wgsl::parse_str(&self.text).map_err(|error| {
-            Error::kernel(error.emit_to_string_with_path(&self.text, &self.label).trim_end())
+            let notes = error.notes().map(|note| format!("note: {note}")).collect();
+            Error::kernel(self.origins().report(error.message(), error.labels(), notes))
         })?;
         aliases::merge(&mut module);
         Ok(module)
@@ -41,24 +89,32 @@ impl Source {
     pub(super) fn validate(&self, module: &Module) -> Result<ModuleInfo> {
         // What a route cannot do is refused later, in our own words.
         let result = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(module);
-        result.map_err(|error| {
-            Error::kernel(error.emit_to_string_with_path(&self.text, &self.label).trim_end())
-        })
+        result.map_err(|error| self.invalid(&error))
+    }
+
+    pub(super) fn invalid(&self, error: &WithSpan<ValidationError>) -> Error {
+        let causes = std::iter::successors(error.as_inner().source(), |&cause| cause.source());
+        let labels = error.spans().map(|(span, text)| (*span, &text[..]));
+        Error::kernel(self.origins().report(
+            error,
+            labels,
+            causes.map(ToString::to_string).collect(),
+        ))
+    }
+
+    /// As `FILE:LINE:COLUMN`, as far as that is known.
+    pub fn position(&self, span: Span) -> String {
+        self.origins().position(span).unwrap_or_else(|| self.label.to_string())
     }
 
     /// An error with the position and the line of `span`.
     pub fn error_at(&self, span: Span, message: impl std::fmt::Display) -> Error {
-        if !span.is_defined() || span.to_range().is_none_or(|range| self.text.get(range).is_none())
-        {
+        let origins = self.origins();
+        let Some((position, line)) = origins.position(span).zip(origins.line(span)) else {
             return Error::kernel(format!("{}: {message}", self.label));
-        }
-        let at = span.location(&self.text);
-        let line = self.text.lines().nth(at.line_number as usize - 1).unwrap_or_default();
+        };
         let excerpt: String = line.trim().chars().take(96).collect();
-        Error::kernel(format!(
-            "{}:{}:{}: {message}\n    {excerpt}",
-            self.label, at.line_number, at.line_position
-        ))
+        Error::kernel(format!("{position}: {message}\n    {excerpt}"))
     }
 
     /// Runs a compiler's recursive passes over this source on a stack that is deep enough for it.
@@ -112,6 +168,7 @@ impl Source {
             let level = operators.len() - 1;
             match &bytes[at..] {
                 [b'/', b'/' | b'*', ..] => at += comment_len(&bytes[at..]) - 1,
+                [b'"', ..] => at += string_len(&bytes[at..]) - 1,
                 [b'(' | b'[' | b'{', ..] => {
                     operators[level] = if bytes[at] == b'{' { 0 } else { operators[level] + 1 };
                     operators.push(operators[level]);
@@ -164,4 +221,13 @@ pub(super) fn comment_len(text: &[u8]) -> usize {
         };
     }
     at
+}
+
+/// The length of the string that `text` starts with, as `debugPrintf` takes. One with no end is all the rest.
+pub(super) fn string_len(text: &[u8]) -> usize {
+    let mut at = 1;
+    while at < text.len() && text[at] != b'"' {
+        at += if text[at] == b'\\' { 2 } else { 1 };
+    }
+    text.len().min(at + 1)
 }

@@ -1,11 +1,11 @@
 //! WGSL text as words and punctuation, for the changes that must come before naga's parser.
 
-use super::source::comment_len;
+use super::source::{comment_len, string_len};
 
 pub(super) struct Token<'a> {
     /// The space and comments before it.
     pub gap: &'a str,
-    /// A word, or one other character.
+    /// A word, a string, or one other character.
     pub text: &'a str,
 }
 
@@ -16,7 +16,10 @@ pub(super) fn tokens(mut rest: &str) -> impl Iterator<Item = Token<'_>> {
             start = start[comment_len(start.as_bytes())..].trim_start();
         }
         let word_len = start.find(|c: char| !c.is_alphanumeric() && c != '_');
-        let len = word_len.unwrap_or(start.len()).max(start.chars().next()?.len_utf8());
+        let len = match start.chars().next()? {
+            '"' => string_len(start.as_bytes()),
+            first => word_len.unwrap_or(start.len()).max(first.len_utf8()),
+        };
         let gap = &rest[..rest.len() - start.len()];
         rest = &start[len..];
         Some(Token { gap, text: &start[..len] })

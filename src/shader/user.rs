@@ -1,17 +1,19 @@
 //! A user's WGSL: checked once, then specialised for an entry point and values of overrides.
 
+use std::{path::Path, sync::Arc};
+
 use naga::{
-    Module, ShaderStage, Span,
+    Module, ShaderStage, Span, Statement,
     back::pipeline_constants::{PipelineConstantError, process_overrides},
     compact,
     valid::ModuleInfo,
 };
 
 use super::{
-    Needs, Origin, Shader, Source, aliases, constructs, extensions, extent, pointers, scalar::Kind,
-    types, uniformity, zero_vectors,
+    CheckOptions, Needs, Origin, Shader, Source, aliases, constructs, edit, extensions, extent,
+    pointers, scalar::Kind, types, uniformity, zero_vectors,
 };
-use crate::{Error, Result};
+use crate::{Error, Result, platform::files};
 
 /// Each is checked by itself.
 const MAX_ENTRY_POINTS: usize = 256;
@@ -29,6 +31,9 @@ pub(crate) struct Settings {
     pub entry_point: Option<String>,
     /// The bits of an f64 for each name or `@id`.
     pub overrides: std::collections::BTreeMap<String, u64>,
+    pub check: Option<CheckOptions>,
+    /// The user's own for the kernel.
+    pub name: Option<Arc<str>>,
 }
 
 impl UserModule {
@@ -121,17 +126,36 @@ impl UserModule {
             PipelineConstantError::MissingValue(key) => {
                 self.error(format!("override `{key}` has no default; give it a value"))
             }
-            PipelineConstantError::ValidationError(error) => {
-                Error::kernel(error.emit_to_string_with_path(&self.source.text, &self.source.label))
-            }
+            PipelineConstantError::ValidationError(error) => self.source.invalid(&error),
             error => self.error(format!("the overrides cannot be applied: {error}")),
         })?;
         let mut module = module.into_owned();
         types::resolve_lengths(&mut module);
+        if settings.check.is_none() {
+            remove_prints(&mut module);
+        }
+        let name = self.full_name(name, settings.name.as_deref());
         let shader =
-            Shader::new(name.into(), self.source.clone(), module, Origin::User(settings.clone()))?;
+            Shader::new(name, self.source.clone(), module, Origin::User(settings.clone()))?;
         Needs::of(&shader).check_values(&self.source)?;
         Ok(shader)
+    }
+
+    /// What profiles and logs call an entry point. Most are `main`, which would not tell them apart.
+    fn full_name(&self, entry_point: &str, given: Option<&str>) -> String {
+        let path = Path::new(self.source.last_label());
+        match (given, path.extension().and(path.file_stem())) {
+            (Some(name), _) if self.entry_points().len() == 1 => name.into(),
+            (Some(name), _) => format!("{name}.{entry_point}"),
+            _ if entry_point != "main" => entry_point.into(),
+            (None, Some(file)) => format!("{}.main", file.display()),
+            (None, None) => {
+                format!(
+                    "main-{:06x}",
+                    files::cache::digest(&[self.source.text.as_bytes()]) & 0xff_ffff
+                )
+            }
+        }
     }
 
     /// The key by which naga knows an override, and the value if its type holds it.
@@ -165,5 +189,15 @@ impl UserModule {
             ));
         }
         Ok((overrides[handle].id.map_or(name.into(), |id| id.to_string()), value))
+    }
+}
+
+/// Only the checker prints.
+fn remove_prints(module: &mut Module) {
+    for function in edit::functions(module) {
+        edit::statements(&mut function.body, &mut |statement| match statement {
+            Statement::DebugPrintf { .. } => Vec::new(),
+            other => vec![other],
+        });
     }
 }

@@ -48,7 +48,7 @@ pub(super) fn expand(source: Source) -> Result<Source> {
         }
     }
     let text: String = tokens.iter().zip(&texts).flat_map(|(old, new)| [old.gap, new]).collect();
-    Ok(Source { text: text.into(), label: source.label.clone() })
+    Ok(source.with_text(text))
 }
 
 /// As much of a source's structure as it takes to find its constructors.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Tensor, checked_len};
+use super::{Tensor, checked_len, trace::Totals};
 use crate::{
     DType, Error, Result,
     layout::{Layout, joined},
@@ -78,10 +78,7 @@ impl Tensor {
                 let operands =
                     Operands { q, k, v, mask: has_mask.then(|| mask.clone()), is_causal, scale };
                 if !is_mask_traced && let Some(gradients) = operands.fused_gradients(g)? {
-                    return gradients
-                        .into_iter()
-                        .enumerate()
-                        .try_for_each(|(input, gradient)| totals.add(input, || Ok(gradient)));
+                    return add_to_inputs(gradients, totals);
                 }
                 operands.widened()?.add_gradients(&g.widened().eval()?, totals)
             },
@@ -295,7 +292,7 @@ impl Operands {
     }
 
     /// Each block's weights are computed anew. All is in the wide dtype.
-    fn add_gradients(&self, g: &Tensor, totals: &mut super::trace::Totals<'_>) -> Result<()> {
+    fn add_gradients(&self, g: &Tensor, totals: &mut Totals<'_>) -> Result<()> {
         let [mut dq, mut dk, mut dv] = [&self.q, &self.k, &self.v].map(Tensor::zeros_like);
         let add = |total: &mut Tensor, rows: Range<usize>, part: Tensor| {
             total.add_at(&Layout::contiguous(total.shape()).slice(3, rows), &part)
@@ -323,11 +320,16 @@ impl Operands {
                 })?;
             }
         }
-        [dq, dk, dv]
-            .into_iter()
-            .enumerate()
-            .try_for_each(|(input, gradient)| totals.add(input, || Ok(gradient)))
+        add_to_inputs([dq, dk, dv], totals)
     }
+}
+
+/// The gradients of the queries, the keys and the values.
+fn add_to_inputs(gradients: [Tensor; 3], totals: &mut Totals<'_>) -> Result<()> {
+    for (input, gradient) in gradients.into_iter().enumerate() {
+        totals.add(input, || Ok(gradient))?;
+    }
+    Ok(())
 }
 
 /// Some queries, and how many keys the last of them sees.

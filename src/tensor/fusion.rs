@@ -147,7 +147,10 @@ impl Planner {
                 is_whole && self.owns_kernel && self.root.is_none() && product::is_latest(node)
             }
             _ if is_whole || !layout.repeats() => true,
-            _ => (self.may_have_root || self.is_small()) && node.size().operations <= MAX_REPEATED_OPERATIONS,
+            _ => {
+                (self.may_have_root || self.is_small())
+                    && node.size().operations <= MAX_REPEATED_OPERATIONS
+            }
         };
         if !can_fuse || node.is_cut() {
             return blocked();
@@ -187,7 +190,11 @@ impl Planner {
                     let bias = self.add_input(Some(&bias.storage), &layout);
                     step = self.chain.push_binary(Primitive::Add, step, bias);
                 }
-                self.root = Some(Root { node: node.clone(), product: product.clone(), shape: pending.shape.clone() });
+                self.root = Some(Root {
+                    node: node.clone(),
+                    product: product.clone(),
+                    shape: pending.shape.clone(),
+                });
                 return Ok(self.chain.push_cast(step, node.dtype));
             }
         };
@@ -226,8 +233,9 @@ impl Planner {
         }
         let mut kept = SmallVec::<[Arc<Node>; 2]>::new();
         for visit in self.visits.iter().rev() {
-            let is_repeated =
-                self.root.is_none() && !self.is_small() && visit.view.as_ref().is_some_and(|view| view.repeats());
+            let is_repeated = self.root.is_none()
+                && !self.is_small()
+                && visit.view.as_ref().is_some_and(|view| view.repeats());
             if !is_repeated && visit.node.uses() <= visit.uses {
                 continue;
             }

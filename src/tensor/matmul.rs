@@ -93,7 +93,8 @@ impl Tensor {
                 };
                 let (plain_lhs, plain_rhs) = (plain(lhs, [*m, *k]), plain(rhs, [*k, *n]));
                 let plain_bias = bias.map(Self::detach);
-                let product = plain_lhs.multiply_batches(&plain_rhs, plain_bias.as_ref(), &shape)?;
+                let product =
+                    plain_lhs.multiply_batches(&plain_rhs, plain_bias.as_ref(), &shape)?;
                 product.trace_product(lhs, rhs, bias)
             }
         };

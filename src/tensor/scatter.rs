@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     DType, Error, Result,
-    layout::{MAX_RANK, joined, Dims, Layout},
+    layout::{Dims, Layout, MAX_RANK, joined},
     op::{Op, Repeats, Scatter},
 };
 

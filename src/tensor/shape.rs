@@ -5,7 +5,10 @@ use std::ops::{Bound, RangeBounds};
 use smallvec::SmallVec;
 
 use super::Tensor;
-use crate::{Error, Result, layout::{Dims, joined}};
+use crate::{
+    Error, Result,
+    layout::{Dims, joined},
+};
 
 /// Each part takes memory on the host, even if its tensor takes none.
 const MAX_PARTS: usize = 1 << 24;

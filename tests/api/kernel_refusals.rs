@@ -35,6 +35,29 @@ fn errors_in_the_source_have_their_position() {
 }
 
 #[test]
+fn a_continue_that_skips_what_continuing_reads() {
+    let skip = "if data[i] == 0u { continue; }";
+    for (value, continuing) in [
+        ("let x = data[i] + 1u;", "data[x] = 1u; break if true;"),
+        ("let x = &data[data[i]];", "*x = 1u; break if true;"),
+        ("let x = data[i] > 1u;", "break if x;"),
+    ] {
+        let with =
+            |body: &str| kernel("", &format!("loop {{ {body} continuing {{ {continuing} }} }}"));
+        assert_refused(with(&format!("{skip} {value}")), &["kernel:4:1", "skips a `let`"]);
+        with(&format!("{value} {skip}")).unwrap();
+        with(&format!("for (var k = 0; k < 2; k++) {{ {skip} }} {value}")).unwrap();
+    }
+}
+
+#[test]
+fn an_excerpt_has_no_control_characters() {
+    let refused = kernel("", "if i == 0u { workgroupBarrier(); } // \x1b[2J");
+    let message = refused.unwrap_err().to_string();
+    assert!(message.contains("[2J") && !message.contains('\x1b'), "{message:?}");
+}
+
+#[test]
 fn barriers_that_part_of_a_workgroup_reaches() {
     let helpers = "var<workgroup> flag: u32; fn wait() { workgroupBarrier(); } fn wait_if(go: bool) { if go { wait(); } } \
                    fn put(to: ptr<function, u32>, x: u32) { *to = x; } fn pick(x: u32) -> u32 { if x > 1u { return 1u; } return 2u; }";

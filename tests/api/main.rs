@@ -1,5 +1,6 @@
 //! The library's behaviour that is the same on every device, tried on the CPU.
 
+mod checker;
 mod checkpoints;
 mod costs;
 mod errors;
@@ -7,6 +8,7 @@ mod files;
 mod group;
 mod host_memory;
 mod kernel_refusals;
+mod kernel_sources;
 mod layers;
 mod loading;
 mod optimisers;

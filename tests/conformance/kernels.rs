@@ -9,7 +9,7 @@ mod functions;
 
 crate::cases! {
     Driver: transpose, prefix_sum, histogram, nbody, mandelbrot, constructs, memory_layout,
-        pointers, atomics, half_storage, wide_types, whole_doubles, integer_functions,
+        pointers, atomics, float_atomics, half_storage, wide_types, whole_doubles, integer_functions,
         float_functions;
 }
 use functions::{float_functions, integer_functions};
@@ -228,6 +228,26 @@ fn unless_lacking(
         }
         launched => launched.and_then(|()| check()),
     }
+}
+
+/// Quarters add up exactly, in any order.
+fn float_atomics(device: &Device) -> Result<()> {
+    let charges: Vec<f32> = (0..2000).map(|i| (i % 13) as f32 / 4.0 - 1.0).collect();
+    let (cells, totals, before) = Kernel::new(include_str!("../kernels/float_atomics.wgsl"))?
+        .launch()
+        .read("charges", &Tensor::from_vec(charges.clone(), &[2000], device)?)
+        .output("cells", &[6], DType::F32)
+        .output("totals", &[5], DType::F32)
+        .output("before", &[2000], DType::F32)
+        .elements(2000)?;
+    let expected = (0..6).map(|cell| charges[cell..].iter().step_by(7).sum::<f32>());
+    assert_eq!(cells.to_vec::<f32>()?, Vec::from_iter(expected));
+    let totals = totals.to_vec::<f32>()?;
+    assert_eq!((totals[0].to_bits(), &totals[1..]), (2000, &[-1000.0, -2.25, 1.5, -4.5][..]));
+    let mut before = before.to_vec::<f32>()?;
+    before.sort_by(|a, b| b.total_cmp(a));
+    assert_eq!(before, Vec::from_iter((0..2000).map(|i| i as f32 / -2.0)));
+    Ok(())
 }
 
 fn half_storage(device: &Device) -> Result<()> {

@@ -12,9 +12,10 @@ mod plate;
 
 crate::cases! {
     Driver: views_and_bytes, out_of_range_indices, workgroup_memory_starts_at_zero,
-        uniform_barriers_are_legal, entry_points_and_overrides, past_the_limits;
+        uniform_barriers_are_legal, entry_points_and_overrides, past_the_limits, prints_do_nothing,
+        the_checker_takes_tensors_from_any_device;
     Driver, Large: long_loops_are_right_or_refused;
-    Host: writes_leave_others_alone, heat_compiles_once_and_copies_nothing;
+    Host: any_number_of_outputs, writes_leave_others_alone, heat_compiles_once_and_copies_nothing;
 }
 
 /// A kernel over `data: array<u32>`, where `i` is the invocation's number.
@@ -214,5 +215,53 @@ fn heat_compiles_once_and_copies_nothing(device: &Device) -> Result<()> {
         values[9 * 16 + 12] == 1.0 && values[8 * 16 + 8] > 0.05 && values[0] == 0.0,
         "{temperatures}"
     );
+    Ok(())
+}
+
+fn prints_do_nothing(device: &Device) -> Result<()> {
+    let kernel = Kernel::new(
+        r#"enable wgpu_debug_printf;
+        @group(0) @binding(0) var<storage, read_write> data: array<u32>;
+        fn add(to: ptr<storage, u32, read_write>) { debugPrintf("{ // \" %u", *to); *to += 2u; }
+        @compute @workgroup_size(2) fn main(@builtin(local_invocation_index) i: u32) {
+            for (var step = 0u; step < 2u; step++) { add(&data[i]); }
+            data[i] += vec3(vec2u(), 1u).z;
+        }"#,
+    )?;
+    let data = kernel.launch().on(device).output("data", &[2], DType::U32).elements(2)?;
+    assert_eq!(data.to_vec::<u32>()?, [5, 5]);
+    Ok(())
+}
+
+fn the_checker_takes_tensors_from_any_device(device: &Device) -> Result<()> {
+    let x = vector(&[1f32, 2., 3.], device);
+    let mut y = x.clone();
+    saxpy().launch().read("x", &x).write("y", &mut y).uniform("a", &2f32).check().elements(3)?;
+    assert_eq!((y.device(), y.to_vec::<f32>()?), (device, vec![3., 6., 9.]));
+
+    let mut data = vector(&[7u32, 8], device);
+    let counts = vector(&[3u32], device);
+    let kernel = over_data("", "1", "data[i] = 0u;")?;
+    let checked = kernel.launch().write("data", &mut data).check().workgroups_from(&counts);
+    assert_refused(checked, &["the index is 2"]);
+    assert_eq!(data.to_vec::<u32>()?, [7, 8]);
+    Ok(())
+}
+
+fn any_number_of_outputs(device: &Device) -> Result<()> {
+    let names = ["a", "b", "c", "d"];
+    let declared =
+        |(at, name)| format!("@group(0) @binding({at}) var<storage, read_write> {name}: u32;");
+    let declarations: String = names.iter().enumerate().map(declared).collect();
+    let body = "@compute @workgroup_size(1) fn main() { a = 1u; b = 2u; c = 3u; d = 4u; }";
+    let kernel = Kernel::from_sources([("bindings", &declarations[..]), ("body", body)])?;
+    let launch = || kernel.launch().on(device).output("d", &[], DType::U32);
+    let values = |all: &[Tensor]| all.iter().map(Tensor::item::<u32>).collect::<Result<Vec<_>>>();
+
+    let three = launch().output("c", &[], DType::U32).output("b", &[], DType::U32);
+    let (d, c, b, a) = three.output("a", &[], DType::U32).elements(1)?;
+    assert_eq!(values(&[a, b, c, d])?, [1, 2, 3, 4]);
+    let all = launch().outputs(["a", "b", "c"], &[], DType::U32).elements(1)?;
+    assert_eq!(values(&all)?, [4, 1, 2, 3]);
     Ok(())
 }

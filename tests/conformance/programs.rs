@@ -3,11 +3,11 @@
 
 use std::fmt::Write;
 
-use anygpu::{DType, Device, Kernel, Result, Tensor};
+use anygpu::{Api, DType, Device, Kernel, Result, Tensor};
 use fastrand::Rng;
 
 crate::cases! {
-    Kernel: random_programs;
+    Kernel: random_programs, programs_of_ids;
 }
 
 const VARIABLES: usize = 4;
@@ -16,7 +16,7 @@ type State = [u32; VARIABLES];
 /// WGSL in which `A` and `B` are the operands, and what it means.
 type Operator = (&'static str, fn(u32, u32) -> u32);
 
-const OPERATORS: [Operator; 13] = [
+const OPERATORS: [Operator; 21] = [
     ("(A + B)", u32::wrapping_add),
     ("(A - B)", u32::wrapping_sub),
     ("(A * B)", u32::wrapping_mul),
@@ -33,6 +33,16 @@ const OPERATORS: [Operator; 13] = [
     ("(countOneBits(A) + firstLeadingBit(B))", |a, b| {
         a.count_ones().wrapping_add(31u32.wrapping_sub(b.leading_zeros()))
     }),
+    ("(A / B)", |a, b| a.checked_div(b).unwrap_or(a)),
+    ("(A & B)", |a, b| a & b),
+    ("(A >> (B % 32u))", u32::wrapping_shr),
+    ("max(A, B)", u32::max),
+    ("u32(clamp(i32(A), 3, i32(B % 64u) + 3))", |a, b| {
+        (a as i32).clamp(3, (b % 64) as i32 + 3) as u32
+    }),
+    ("u32(i32(A) % i32(B))", |a, b| (a as i32).checked_rem(b as i32).unwrap_or(0) as u32),
+    ("u32(i32(A) <= i32(B))", |a, b| u32::from(a as i32 <= b as i32)),
+    ("u32(A != B)", |a, b| u32::from(a != b)),
     ("u32(A < B)", |a, b| u32::from(a < b)),
 ];
 
@@ -70,6 +80,7 @@ const HOMES: [Home; 4] = [
 
 enum Expression {
     Variable(usize),
+    Number(u32),
     /// The variable that a value picks.
     Picked(Box<Expression>),
     Apply(Operator, Box<[Expression; 2]>),
@@ -78,6 +89,7 @@ enum Expression {
 enum Statement {
     /// To the variable that the first value picks.
     Assign(Expression, Expression),
+    Set(usize, Expression),
     If(Expression, [Vec<Statement>; 2]),
     Switch(Expression, [Vec<Statement>; 2]),
     Loop(Expression, Vec<Statement>),
@@ -126,6 +138,7 @@ impl Expression {
     fn wgsl(&self) -> String {
         match self {
             Self::Variable(index) => format!("(*v)[{index}]"),
+            Self::Number(number) => format!("number({number}u)"),
             Self::Picked(pick) => format!("(*v)[{} % 4u]", pick.wgsl()),
             Self::Apply((text, _), operands) => text
                 .replacen('A', "{a}", 1)
@@ -139,6 +152,7 @@ impl Expression {
     fn value(&self, state: &State) -> u32 {
         match self {
             Self::Variable(index) => state[*index],
+            Self::Number(number) => *number,
             Self::Picked(pick) => state[pick.value(state) as usize % VARIABLES],
             Self::Apply((_, apply), operands) => {
                 apply(operands[0].value(state), operands[1].value(state))
@@ -152,6 +166,7 @@ fn write(block: &[Statement], functions: &mut Vec<String>) -> String {
     for statement in block {
         let mut write = |block| write(block, functions);
         let line = match statement {
+            Statement::Set(index, value) => format!("(*v)[{index}] = {};", value.wgsl()),
             Statement::Assign(pick, value) => {
                 format!("add(&(*v)[{} % 4u], {});", pick.wgsl(), value.wgsl())
             }
@@ -193,6 +208,10 @@ fn run(block: &[Statement], state: &mut State) -> Option<Exit> {
         Statement::Assign(pick, value) => {
             let index = pick.value(state) as usize % VARIABLES;
             state[index] = state[index].wrapping_add(value.value(state));
+            None
+        }
+        Statement::Set(index, value) => {
+            state[*index] = value.value(state);
             None
         }
         Statement::If(test, arms) => run(&arms[test.value(state) as usize % 2], state),
@@ -282,6 +301,100 @@ fn random_programs(device: &Device) -> Result<()> {
             run_subgroup(&rounds, rest.split_off_mut(..subgroup.len()).unwrap());
         }
         assert!(data.to_vec::<u32>()? == states.concat(), "seed {seed}:\n{source}");
+    }
+    Ok(())
+}
+
+impl Expression {
+    /// With numbers in place of what a value picks, and of some operands.
+    fn make_plain(&mut self, rng: &mut Rng) {
+        match self {
+            Self::Apply(_, operands) => {
+                operands.iter_mut().for_each(|operand| operand.make_plain(rng))
+            }
+            Self::Variable(_) if rng.u8(..4) > 0 => {}
+            _ => {
+                *self = Self::Number(
+                    [0, 1, 2, 7, 16, 63, 100, 1000, 1 << 31, u32::MAX][rng.usize(..10)],
+                )
+            }
+        }
+    }
+}
+
+/// With no computed index, so that a compiler can follow each variable.
+fn make_plain(block: &mut [Statement], rng: &mut Rng) {
+    for statement in block {
+        if let Statement::Assign(..) = statement {
+            let depth = rng.u32(..3);
+            *statement = Statement::Set(rng.usize(..VARIABLES), expression(rng, depth));
+        }
+        let (value, blocks) = match statement {
+            Statement::If(test, arms) | Statement::Switch(test, arms) => {
+                (Some(test), &mut arms[..])
+            }
+            Statement::Loop(count, body) => (Some(count), std::slice::from_mut(body)),
+            Statement::Call(body) => (None, std::slice::from_mut(body)),
+            Statement::Set(_, value) | Statement::Assign(_, value) | Statement::Exit(value, _) => {
+                (Some(value), &mut [][..])
+            }
+        };
+        if let Some(value) = value {
+            value.make_plain(rng);
+        }
+        blocks.iter_mut().for_each(|block| make_plain(block, rng));
+    }
+}
+
+/// Their values start as ids, which are the same or rise evenly among neighbours, until arithmetic or a branch ends that.
+fn programs_of_ids(device: &Device) -> Result<()> {
+    let usual = if device.info().api == Api::Cpu { 400 } else { 4 };
+    let count = std::env::var("ANYGPU_TEST_PROGRAMS").map_or(usual, |count| count.parse().unwrap());
+    for seed in 0..count {
+        let mut rng = Rng::with_seed(seed);
+        let mut program = [Statement::Call(block(&mut rng, seed as u32 % 4, false))];
+        make_plain(&mut program, &mut rng);
+        let size: [u32; 3] = [[64, 1, 1], [8, 8, 1], [5, 3, 2], [16, 16, 1]][rng.usize(..4)];
+        let workgroups = [rng.u32(1..10), rng.u32(1..4), rng.u32(1..3)];
+        let [width, height, depth] = [0, 1, 2].map(|axis| size[axis] * workgroups[axis]);
+        let start = [0, 50, (1 << 31) - 100, u32::MAX - 100][rng.usize(..4)];
+        let (input, id) = match rng.bool() {
+            true => ("@builtin(global_invocation_id) id: vec3u", "id".into()),
+            false => (
+                "@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) id: vec3u",
+                format!("group * vec3u({}, {}, {}) + id", size[0], size[1], size[2]),
+            ),
+        };
+        let mut functions = Vec::new();
+        let body = write(&program, &mut functions);
+        let source = format!(
+            "@group(0) @binding(0) var<storage, read_write> data: array<array<u32, 4>>;
+            fn number(value: u32) -> u32 {{ return value; }}
+            {}
+            @compute @workgroup_size({}, {}, {}) fn main({input}) {{
+                let at = {id};
+                let i = (at.z * {height}u + at.y) * {width}u + at.x;
+                var own = array(at.x + {start}u, at.y, arrayLength(&data), 1000u - i);
+                let v = &own;
+                {body}
+                data[i] = own;
+            }}",
+            functions.join("\n").replace("Variables", "ptr<function, array<u32, 4>>"),
+            size[0],
+            size[1],
+            size[2],
+        );
+        let len = width * height * depth;
+        let expected = (0..len).flat_map(|i| {
+            let mut state =
+                [(i % width).wrapping_add(start), i / width % height, len, 1000u32.wrapping_sub(i)];
+            run(&program, &mut state);
+            state
+        });
+        let kernel = Kernel::new(&source)?;
+        let launch = kernel.launch().on(device).output("data", &[4 * len as usize], DType::U32);
+        let data = launch.workgroups(workgroups)?.to_vec::<u32>()?;
+        assert!(data.into_iter().eq(expected), "seed {seed}, {workgroups:?}:\n{source}");
     }
     Ok(())
 }

@@ -55,7 +55,8 @@ fn a_read_reports_errors(device: &Device) -> Result<()> {
 }
 
 fn profiles_count_launches_and_bytes(device: &Device) -> Result<()> {
-    let (device, kernel) = (&isolated(device), over_data("", "4", "data[i] += 1u;")?);
+    let (device, kernel) =
+        (&isolated(device), over_data("", "4", "data[i] += 1u;")?.named("count"));
     let mut data = Tensor::zeros(&[8], DType::U32, device)?.copy()?;
     let mut launch = |times: usize| {
         (0..times).try_for_each(|_| kernel.launch().write("data", &mut data).elements(8))
@@ -65,12 +66,12 @@ fn profiles_count_launches_and_bytes(device: &Device) -> Result<()> {
     // More than a driver times at once.
     let ((), profile) = device.profile(|| launch(1100))?;
     let bytes = device.stats().bytes_moved - before.bytes_moved;
-    assert_eq!(Vec::from_iter(profile.kernels.keys()), ["main"]);
-    let totals = profile.kernels["main"];
+    assert_eq!(Vec::from_iter(profile.kernels.keys()), ["count"]);
+    let totals = profile.kernels["count"];
     assert_eq!((totals.launches, totals.bytes, profile.launches.len()), (1100, bytes, 1100));
     assert_eq!(totals.time, profile.launches.iter().map(|launch| launch.time).sum());
     assert!(profile.launches.is_sorted_by_key(|launch| launch.start));
-    assert!(profile.to_string().contains("main"), "{profile}");
+    assert!(profile.to_string().contains("count"), "{profile}");
     assert_eq!(data.to_vec::<u32>()?, [1101; 8]);
     Ok(())
 }

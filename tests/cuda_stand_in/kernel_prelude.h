@@ -42,6 +42,7 @@ extern "C" int ilogbf(float);
 
 #define ATOMIC(name, update) template <class T> inline T name(T* at, T x) { T old = *at; *at = update; return old; }
 ATOMIC(atomicAdd, T(unsigned(old) + unsigned(x))) ATOMIC(atomicSub, T(unsigned(old) - unsigned(x)))
+inline float atomicAdd(float* at, float x) { float old = *at; *at = old + x; return old; }
 ATOMIC(atomicAnd, old & x) ATOMIC(atomicOr, old | x) ATOMIC(atomicXor, old ^ x)
 ATOMIC(atomicMin, min(old, x)) ATOMIC(atomicMax, max(old, x)) ATOMIC(atomicExch, x)
 template <class T> inline T atomicCAS(T* at, T expected, T x) { T old = *at; if (old == expected) *at = x; return old; }

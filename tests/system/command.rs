@@ -7,7 +7,7 @@ use anygpu::{DType, Device, Selector, Tensor, bf16, internals::Configuration};
 use crate::process::{Finished, Folder, NO_DRIVERS, in_child};
 
 crate::tests! {
-    Nothing: misuse, bad_files, saves_to_standard_output, errors_say_error_once, other_dtypes, runs_a_kernel, variable_replaces_auto, profiles_at_exit, a_profile_at_exit_keeps_only_totals, bench, full_bench, a_result_past_the_limit;
+    Nothing: misuse, bad_files, saves_to_standard_output, errors_say_error_once, other_dtypes, runs_a_kernel, checks_a_kernel, variable_replaces_auto, profiles_at_exit, a_profile_at_exit_keeps_only_totals, bench, full_bench, a_result_past_the_limit;
     Linux: no_drivers_at_all, doctor, a_full_disk_leaves_the_old_file;
     Wgpu: placement_log_and_dump, tuning_is_kept_and_may_be_damaged, later_processes_use_the_winner, tables_list_every_route, files_cross_devices;
     MatrixUnits: tuning_tries_matrix_units;
@@ -103,6 +103,35 @@ fn runs_a_kernel() {
     run("--bind a=wide.npy").expect(1, &["astype(np.float32)"]);
     run("--save y=y.npy").expect(1, &["k.wgsl:3:", "`a` is not bound"]);
     run("--save z=z.npy").expect(1, &["--bind z=FILE"]);
+}
+
+fn checks_a_kernel() {
+    let folder = Folder::new();
+    let library = r#"enable wgpu_debug_printf;
+        fn show(i: u32, x: f32) { debugPrintf("x[%u] = %5.2f, %d%%", i, x, -1); }"#;
+    let main = "@group(0) @binding(0) var<storage, read_write> x: array<f32>;
+        @compute @workgroup_size(2) fn main(@builtin(global_invocation_id) id: vec3u) {
+            for (var turn = 0; turn < 501; turn++) { show(id.x, x[id.x]); }
+            x[id.x] = sqrt(x[id.x]);
+        }";
+    fs::write(folder.path("library.wgsl"), library).unwrap();
+    fs::write(folder.path("main.wgsl"), main).unwrap();
+    folder.save("x.npy", vec![4f32, -1.], &[2]);
+    let run = |rest: &str, check: &str| {
+        let line = format!("run library.wgsl main.wgsl --bind x=x.npy --save x=y.npy {rest}");
+        folder.anygpu(&line, &[("ANYGPU_CHECK", check)])
+    };
+    let printed = ["x[0] =  4.00, -1%\nx[1] = -1.00, -1%\n", "2 more lines"];
+    run("--workgroups 1 --check", "").expect(0, &printed);
+    assert_eq!(folder.load("y.npy").to_vec::<f32>().unwrap()[0], 2.0);
+    run("--workgroups 1", "1").expect(0, &printed);
+    run("--workgroups 2", "0").expect(0, &[]);
+    run("--workgroups 2 --check", "").expect(1, &["main.wgsl:3:", "the index is 2"]);
+    run("--workgroups 1 --check --nan", "").expect(1, &["main.wgsl:4:23", "NaN"]);
+    run("--workgroups 1", "nan").expect(1, &["NaN"]);
+    run("--workgroups 1 --check --max-steps 5", "").expect(1, &["more than 5 steps"]);
+    run("--workgroups 1", "1,steps=6").expect(1, &["more than 6 steps"]);
+    run("--workgroups 1", "yes").expect(1, &["ANYGPU_CHECK", "`yes`"]);
 }
 
 fn profiles_at_exit() {

@@ -312,7 +312,7 @@ impl Backend for Cpu {
         let counts = workgroups.counts(self)?;
         let start = self.start();
         if !counts.contains(&0) {
-            program.run(arguments, counts)?;
+            program.run(shader, arguments, counts)?;
         }
         self.finish(&shader.name, Argument::bytes(arguments), start);
         Ok(None)

@@ -18,7 +18,6 @@ macro_rules! lanes {
         |out, [$($x),+, ..]| $crate::backend::cpu::simd::map_lanes!(out, |$($x: $T),+| -> $R $body)
     };
 }
-pub(super) use lanes;
 
 pub(super) const COPY: Rule = |out, [a, ..]| out.copy_from_slice(a);
 

@@ -151,8 +151,7 @@ impl Gpu {
         let features = [op.queries.layout.shape[4], shape[4]];
         let rows = shape[2] * shape[3];
         let holds_a_query = |(view, tokens): (&View, _)| {
-            overhang(&view.layout, tokens)
-                < self.planner.max_span(view.storage.dtype.size())
+            overhang(&view.layout, tokens) < self.planner.max_span(view.storage.dtype.size())
         };
         if op.queries.storage.dtype == DType::F64
             || features.iter().any(|&count| count > MAX_FEATURES)
@@ -206,7 +205,7 @@ impl Gpu {
         pass: BlockPass,
     ) -> Result<Option<BlockShape>> {
         let dtype = op.queries.storage.dtype;
-        let features = op.queries.layout.shape[4].max(op.output.shape[4]) as u32;
+        let features = op.max_features() as u32;
         // Any tiles tell which units there are.
         let tiles =
             self.tuning.cooperative_tiles(MatmulSize { batches: 1, m: 1, k: 1, n: 1 }, dtype);

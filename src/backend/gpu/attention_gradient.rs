@@ -33,7 +33,7 @@ fn cost(shape: BlockShape, others: usize, features: usize) -> u64 {
 
 impl Gpu {
     fn plain_gradient_blocks(&self, op: &Attention) -> Option<BlockShape> {
-        let features = op.queries.layout.shape[4].max(op.output.shape[4]);
+        let features = op.max_features();
         (features <= MAX_FEATURES)
             .then(|| BlockShape::in_f32(features as u32, &self.tuning.limits()))
             .flatten()
@@ -45,9 +45,9 @@ impl Gpu {
         let Some(shape) = self.plain_gradient_blocks(op) else { return false };
         let [heads, rows] = heads_and_rows(op);
         let dtype = gradient.gradient.dtype;
-        let sources = || Op::AttendGradient(gradient).sources();
+        let sources = Op::AttendGradient(gradient).sources();
         let fits = |len: usize, dtype: DType| len <= self.planner.max_span(dtype.size());
-        let features = op.queries.layout.shape[4].max(op.output.shape[4]);
+        let features = op.max_features();
         let steps = rows.max(op.key_count()).div_ceil(shape.others as usize)
             * (features + 2 * shape.others as usize);
         // A workgroup cannot be split, so a watchdog has to leave room for enough of them.
@@ -55,8 +55,8 @@ impl Gpu {
         let longest = cost(shape, 2 * rows.max(op.key_count()), features);
         dtype != DType::F64
             && longest.saturating_mul(at_once) <= self.stream.budget
-            && sources().len() + 2 <= self.stream.info.limits.max_bindings as usize
-            && sources().into_iter().all(|(storage, layout)| fits(layout.span(), storage.dtype))
+            && sources.len() + 2 <= self.stream.info.limits.max_bindings as usize
+            && sources.iter().all(|(storage, layout)| fits(layout.span(), storage.dtype))
             && fits(gradient.len(), dtype)
             && fits(STATISTICS * heads * rows, DType::F32)
             && (self.stream.info.kind.is_gpu() || steps <= MAX_SOFTWARE_STEPS)
@@ -130,7 +130,7 @@ impl Gpu {
                 BlockPass::QueryGradient => places[0].len() * output.dtype.size(),
                 _ => (places[1].len() + places[2].len()) * output.dtype.size(),
             };
-            let features = op.queries.layout.shape[4].max(op.output.shape[4]);
+            let features = op.max_features();
             let work = Work {
                 cost: cost(shape, grid[2] * others, features),
                 bytes: bytes(held, grid[2]) + bytes(passing, grid[0] * grid[2]) + written as u64,

@@ -81,7 +81,11 @@ impl Driver for Mock {
 
     fn adapt(&self, shader: &Shader, adaptation: Adaptation<'_>) -> crate::Result<Option<Shader>> {
         let is_wgpu = crate::Api::WGPU.contains(&adaptation.device.api);
-        is_wgpu.then(|| crate::backend::wgpu::quirks::adapt(shader, adaptation)).transpose()
+        is_wgpu
+            .then(|| {
+                crate::backend::wgpu::quirks::adapt(shader, adaptation, wgpu::Features::empty())
+            })
+            .transpose()
     }
 
     fn compile(&self, shader: &Shader) -> DriverResult<Handle> {

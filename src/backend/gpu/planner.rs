@@ -75,7 +75,8 @@ impl<'a> Operand<'a> {
         let stays_aligned =
             |other: usize| other == axis || shape[other] == 1 || is_multiple(strides[other]);
         let is_aligned = || {
-            is_multiple(self.layout.offset.abs_diff(self.lead)) && (0..shape.len()).all(stays_aligned)
+            is_multiple(self.layout.offset.abs_diff(self.lead))
+                && (0..shape.len()).all(stays_aligned)
         };
         match strides[axis] {
             _ if self.storage.is_none() => Access::Counter,

@@ -117,7 +117,7 @@ impl Driver for WgpuDriver {
     }
 
     fn adapt(&self, shader: &Shader, adaptation: Adaptation<'_>) -> Result<Option<Shader>> {
-        quirks::adapt(shader, adaptation).map(Some)
+        quirks::adapt(shader, adaptation, self.device.features()).map(Some)
     }
 
     fn compile(&self, shader: &Shader) -> DriverResult<Handle> {

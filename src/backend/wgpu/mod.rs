@@ -132,6 +132,7 @@ fn open(adapter: &wgpu::Adapter) -> Result<WgpuDriver, Fault> {
     let request = |matrix_units: Option<MatrixUnits>| {
         let wanted = wgpu::Features::SHADER_F16
             | wgpu::Features::SHADER_F64
+            | wgpu::Features::SHADER_FLOAT32_ATOMIC
             | wgpu::Features::SHADER_INT64
             | wgpu::Features::SUBGROUP
             | wgpu::Features::SUBGROUP_BARRIER

@@ -10,13 +10,19 @@ use crate::{
     },
 };
 
-pub(crate) fn adapt(shader: &Shader, adaptation: Adaptation<'_>) -> Result<Shader> {
+pub(crate) fn adapt(
+    shader: &Shader,
+    adaptation: Adaptation<'_>,
+    features: wgpu::Features,
+) -> Result<Shader> {
     let Adaptation { device, needs, cuts_loops } = adaptation;
     if device.api == Api::Gl {
         glsl::check(shader)?;
     }
     let is_software = device.kind == DeviceKind::Software;
-    let canary = needs.loops && cuts_loops;
+    let float_atomics =
+        needs.float_atomics && !features.contains(wgpu::Features::SHADER_FLOAT32_ATOMIC);
+    let canary = (needs.loops || float_atomics) && cuts_loops;
     let has_room = shader.workgroup_bytes() < device.limits.max_workgroup_bytes.into();
     let subgroup_sizes = device.subgroup_sizes.filter(|_| needs.has_subgroups() && is_software);
     let patches = Patches {
@@ -25,6 +31,7 @@ pub(crate) fn adapt(shader: &Shader, adaptation: Adaptation<'_>) -> Result<Shade
         spare_lanes: canary && has_room && !shader.workgroup_size()[0].is_multiple_of(16),
         glsl: device.api == Api::Gl,
         fxc: device.api == Api::Dx12,
+        float_atomics,
         doubles: needs.has_f64() && is_software,
         subgroup_size: subgroup_sizes.map(|sizes| sizes.min),
     };

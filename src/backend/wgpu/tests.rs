@@ -95,7 +95,7 @@ fn assignments_rewritten_for_fxc_mean_the_same() {
     let shader = kernel.shader(&Default::default()).unwrap();
     let device = &DeviceInfo { api: Api::Dx12, ..Device::cpu().info().clone() };
     let adaptation = Adaptation { device, needs: &Needs::of(&shader), cuts_loops: false };
-    let shader = Arc::new(quirks::adapt(&shader, adaptation).unwrap());
+    let shader = Arc::new(quirks::adapt(&shader, adaptation, wgpu::Features::empty()).unwrap());
     let statements = ir::statements(&shader.entry_point().function.body);
     let switches = statements
         .iter()

@@ -2,14 +2,15 @@
 
 use std::{path::PathBuf, str::FromStr};
 
-use anygpu::{Device, Kernel, internals};
+use anygpu::{CheckOptions, Device, Kernel, internals};
 
 use crate::{Adapter, Outcome, output};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A WGSL compute shader
-    kernel: PathBuf,
+    /// A WGSL compute shader, in one file or in several
+    #[arg(required = true)]
+    kernel: Vec<PathBuf>,
     /// How many workgroups to run
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = workgroups)]
     workgroups: [u32; 3],
@@ -28,8 +29,25 @@ pub struct Options {
     /// Sets an override to a number, true or false
     #[arg(long, value_name = "OVERRIDE=VALUE", value_parser = assignment::<Number>)]
     set: Vec<Assignment<Number>>,
+    /// Run on the CPU under the checker, which reports races, indices out of range and endless loops
+    #[arg(long)]
+    check: bool,
+    /// Also report the first NaN that the kernel makes
+    #[arg(long, requires = "check")]
+    nan: bool,
+    /// Report a loop that takes more steps than this [default: 10000000]
+    #[arg(long, value_name = "STEPS", requires = "check")]
+    max_steps: Option<u64>,
     #[command(flatten)]
     adapter: Adapter,
+}
+
+impl Options {
+    fn check(&self) -> Option<CheckOptions> {
+        let options = self.check.then(CheckOptions::default)?;
+        let options = if self.nan { options.nans() } else { options };
+        Some(self.max_steps.map_or(options, |steps| options.max_loop_steps(steps)))
+    }
 }
 
 #[derive(Clone)]
@@ -99,7 +117,7 @@ fn workgroups(text: &str) -> Result<[u32; 3], &'static str> {
 }
 
 pub fn run(options: &Options) -> Outcome {
-    let kernel = Kernel::from_file(&options.kernel)?;
+    let kernel = Kernel::from_files(&options.kernel)?;
     let position = |name: &str| {
         let unbound = || {
             format!(
@@ -128,6 +146,10 @@ pub fn run(options: &Options) -> Outcome {
         .fold(launch, |launch, field| launch.field(&field.name, &field.value.0[..]));
     if let Some(entry) = &options.entry {
         launch = launch.entry(entry);
+    }
+    if let Some(check) = options.check() {
+        output::note(format_args!("the checker runs the kernel on {}", cpu.info()));
+        launch = launch.check_with(check);
     }
     for (bound, tensor) in options.bind.iter().zip(&mut tensors) {
         launch = internals::bind_as_declared(launch, &bound.name, tensor)?;

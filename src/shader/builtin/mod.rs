@@ -78,10 +78,7 @@ impl Builtin {
 
     pub fn shader(&self, name: String, f16_mode: F16Mode) -> Result<Shader> {
         let (prelude, templates) = self.parts(f16_mode);
-        let source = Source {
-            label: self.name().into(),
-            text: prelude.complete(templates.into_iter()).into(),
-        };
+        let source = Source::new(self.name(), &prelude.complete(templates.into_iter()));
         let module = source.parse()?;
         let shader = Shader::new(name, source, module, Origin::Builtin)?;
         let (dtype, min_resident) = match self {
@@ -166,7 +163,7 @@ mod tests {
             rows(RowFormula::Standardize { is_centred: true }, RowPass::WriteParts),
         ];
         kinds.into_iter().map(move |kind| {
-            let mut chain = Chain::default();
+            let mut chain = Chain::new(Default::default());
             chain.scalars.push(0);
             chain.push(Action::Scalar(0), DType::F32);
             Builtin::Strided(StridedKernel {
@@ -214,10 +211,8 @@ mod tests {
             let shader = builtin.shader(String::new(), F16Mode::Native).unwrap();
             assert!(!shader.source.text.contains("// unroll"));
             let (prelude, templates) = builtin.parts(F16Mode::Integer);
-            let source = Source {
-                label: builtin.name().into(),
-                text: (prelude.complete([].into_iter()) + &templates.concat()).into(),
-            };
+            let text = prelude.complete([].into_iter()) + &templates.concat();
+            let source = Source::new(builtin.name(), &text);
             source.validate(&source.parse().unwrap()).unwrap();
         }
     }

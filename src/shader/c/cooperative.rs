@@ -43,11 +43,15 @@ const MULTIPLY_ADD: &str = r#"FUNCTION matrix_sum NAME(matrix_factor a, matrix_f
     return c;
 }"#;
 
+/// Where the `i`th of a lane's sums lies.
+const PLACE: &str =
+    "(lane / 4u + i / 2u % 2u * 8u) * stride + i / 4u * 8u + lane % 4u * 2u + i % 2u";
+
 const STORE: &str = "FUNCTION void NAME(matrix_sum c, f32* start, u32 stride) {
     const u32 lane = threadIdx.x % 32u;
     #pragma unroll
     for (u32 i = 0u; i < 8u; i++) {
-        start[(lane / 4u + i / 2u % 2u * 8u) * stride + i / 4u * 8u + lane % 4u * 2u + i % 2u] = c.r[i];
+        start[PLACE] = c.r[i];
     }
 }";
 
@@ -56,7 +60,7 @@ const LOAD_SUM: &str = "FUNCTION matrix_sum NAME(const f32* start, u32 stride) {
     matrix_sum c;
     #pragma unroll
     for (u32 i = 0u; i < 8u; i++) {
-        c.r[i] = start[(lane / 4u + i / 2u % 2u * 8u) * stride + i / 4u * 8u + lane % 4u * 2u + i % 2u];
+        c.r[i] = start[PLACE];
     }
     return c;
 }";
@@ -73,7 +77,9 @@ impl Unit<'_> {
     fn matrix_function(&mut self, name: &str, definition: &str) -> String {
         self.matrix_type(CooperativeRole::A);
         self.matrix_type(CooperativeRole::C);
-        self.declare(name.into(), |_, name| definition.replace("NAME", name))
+        self.declare(name.into(), |_, name| {
+            definition.replace("NAME", name).replace("PLACE", PLACE)
+        })
     }
 }
 

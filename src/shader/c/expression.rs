@@ -236,12 +236,10 @@ impl<'a> Body<'a, '_> {
         let place = self.render(pointer);
         let ty = self.target_type(pointer);
         let value = match ty {
-            TypeInner::Atomic(_) => format!(
-                "{}({}, {})",
-                self.unit.dialect.atomic(AtomicFunction::InclusiveOr),
-                place.address(),
-                self.unit.zero(&ty)
-            ),
+            TypeInner::Atomic(_) => {
+                let name = self.unit.atomic(AtomicFunction::InclusiveOr, &ty);
+                format!("{name}({}, {})", place.address(), self.unit.zero(&ty))
+            }
             _ => place.text.clone(),
         };
         self.guarded(&place, value, &ty)

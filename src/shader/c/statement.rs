@@ -303,11 +303,8 @@ impl<'a> Body<'a, '_> {
             .chain(expected.clone())
             .chain([self.value(value)])
             .collect();
-        let old = self.guarded(
-            &place,
-            format!("{}({})", self.unit.dialect.atomic(function), list(&arguments)),
-            ty,
-        );
+        let name = self.unit.atomic(function, ty);
+        let old = self.guarded(&place, format!("{name}({})", list(&arguments)), ty);
         let Some((expected, result)) = expected.zip(result) else {
             return self.define(result, &old);
         };

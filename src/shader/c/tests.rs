@@ -16,7 +16,7 @@ fn output_matches_the_snapshots() {
     ] {
         let text =
             std::fs::read_to_string(root.join(format!("tests/kernels/{name}.wgsl"))).unwrap();
-        let module = UserModule::parse(Source { label: name.into(), text: text.into() }).unwrap();
+        let module = UserModule::parse(Source::new(name, &text)).unwrap();
         let output = write(&module.specialize(&Settings::default()).unwrap(), dialect);
         let path = root.join(format!("src/shader/c/snapshots/{name}.{}.txt", dialect.extension()));
         if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {

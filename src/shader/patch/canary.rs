@@ -16,7 +16,7 @@ pub(super) const FUNCTIONS: &str = include_str!("../../../shaders/canary.wgsl");
 
 /// A kernel that runs more steps than such a driver allows.
 pub(crate) fn probe() -> Result<Shader> {
-    let source = Source { label: "canary".into(), text: FUNCTIONS.into() };
+    let source = Source::new("canary", FUNCTIONS);
     let module = source.parse()?;
     Shader::new("canary".into(), source, module, Origin::Builtin)
 }

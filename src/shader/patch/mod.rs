@@ -4,13 +4,14 @@ mod bounds;
 mod canary;
 mod checked;
 mod clear;
+mod float_atomics;
 mod fxc;
 mod packing;
 
 use naga::{BuiltIn, Expression, Function, Handle, Literal, Module};
 
 pub(crate) use self::canary::probe;
-use super::{Origin, Shader, Source, UserModule, edit, pointers};
+use super::{Origin, Shader, UserModule, edit, pointers};
 use crate::{Error, Result};
 
 /// What to mend, besides the indices that every driver has guarded.
@@ -25,6 +26,8 @@ pub(crate) struct Patches {
     pub glsl: bool,
     /// Direct3D's older compiler cannot assign through some indices.
     pub fxc: bool,
+    /// The device cannot add floats atomically.
+    pub float_atomics: bool,
     /// lavapipe 22 may truncate an f64 wrongly.
     pub doubles: bool,
     /// lavapipe 22 leaves a partial subgroup out of `num_subgroups`. This is its subgroups' size.
@@ -35,6 +38,9 @@ pub(crate) fn apply(shader: &Shader, patches: Patches) -> Result<Shader> {
     let needs_functions = patches.canary || patches.glsl || patches.doubles;
     let extended = needs_functions.then(|| with_functions(shader, patches)).transpose()?;
     let shader = extended.as_ref().unwrap_or(shader);
+    let emulate = || shader.edited(|module| float_atomics::emulate(module, &shader.info));
+    let emulated = patches.float_atomics.then(emulate).transpose()?;
+    let shader = emulated.as_ref().unwrap_or(shader);
     let invocations = shader.invocations();
     let guarded = shader.edited(|module| {
         bounds::guard(module, &shader.info);
@@ -63,7 +69,7 @@ fn with_functions(shader: &Shader, patches: Patches) -> Result<Shader> {
     let (directives, declarations) = shader.source.split_directives();
     let added = checked::functions(patches) + clearing.as_deref().unwrap_or_default();
     let text = format!("{directives}\n{}{added}{declarations}", canary::FUNCTIONS);
-    let source = Source { label: shader.source.label.clone(), text: text.into() };
+    let source = shader.source.with_text(text);
     let mut module = source.parse()?;
     pointers::resolve(&mut module, &source)?;
     module.entry_points.retain(|entry| entry.name == shader.entry_point().name);
@@ -79,7 +85,7 @@ fn with_functions(shader: &Shader, patches: Patches) -> Result<Shader> {
     }
     clear::call(&mut module);
     let patched = UserModule::validated(source, module)?.specialize(settings)?;
-    Ok(Shader { needs_cleared_memory: clearing.is_none(), ..patched })
+    Ok(Shader { name: shader.name.clone(), needs_cleared_memory: clearing.is_none(), ..patched })
 }
 
 fn named(module: &Module, name: &str) -> Option<Handle<Function>> {

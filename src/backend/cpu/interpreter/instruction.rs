@@ -1,115 +1,91 @@
 //! What the machine runs.
 
-use std::sync::Arc;
-
-use naga::AtomicFunction;
-
-use super::{subgroups::SubgroupCall, tight::TightLoop};
-use crate::{
-    backend::cpu::primitives::Rule,
-    shader::scalar::{Kind, Op},
+use super::{
+    code::{Atomic, Place},
+    formula::Formula,
+    registers::Register,
+    rules::Rule,
+    subgroups::Exchange,
 };
 
-/// One scalar for each lane. Bools are 0 or 1, and they and f16 take a word.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Register {
-    /// In words for each lane.
-    pub start: u32,
-    pub is_wide: bool,
-    pub is_constant: bool,
-}
-
-/// The lanes that are on the current path.
-pub(super) const ACTIVE: Register = Register { start: 0, is_wide: false, is_constant: false };
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Space {
-    Slot(usize),
-    Workgroup,
-}
-
-/// A byte offset in some memory.
 #[derive(Clone, Copy)]
-pub(super) struct Address {
-    pub space: Space,
-    pub offset: Offset,
+pub(super) struct Move {
+    pub to: Register,
+    pub from: Register,
 }
 
-/// A fixed part, and a part that each lane has for itself.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Offset {
-    pub fixed: u32,
-    pub varying: Option<Register>,
-    /// Whether each lane's indices were in range before they were clamped, if some may not have been.
-    pub guard: Option<Register>,
-}
-
+/// What gives a result may give one to the inactive lanes too.
+#[repr(u8)]
 pub(super) enum Instruction {
-    /// For all lanes. What the inactive ones get is never used.
     Compute {
+        formula: Formula,
         rule: Rule,
-        /// What the rule does, and to which kind.
-        meaning: (Op, Kind),
         to: Register,
         from: [Register; 3],
     },
-    /// For the active lanes only.
-    Assign {
+    /// Of a condition and two values.
+    Select {
+        rule: Rule,
         to: Register,
-        from: Register,
+        from: [Register; 3],
     },
-    /// Each lane reads from, or writes to, its own choice of register.
+    Move(Move),
     Pick {
         to: Register,
-        table: Arc<[Register]>,
-        first: usize,
         index: Register,
+        table: Box<[Register]>,
     },
-    Put {
+    /// These two reach a variable that lies an offset past `first`. Only the active lanes are set.
+    Get {
+        to: Register,
+        first: Register,
+        offset: Option<Register>,
+    },
+    Set {
         from: Register,
-        table: Arc<[Register]>,
-        first: usize,
-        index: Register,
+        first: Register,
+        offset: Option<Register>,
     },
     Load {
         to: Register,
-        address: Address,
-        kind: Kind,
+        place: Place,
+        offset: Register,
     },
     Store {
         from: Register,
-        address: Address,
-        kind: Kind,
+        place: Place,
+        offset: Register,
     },
+    /// Its operands are an offset, a value, and what an exchange expects.
     Atomic {
+        to: Option<Register>,
+        atomic: Atomic,
+        from: [Register; 3],
+    },
+    Subgroup {
         to: Register,
-        address: Address,
-        function: AtomicFunction,
-        is_signed: bool,
-        value: Register,
-        expected: Register,
+        exchange: Exchange,
+        from: [Register; 2],
     },
-    /// `waiting` holds the lanes of the arm that is not running.
-    If {
-        condition: Register,
-        waiting: Register,
-        accept: Vec<Instruction>,
-        reject: Vec<Instruction>,
+    Observe {
+        site: usize,
+        from: Box<[Register]>,
     },
-    /// The lanes that leave the body gather in `left`, and go on after it.
-    Scope {
-        left: Register,
-        body: Vec<Instruction>,
+    Leave(Leave),
+    /// The lanes that wait at the end of the block of this depth go on.
+    Join {
+        depth: usize,
+        otherwise: usize,
     },
-    /// The lanes whose condition equals `when` leave for the end of a scope.
-    Leave {
-        left: Register,
-        condition: Register,
-        when: bool,
-    },
-    /// Until every lane has left.
-    Loop(Vec<Instruction>),
-    /// Likewise, of a body that only computes.
-    TightLoop(TightLoop),
-    Subgroup(SubgroupCall),
+    Jump(usize),
+}
+
+/// The lanes whose condition equals `when` go to wait at the end of the block of some depth.
+pub(super) struct Leave {
+    pub condition: Register,
+    pub when: bool,
+    pub depth: usize,
+    pub carried: Box<[Move]>,
+    /// Where to go on if no lane is then active.
+    pub otherwise: usize,
 }

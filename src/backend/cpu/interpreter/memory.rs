@@ -1,211 +1,364 @@
-//! Buffers and workgroup memory as a kernel sees them.
-//!
-//! Workgroups on different threads may race on a buffer, so writable memory is atomic words. Out of
-//! bounds, memory reads as zero and drops writes.
+//! Loads, stores and atomics for all the lanes of a batch. Out of bounds, memory reads as zero and drops writes.
 
-use std::{
-    borrow::Cow,
-    sync::atomic::{AtomicU32, Ordering::Relaxed},
-};
+use std::{cell::Cell, sync::atomic::AtomicU32};
 
 use naga::AtomicFunction;
 
-use crate::{
-    Error, Result,
-    backend::{Argument, cpu::simd},
-    shader::ir::RuntimeArray,
+use super::{
+    affine::Affine,
+    code::{Atomic, Place},
+    mask::{Bits, CHUNK, Mask},
+    registers::{Form, Lanes, Register, Registers},
+    words::{Readable, Writable},
 };
+use crate::{backend::cpu::simd, shader::scalar::Kind};
 
-/// So many lanes are checked at a time for addresses that are equal or neighbours, as most are.
-pub(super) const GANG: usize = 16;
+/// Rows of a batch are copied whole if they have a multiple of this many lanes.
+pub(super) const VECTOR: usize = 8;
 
-/// Whether each offset is `step` bytes after the one before.
-#[inline(always)]
-fn has_step(offsets: &[u32; GANG], step: u32) -> bool {
-    let mut differs = 0;
-    for (lane, offset) in offsets.iter().enumerate() {
-        differs |= offset ^ offsets[0].wrapping_add(step * lane as u32);
-    }
-    differs == 0
+/// A chunk with fewer active lanes gathers only those.
+const FEW_LANES: u32 = 8;
+
+/// One thread's view of a buffer, or of its workgroups' memory.
+pub(super) enum Memory<'a> {
+    ReadOnly(&'a [u32]),
+    Shared(&'a [AtomicU32]),
+    Own(Vec<Cell<u32>>),
+    Totals(Totals<'a>),
 }
 
-/// The words of a gang whose offsets are neighbours, and within bounds.
-#[inline(always)]
-fn neighbours<'a, T>(words: &'a [T], offsets: &[u32; GANG], fixed: u32) -> Option<&'a [T; GANG]> {
-    words
-        .get(offsets[0].wrapping_add(fixed) as usize / 4..)?
-        .first_chunk()
-        .filter(|_| has_step(offsets, 4))
+/// Stands in for a buffer that is only added to, so that threads do not contend for it.
+pub(super) struct Totals<'a> {
+    own: Vec<Cell<u32>>,
+    shared: &'a [AtomicU32],
+    kind: Kind,
 }
 
-#[inline(always)]
-fn load_gangs<T>(
-    words: &[T],
-    read: impl Fn(&T) -> u32,
-    offsets: &[u32],
-    fixed: u32,
-    out: &mut [u32],
-) {
-    let one = |offset: u32| words.get(offset.wrapping_add(fixed) as usize / 4).map_or(0, &read);
-    for (out, offsets) in out.as_chunks_mut::<GANG>().0.iter_mut().zip(offsets.as_chunks().0) {
-        if let Some(words) = neighbours(words, offsets, fixed) {
-            (0..GANG).for_each(|lane| out[lane] = read(&words[lane]));
-        } else if has_step(offsets, 0) {
-            *out = [one(offsets[0]); GANG];
-        } else {
-            (0..GANG).for_each(|lane| out[lane] = one(offsets[lane]));
+impl Drop for Totals<'_> {
+    fn drop(&mut self) {
+        for (own, shared) in self.own.iter().zip(self.shared).filter(|(own, _)| own.get() != 0) {
+            shared.add(own.get(), self.kind);
         }
     }
 }
 
-pub(super) struct Memory<'a> {
-    pub words: Words<'a>,
-    /// Of its runtime array.
-    pub len: u32,
+/// Where each active lane reads or writes.
+#[derive(Clone, Copy)]
+pub(super) struct Access<'a> {
+    pub registers: &'a Registers,
+    pub active: &'a Mask,
+    pub place: Place,
+    pub offset: Register,
 }
 
-pub(super) enum Words<'a> {
-    ReadOnly(Cow<'a, [u32]>),
-    Writable(&'a [AtomicU32]),
+/// Evaluates `$body` with the words of a memory that can be written.
+macro_rules! with_writable {
+    ($memory:expr, $words:ident => $body:expr) => {
+        match $memory {
+            Memory::ReadOnly(_) => unreachable!("the validator allows no writes there"),
+            Memory::Shared($words) => $body,
+            Memory::Own($words) | Memory::Totals(Totals { own: $words, .. }) => $body,
+        }
+    };
 }
 
 impl<'a> Memory<'a> {
-    pub fn of(argument: &'a mut Argument<'_>, tail: Option<RuntimeArray>) -> Result<Self> {
-        let bytes = match argument {
-            Argument::Read(storage, range) => range.len() * storage.dtype.size(),
-            Argument::Write(storage) => storage.len * storage.dtype.size(),
-            Argument::Uniform(bytes) => bytes.len(),
-        };
-        let len = tail.map_or(0, |tail| (bytes as u32 - tail.offset) / tail.stride);
-        let used = tail
-            .map_or(bytes, |tail| (tail.offset + len * tail.stride) as usize)
-            .next_multiple_of(4)
-            .min(bytes);
-        let read_only =
-            |bytes: &'a [u8]| {
-                Words::ReadOnly(bytemuck::try_cast_slice(bytes).map_or_else(
-                    |_| Cow::Owned(bytemuck::pod_collect_to_vec(bytes)),
-                    Cow::Borrowed,
-                ))
-            };
-        let words = match argument {
-            Argument::Read(storage, range) => {
-                read_only(&storage.host_bytes()[range.start * storage.dtype.size()..][..used])
-            }
-            Argument::Uniform(bytes) => read_only(bytes),
-            Argument::Write(storage) => {
-                let words: &mut [u32] = bytemuck::try_cast_slice_mut(&mut storage.host_bytes_mut()[..used])
-                    .map_err(|_| Error::kernel("the allocator gave a tensor memory that is not aligned to 4 bytes; use a 32-bit dtype"))?;
-                // SAFETY: `AtomicU32` has the size and alignment of `u32`, and the borrow is exclusive.
-                Words::Writable(unsafe { &*(std::ptr::from_mut(words) as *const [AtomicU32]) })
-            }
-        };
-        Ok(Self { words, len })
+    pub fn own(bytes: usize) -> Self {
+        Self::Own(vec![Cell::new(0); bytes / 4])
+    }
+
+    pub fn totals(shared: &'a [AtomicU32], kind: Kind) -> Self {
+        Self::Totals(Totals { own: vec![Cell::new(0); shared.len()], shared, kind })
+    }
+
+    pub fn clear(&self) {
+        with_writable!(self, words => words.iter().for_each(|word| word.write(0)));
+    }
+
+    #[inline(always)]
+    pub fn load(&self, access: Access<'_>, to: Register) {
+        match self {
+            Self::ReadOnly(words) => access.load(words, to),
+            other => with_writable!(other, words => access.load(words, to)),
+        }
+    }
+
+    pub fn store(&self, access: Access<'_>, from: Register, is_every_lane: bool) {
+        with_writable!(self, words => access.store(words, from, is_every_lane));
+    }
+
+    /// `from` has a value, and what an exchange expects.
+    pub fn update(
+        &self,
+        access: Access<'_>,
+        atomic: Atomic,
+        from: [Register; 2],
+        to: Option<Register>,
+    ) {
+        simd::vectorize(
+            #[inline(always)]
+            move || with_writable!(self, words => access.update(words, atomic, from, to)),
+        );
     }
 }
 
-impl Words<'_> {
+impl Place {
     #[inline(always)]
-    pub fn word(&self, address: u32) -> u32 {
-        match self {
-            Self::ReadOnly(words) => words.get(address as usize / 4).copied().unwrap_or(0),
-            Self::Writable(words) => {
-                words.get(address as usize / 4).map_or(0, |word| word.load(Relaxed))
+    fn address(self, offset: u32) -> usize {
+        offset.saturating_add(self.fixed) as usize
+    }
+
+    /// Of the words of a chunk's lanes.
+    #[inline(always)]
+    fn indices(self, offsets: Lanes<'_>, chunk: usize) -> [u32; CHUNK] {
+        let mut indices: [u32; CHUNK] = offsets.read(chunk);
+        for at in &mut indices {
+            *at = self.address(*at) as u32 / 4;
+        }
+        indices
+    }
+
+    /// The bits of its word that a scalar takes.
+    #[inline(always)]
+    fn field(self, address: usize) -> (u32, u32) {
+        (address as u32 % 4 * 8, u32::MAX >> (32 - 8 * self.bytes))
+    }
+
+    #[inline(always)]
+    fn read(self, words: &[impl Readable], offset: u32) -> u32 {
+        let address = self.address(offset);
+        let (shift, mask) = self.field(address);
+        words.get(address / 4).map_or(0, |word| word.read() >> shift & mask)
+    }
+}
+
+/// Whether each index is one more than the last.
+#[inline(always)]
+fn are_neighbours(indices: &[u32; CHUNK]) -> bool {
+    let mut differences = 0;
+    for (lane, at) in (0..).zip(indices) {
+        differences |= at.wrapping_sub(lane) ^ indices[0];
+    }
+    differences == 0
+}
+
+impl Access<'_> {
+    /// Visits each row of the batch, with its first lane and its first word, if the offsets are affine and those
+    /// of a row are neighbours or equal. Such offsets are in range. Returns whether it has.
+    #[inline(always)]
+    fn for_each_row(
+        self,
+        width: usize,
+        steps_wanted: &[u32],
+        mut visit: impl FnMut(usize, usize),
+    ) -> bool {
+        let [_, height, depth] = self.registers.extent();
+        let Affine { first, steps } = self.registers.affine(self.offset);
+        if self.registers.form(self.offset) != Form::Affine
+            || self.place.bytes != 4
+            || !steps_wanted.contains(&steps[0])
+            || !width.is_multiple_of(VECTOR)
+        {
+            return false;
+        }
+        let mut lane = 0;
+        for z in 0..depth {
+            let mut address =
+                self.place.address(first.wrapping_add(z.wrapping_mul(steps[2]))) as u32;
+            for _ in 0..height {
+                visit(lane, address as usize / 4);
+                lane += width;
+                address = address.wrapping_add(steps[1]);
             }
         }
+        true
     }
 
     #[inline(always)]
-    fn writable(&self, address: u32) -> Option<&AtomicU32> {
-        if let Self::Writable(words) = self { words.get(address as usize / 4) } else { None }
-    }
-
-    #[inline(always)]
-    pub fn set_word(&self, address: u32, value: u32) {
-        if let Some(word) = self.writable(address) {
-            word.store(value, Relaxed);
+    fn load(self, words: &[impl Readable], to: Register) {
+        match self.registers.uniform(self.offset) {
+            Some(offset) => {
+                self.registers.set_uniform(to, self.place.read(words, offset as u32).into());
+            }
+            None => self.load_lanes(words, to),
         }
     }
 
-    /// Reads a word for each lane.
-    pub fn load_lanes(&self, offsets: &[u32], fixed: u32, out: &mut [u32]) {
-        simd::vectorize(
+    #[inline(always)]
+    fn load_rows(self, words: &[impl Readable], out: Lanes<'_>, width: usize) -> bool {
+        let is_repeated = self.registers.affine(self.offset).steps[0] == 0;
+        self.for_each_row(
+            width,
+            &[0, 4],
             #[inline(always)]
-            move || match self {
-                Self::ReadOnly(words) => load_gangs(words, |&word| word, offsets, fixed, out),
-                Self::Writable(words) => {
-                    load_gangs(words, |word| word.load(Relaxed), offsets, fixed, out)
-                }
+            |lane, word| match is_repeated {
+                true => fill(&out.words()[lane..lane + width], words[word].read()),
+                false => copy(&out.words()[lane..lane + width], &words[word..word + width]),
             },
-        );
+        )
     }
 
-    /// Writes a word for each active lane.
-    pub fn store_lanes(&self, offsets: &[u32], fixed: u32, values: &[u32], active: &[u32]) {
-        let Self::Writable(words) = *self else { return };
-        let [offsets, values, active] =
-            [offsets, values, active].map(|lanes| lanes.as_chunks::<GANG>().0);
+    #[inline(never)]
+    fn load_lanes(self, words: &[impl Readable], to: Register) {
+        let Self { registers, active, place, offset } = self;
+        let width = registers.extent()[0] as usize;
+        let out = registers.output(to);
         simd::vectorize(
             #[inline(always)]
             move || {
-                for ((offsets, values), active) in offsets.iter().zip(values).zip(active) {
-                    match neighbours(words, offsets, fixed) {
-                        Some(words) if *active == [1; GANG] => {
-                            (0..GANG).for_each(|lane| words[lane].store(values[lane], Relaxed));
-                        }
-                        _ => (0..GANG).filter(|&lane| active[lane] != 0).for_each(|lane| {
-                            self.set_word(offsets[lane].wrapping_add(fixed), values[lane]);
-                        }),
+                // A loop over so few vectors would take longer to set up than to run.
+                let is_done = match width {
+                    8 => self.load_rows(words, out, 8),
+                    16 => self.load_rows(words, out, 16),
+                    _ => self.load_rows(words, out, width),
+                };
+                if is_done {
+                    return;
+                }
+                let offsets = registers.lanes(offset, active.chunks);
+                for chunk in active.chunks {
+                    let (out, lanes) = (out.chunk(chunk), Bits(active.words[chunk]));
+                    let each = offsets.chunk(chunk);
+                    if place.bytes != 4 || lanes.0.count_ones() < FEW_LANES {
+                        lanes.for_each(|lane| out[lane].set(place.read(words, each[lane].get())));
+                        continue;
+                    }
+                    let indices = place.indices(offsets, chunk);
+                    match words.get(indices[0] as usize..).and_then(<[_]>::first_chunk::<CHUNK>) {
+                        Some(words) if are_neighbours(&indices) => copy(out, words),
+                        _ => gather(out, words, &indices),
                     }
                 }
             },
         );
     }
 
-    /// Reads 1 or 2 bytes.
-    pub fn part(&self, address: u32, bytes: u32) -> u32 {
-        (self.word(address) >> (address % 4 * 8)) & ((1 << (8 * bytes)) - 1)
+    fn store(self, words: &[impl Writable], from: Register, is_every_lane: bool) {
+        let Self { registers, active, place, offset } = self;
+        let width = registers.extent()[0] as usize;
+        let values = registers.lanes(from, active.chunks);
+        simd::vectorize(
+            #[inline(always)]
+            move || {
+                let is_done = is_every_lane
+                    && self.for_each_row(
+                        width,
+                        &[4],
+                        #[inline(always)]
+                        |lane, word| match registers.uniform(from) {
+                            Some(bits) => fill(&words[word..][..width], bits as u32),
+                            None => copy(&words[word..][..width], &values.words()[lane..][..width]),
+                        },
+                    );
+                if is_done {
+                    return;
+                }
+                let offsets = registers.lanes(offset, active.chunks);
+                for chunk in active.chunks {
+                    for lane in Bits(active.words[chunk]) {
+                        let address = place.address(offsets.chunk(chunk)[lane].get());
+                        let value = values.chunk(chunk)[lane].get();
+                        match words.get(address / 4) {
+                            Some(word) if place.bytes == 4 => word.write(value),
+                            // The rest of the word is left to whoever else writes it.
+                            Some(word) => {
+                                let (shift, mask) = place.field(address);
+                                word.modify(|old| old & !(mask << shift) | (value & mask) << shift);
+                            }
+                            None => {}
+                        }
+                    }
+                }
+            },
+        );
     }
 
-    /// Writes 1 or 2 bytes, leaving the rest of the word to whoever else writes it.
-    pub fn set_part(&self, address: u32, bytes: u32, value: u32) {
-        let shift = address % 4 * 8;
-        let mask = (1 << (8 * bytes)) - 1;
-        if let Some(word) = self.writable(address) {
-            word.update(Relaxed, Relaxed, |old| {
-                (old & !(mask << shift)) | ((value & mask) << shift)
-            });
+    #[inline(always)]
+    fn update(
+        self,
+        words: &[impl Writable],
+        atomic: Atomic,
+        from: [Register; 2],
+        to: Option<Register>,
+    ) {
+        let Self { registers, active, place, offset } = self;
+        let Atomic { function, kind, .. } = atomic;
+        let offsets = registers.lanes(offset, active.chunks);
+        let [values, expected] = from.map(|register| registers.lanes(register, active.chunks));
+        let out = to.map(|to| registers.output(to));
+        let value = |lane: usize| values.chunk(lane / CHUNK)[lane % CHUNK].get();
+        let is_count = function == AtomicFunction::Add && !kind.is_float();
+
+        // Lanes that claim places in one list ask for them all at once.
+        if let (true, Some(offset)) = (is_count, registers.uniform(offset))
+            && let Some(word) = words.get(place.address(offset as u32) / 4)
+        {
+            let mut old = word.add(active.lanes().map(value).fold(0, u32::wrapping_add), kind);
+            if let Some(out) = out {
+                for lane in active.lanes() {
+                    out.words()[lane].set(old);
+                    old = old.wrapping_add(value(lane));
+                }
+            }
+            return;
+        }
+        for chunk in active.chunks {
+            let indices = place.indices(offsets, chunk);
+            let values = values.chunk(chunk);
+            let word = |lane: usize| words.get(indices[lane] as usize);
+            let lanes = Bits(active.words[chunk]);
+            if is_count && out.is_none() && lanes == Bits::first(CHUNK) {
+                add_each(words, &indices, values);
+                continue;
+            }
+            for lane in lanes {
+                let operands = [values[lane].get(), expected.chunk(chunk)[lane].get()];
+                let old = word(lane).map_or(0, |word| word.apply(function, kind, operands));
+                if let Some(out) = out {
+                    out.chunk(chunk)[lane].set(old);
+                }
+            }
         }
     }
+}
 
-    /// Returns the old value.
-    pub fn atomic(
-        &self,
-        address: u32,
-        function: AtomicFunction,
-        is_signed: bool,
-        value: u32,
-        expected: u32,
-    ) -> u32 {
-        let Some(word) = self.writable(address) else { return 0 };
-        // Flipping the sign bit gives signed numbers the order of unsigned ones.
-        let flip = u32::from(is_signed) << 31;
-        match function {
-            AtomicFunction::Add => word.fetch_add(value, Relaxed),
-            AtomicFunction::Subtract => word.fetch_sub(value, Relaxed),
-            AtomicFunction::And => word.fetch_and(value, Relaxed),
-            AtomicFunction::InclusiveOr => word.fetch_or(value, Relaxed),
-            AtomicFunction::ExclusiveOr => word.fetch_xor(value, Relaxed),
-            AtomicFunction::Min => {
-                word.update(Relaxed, Relaxed, |old| (old ^ flip).min(value ^ flip) ^ flip)
+#[inline(always)]
+fn fill(row: &[impl Writable], value: u32) {
+    for vector in row.as_chunks::<VECTOR>().0 {
+        vector.iter().for_each(|word| word.write(value));
+    }
+}
+
+#[inline(always)]
+fn copy(to: &[impl Writable], from: &[impl Readable]) {
+    for (to, from) in to.as_chunks::<VECTOR>().0.iter().zip(from.as_chunks::<VECTOR>().0) {
+        let mut values = [0; VECTOR];
+        (0..VECTOR).for_each(|lane| values[lane] = from[lane].read());
+        (0..VECTOR).for_each(|lane| to[lane].write(values[lane]));
+    }
+}
+
+/// Reading is harmless at any offset, so the inactive lanes are not worth skipping.
+///
+/// This and [`add_each`] are apart from their callers, which then find all the indices with a few vectors.
+#[inline(never)]
+fn gather(out: &[Cell<u32>; CHUNK], words: &[impl Readable], indices: &[u32; CHUNK]) {
+    for (out, &at) in out.iter().zip(indices) {
+        match words.get(at as usize) {
+            Some(word) => out.set(word.read()),
+            None => {
+                std::hint::cold_path();
+                out.set(0);
             }
-            AtomicFunction::Max => {
-                word.update(Relaxed, Relaxed, |old| (old ^ flip).max(value ^ flip) ^ flip)
-            }
-            AtomicFunction::Exchange { compare: None } => word.swap(value, Relaxed),
-            AtomicFunction::Exchange { .. } => {
-                word.compare_exchange(expected, value, Relaxed, Relaxed).unwrap_or_else(|old| old)
-            }
+        }
+    }
+}
+
+#[inline(never)]
+fn add_each(words: &[impl Writable], indices: &[u32; CHUNK], values: &[Cell<u32>; CHUNK]) {
+    for (&at, value) in indices.iter().zip(values) {
+        if let Some(word) = words.get(at as usize) {
+            word.add_integer(value.get());
         }
     }
 }

@@ -116,7 +116,6 @@ impl Gpu {
         let formula = op.normalization.into();
         let kind = |packs, pass| KernelKind::Normalize { formula, packs, pass };
         let output = Operand::new(&outputs[0], op.place.clone());
-        let summaries;
         let mut strided = StridedLaunch::fused(
             self,
             &chain,
@@ -140,7 +139,7 @@ impl Gpu {
 
         let each = teams.parts * SUMMARY_LEN;
         let mut layout = Layout::contiguous(&[&shape[..last], &[each]].concat());
-        summaries = self.allocate(DType::F32, layout.len())?;
+        let summaries = self.allocate(DType::F32, layout.len())?;
         (layout.shape[last], layout.strides[last]) = (shape[last], 0);
         strided.operands.push(Operand { overhang: each - 1, ..Operand::new(&summaries, layout) });
         strided.teams.part_stride = SUMMARY_LEN;

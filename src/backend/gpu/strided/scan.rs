@@ -27,7 +27,8 @@ impl Gpu {
     }
 
     pub(in crate::backend::gpu) fn can_scan(&self, op: &Scan) -> bool {
-        let sources = Op::Scan(op).sources().into_iter().map(|(source, layout)| (source.dtype, layout));
+        let sources =
+            Op::Scan(op).sources().into_iter().map(|(source, layout)| (source.dtype, layout));
         let mut all = sources.chain([(op.chain.dtype(), &op.place)]);
         all.all(|(dtype, layout)| self.holds_line(dtype, layout, op.axis))
     }
