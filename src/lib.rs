@@ -54,7 +54,9 @@ pub use crate::{
     profile::{KernelTotals, Profile, TimedLaunch},
     selector::Selector,
     shader::CheckOptions,
-    tensor::{AttentionOptions, Operand, PadMode, Reading, Side, Tensor, WindowOptions},
+    tensor::{
+        AttentionOptions, Indexing, Operand, PadMode, Reading, Side, Tensor, Unique, WindowOptions,
+    },
     tune::{TuneReport, TuneTrial, tune},
 };
 

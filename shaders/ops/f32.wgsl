@@ -13,6 +13,10 @@ const LN_2_HIGH = 0.693359375;
 const LN_2_LOW = -2.1219444e-4;
 const LN_2 = 0.69314718;
 const LOG2_E = 1.44269504;
+// Split likewise.
+const LOG10_2_HIGH = 0.30078125;
+const LOG10_2_LOW = 2.4874566e-4;
+const LOG10_E = 0.43429448;
 
 // A constant expression may not be infinite, but a function's result may.
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
@@ -36,6 +40,7 @@ fn round_f32(x: f32) -> f32 { return round(x); }
 fn add_f32(a: f32, b: f32) -> f32 { return a + b; }
 fn sub_f32(a: f32, b: f32) -> f32 { return a - b; }
 fn mul_f32(a: f32, b: f32) -> f32 { return a * b; }
+fn copysign_f32(a: f32, b: f32) -> f32 { return from_bits(magnitude(a) | sign_bit(b)); }
 
 // A GPU multiplies by the reciprocal, which is subnormal, and so lost, for the largest divisors.
 // Fast maths may also refine it by a step that makes NaN of zero's and infinity's.
@@ -98,12 +103,27 @@ fn logarithm(x: f32) -> Logarithm {
     return Logarithm(f32(exponent - select(0, 149, is_subnormal)), f, log_tail(f));
 }
 
-fn log_f32(x: f32) -> f32 {
-    let ln = logarithm(x);
-    var result = ln.exponent * LN_2_HIGH + (ln.fraction + (ln.tail + ln.exponent * LN_2_LOW));
-    result = select(result, x, magnitude(x) >= F32_INFINITY);
+// Any logarithm of x, given what it is if x is positive and finite.
+fn logarithm_or_special(x: f32, ordinary: f32) -> f32 {
+    var result = select(ordinary, x, magnitude(x) >= F32_INFINITY);
     result = select(result, from_bits(F32_NAN), sign_bit(x) != 0u);
     return select(result, lowest_f32(), magnitude(x) == 0u);
+}
+
+fn log_f32(x: f32) -> f32 {
+    let ln = logarithm(x);
+    return logarithm_or_special(x, ln.exponent * LN_2_HIGH + (ln.fraction + (ln.tail + ln.exponent * LN_2_LOW)));
+}
+
+fn log2_f32(x: f32) -> f32 {
+    let ln = logarithm(x);
+    return logarithm_or_special(x, ln.exponent + (ln.fraction + ln.tail) * LOG2_E);
+}
+
+fn log10_f32(x: f32) -> f32 {
+    let ln = logarithm(x);
+    let low = (ln.fraction + ln.tail) * LOG10_E + ln.exponent * LOG10_2_LOW;
+    return logarithm_or_special(x, ln.exponent * LOG10_2_HIGH + low);
 }
 
 fn log1p_f32(x: f32) -> f32 {

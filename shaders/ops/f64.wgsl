@@ -17,6 +17,7 @@ fn add_f64(a: f64, b: f64) -> f64 { return a + b; }
 fn sub_f64(a: f64, b: f64) -> f64 { return a - b; }
 fn mul_f64(a: f64, b: f64) -> f64 { return a * b; }
 fn div_f64(a: f64, b: f64) -> f64 { return a / b; }
+fn copysign_f64(a: f64, b: f64) -> f64 { return select(a, -a, sign_bit(f32(a)) != sign_bit(f32(b))); }
 fn minimum_f64(a: f64, b: f64) -> f64 { return select(nan_f64(), min(a, b), is_ordered_f64(a, b)); }
 fn maximum_f64(a: f64, b: f64) -> f64 { return select(nan_f64(), max(a, b), is_ordered_f64(a, b)); }
 fn equal_f64(a: f64, b: f64) -> u32 { return u32(is_ordered_f64(a, b) & (a == b)); }
@@ -30,6 +31,8 @@ fn round_f64(x: f64) -> f64 { return anygpu_round_f64_N(x); }
 // other routes refuse them before compiling.
 fn libm_exp(x: f64) -> f64 { return nan_f64(); }
 fn libm_log(x: f64) -> f64 { return nan_f64(); }
+fn libm_log2(x: f64) -> f64 { return nan_f64(); }
+fn libm_log10(x: f64) -> f64 { return nan_f64(); }
 fn libm_sin(x: f64) -> f64 { return nan_f64(); }
 fn libm_cos(x: f64) -> f64 { return nan_f64(); }
 fn libm_tanh(x: f64) -> f64 { return nan_f64(); }
@@ -42,6 +45,8 @@ fn libm_pow(x: f64, y: f64) -> f64 { return nan_f64(); }
 
 fn exp_f64(x: f64) -> f64 { return libm_exp(x); }
 fn log_f64(x: f64) -> f64 { return libm_log(x); }
+fn log2_f64(x: f64) -> f64 { return libm_log2(x); }
+fn log10_f64(x: f64) -> f64 { return libm_log10(x); }
 fn sin_f64(x: f64) -> f64 { return libm_sin(x); }
 fn cos_f64(x: f64) -> f64 { return libm_cos(x); }
 fn tanh_f64(x: f64) -> f64 { return libm_tanh(x); }

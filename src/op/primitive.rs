@@ -42,6 +42,9 @@ primitives! {
     Sqrt: "sqrt", Simple;
     Exp: "exp", Transcendental;
     Log: "log", Transcendental;
+    /// This and the next are exact at the powers of their base, which a scaled `Log` is not.
+    Log2: "log2", Transcendental;
+    Log10: "log10", Transcendental;
     Sin: "sin", Transcendental;
     Cos: "cos", Transcendental;
     Tanh: "tanh", Transcendental;
@@ -56,6 +59,7 @@ primitives! {
     Sub: "sub", Simple;
     Mul: "mul", Simple;
     Div: "div", Simple;
+    Copysign: "copysign", Simple;
     Pow: "pow", Transcendental;
     Atan2: "atan2", Transcendental;
     /// C's remainder of floats, which has the dividend's sign.

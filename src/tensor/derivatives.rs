@@ -1,6 +1,6 @@
 //! The gradients of the primitives. Where one is not defined, it is what PyTorch gives.
 
-use std::f64::consts::FRAC_2_SQRT_PI;
+use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E};
 
 use super::Tensor;
 use crate::op::Primitive;
@@ -32,6 +32,8 @@ impl Tensor {
             Exp => rules!(a: |g, y| y * g),
             Expm1 => rules!(a: |g, a| a.exp() * g),
             Log => rules!(a: |g, a| g / a),
+            Log2 => rules!(a: |g, a| g / a * LOG2_E),
+            Log10 => rules!(a: |g, a| g / a * LOG10_E),
             Log1p => rules!(a: |g, a| g / (a + 1)),
             Sin => rules!(a: |g, a| a.cos() * g),
             Cos => rules!(a: |g, a| -a.sin() * g),
@@ -42,6 +44,7 @@ impl Tensor {
             Sub => rules!(a: |g| g; b: |g| -g),
             Mul => rules!(a: |g, b| g * b; b: |g, a| g * a),
             Div => rules!(a: |g, b| g / b; b: |g, y, b| -g * y / b),
+            Copysign => rules!(a: |g, a, y| a.sign() * y.sign() * g; b: |g| g.zeros_like()),
             Pow => rules! {
                 a: |g, a, b| (a.equal(0) & b.equal(0)).select(1, a).pow(b - 1) * b * g;
                 b: |g, a, b, y| (a.equal(0) & b.greater_equal(0)).select(1, a).log() * y * g

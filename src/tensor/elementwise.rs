@@ -38,6 +38,24 @@ methods! {
     fn exp / try_exp(x) { x.function(Primitive::Exp) }
     /// The natural logarithm.
     fn log / try_log(x) { x.function(Primitive::Log) }
+    /// The logarithm to base 2.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![0.25f32, 1024.], &[2], &device)?.log2().to_vec::<f32>()?, [-2., 10.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn log2 / try_log2(x) { x.function(Primitive::Log2) }
+    /// The logarithm to base 10.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![1f32, 1000.], &[2], &device)?.log10().to_vec::<f32>()?, [0., 3.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn log10 / try_log10(x) { x.function(Primitive::Log10) }
     /// The sine, of radians.
     fn sin / try_sin(x) { x.function(Primitive::Sin) }
     /// The cosine, of radians.
@@ -89,6 +107,42 @@ methods! {
     /// # Ok::<(), Error>(())
     /// ```
     fn rsqrt / try_rsqrt(x) { x.composite("rsqrt", |x| 1f64 / x.sqrt()) }
+    /// `1 / x`.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![4f32], &[1], &device)?.reciprocal().to_vec::<f32>()?, [0.25]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn reciprocal / try_reciprocal(x) { x.composite("reciprocal", |x| 1f64 / x) }
+    /// `x * x`.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![-3], &[1], &device)?.square().to_vec::<i32>()?, [9]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn square / try_square(x) { x.check_number("square").map(|()| x * x) }
+    /// The magnitude of `x` with the sign of `other`. Zeros have signs too.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![1f32, -2.], &[2], &device)?.copysign(-0.0).to_vec::<f32>()?, [-1., -2.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn copysign / try_copysign(x, other) { x.check_float("copysign").and_then(|()| x.combine(Primitive::Copysign, other)) }
+    /// Whether the sign bit of each float is set.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![-0f32, 0., -2.], &[3], &device)?.signbit().to_vec::<bool>()?, [true, false, true]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn signbit / try_signbit(x) { x.check_float("signbit").map(|()| x.ones_like().copysign(x.detach()).less(0)) }
     /// -1, 0 or 1, or NaN for NaN.
     ///
     /// ```
@@ -194,8 +248,8 @@ methods! {
     fn maximum / try_maximum(x, other) { x.combine(Primitive::Maximum, other) }
     /// `minimum(maximum(x, low), high)`, as NumPy's `clip`.
     fn clamp / try_clamp(x, low, high) {
-let low = x.term("maximum", low)?;
-let high = x.term("minimum", high)?;
+        let low = x.term("maximum", low)?;
+        let high = x.term("minimum", high)?;
         let y = x.detach().try_maximum(low.detach())?.try_minimum(high.detach())?;
         if ![x, &low, &high].into_iter().any(Self::is_traced) {
             return Ok(y);
@@ -254,6 +308,23 @@ impl Tensor {
     #[must_use]
     pub fn ceil(&self) -> Self {
         self.to_whole(Primitive::Ceil)
+    }
+
+    /// Rounds towards zero.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![-1.7f32, 1.7], &[2], &device)?.trunc().to_vec::<f32>()?, [-1., 1.]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[must_use]
+    pub fn trunc(&self) -> Self {
+        if self.dtype().is_float() {
+            self.less(0).select(self.ceil(), self.floor())
+        } else {
+            self.clone()
+        }
     }
 
     /// Rounds to the nearest whole number, and ties to the even one.

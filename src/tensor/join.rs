@@ -2,9 +2,9 @@
 
 use std::borrow::Borrow;
 
-use super::{Tensor, checked_len};
+use super::{Side, Tensor, checked_len};
 use crate::{
-    Error, Result,
+    DType, Error, Result,
     layout::{Dims, Layout},
 };
 
@@ -119,6 +119,45 @@ impl Tensor {
         shape[axis] = shape[axis].saturating_mul(count);
         checked_len("repeat", &shape)?;
         self.with_repeated_axis(axis + 1, count).reshape(&shape)
+    }
+
+    /// As [`repeat`](Self::repeat), with an integer count for each entry. Their sum decides the result's shape, so
+    /// **this waits for the device**.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let counts = Tensor::from_vec(vec![2, 0, 1], &[3], &device)?;
+    /// assert_eq!(Tensor::from_vec(vec![7, 8, 9], &[3], &device)?.repeat_interleave(&counts, 0)?.to_vec::<i32>()?, [7, 7, 9]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn repeat_interleave(&self, counts: &Self, axis: isize) -> Result<Self> {
+        const OP: &str = "repeat_interleave";
+        let axis = self.axis(OP, axis)?;
+        counts.check_integer(OP)?;
+        self.device().check_same(counts.device(), OP)?;
+        if counts.shape() != [self.shape()[axis]] {
+            let reason = format!(
+                "the counts must be a vector as long as axis {axis}; use `repeat` for one count"
+            );
+            return Err(Error::shapes(OP, self.shape(), counts.shape(), reason));
+        }
+        if counts.is_empty() {
+            return Ok(self.clone());
+        }
+        let counts = counts.cast(DType::I64);
+        let ends = counts.cumsum(0)?;
+        let summary = Self::stack(&[counts.min_all()?, counts.max_all()?, ends.at(&[-1])?], 0)?;
+        let [least, most, total] = summary.to_vec::<i64>()?[..] else {
+            unreachable!("there are three")
+        };
+        if least < 0 || most > u32::MAX.into() {
+            let reason = format!("the counts run from {least} to {most}; use 0 to {}", u32::MAX);
+            return Err(Error::argument(OP, reason));
+        }
+        let places = Self::counter(OP, &[total as usize], DType::I64, self.device())?;
+        let sources = ends.search(OP, &places.cast(DType::I64), Side::Right)?;
+        self.pick(OP, &sources.along(axis, self.ndim()), axis)
     }
 
     /// Moves the entries of an axis on by `shift`. Those that pass one end come in at the other.

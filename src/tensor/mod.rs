@@ -2,6 +2,7 @@
 
 mod absent;
 mod attention;
+mod broadcast;
 mod budget;
 mod checks;
 mod conv;
@@ -9,6 +10,7 @@ mod convert;
 mod create;
 mod derivatives;
 mod display;
+mod distribution;
 mod einsum;
 mod elementwise;
 mod evaluate;
@@ -38,18 +40,21 @@ mod scan;
 mod scatter;
 #[cfg(feature = "serde")]
 mod serialize;
+mod sets;
 mod shape;
 mod sort;
+mod special;
 mod statistics;
 pub(crate) mod trace;
+mod vector_products;
 mod view;
 mod window;
 
 use std::sync::Arc;
 
 pub use self::{
-    attention::AttentionOptions, operand::Operand, pad::PadMode, reading::Reading, sort::Side,
-    window::WindowOptions,
+    attention::AttentionOptions, broadcast::Indexing, operand::Operand, pad::PadMode,
+    reading::Reading, sets::Unique, sort::Side, window::WindowOptions,
 };
 pub(crate) use self::{checks::Gate, identity::Identity};
 use self::{graph::Node, trace::Marks};

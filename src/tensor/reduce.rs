@@ -98,6 +98,40 @@ reductions! {
     /// # Ok::<(), Error>(())
     /// ```
     fn logsumexp / logsumexp_keepdims / logsumexp_all(x, axes) { x.log_of_summed_exp(axes) }
+    /// How many values over some axes are not zero, as i64.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![0, 3, 1, 2], &[2, 2], &device)?;
+    /// assert_eq!(x.count_nonzero(&[1])?.to_vec::<i64>()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn count_nonzero / count_nonzero_keepdims / count_nonzero_all(x, axes) {
+        x.cast(DType::Bool).as_terms().reduce("count_nonzero", Reduction::Sum, axes, DType::I64)
+    }
+    /// The Euclidean norm over some axes. [`vector_norm`](Self::vector_norm) has the others.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![3f32, -4.], &[2], &device)?;
+    /// assert_eq!(x.norm_all()?.round().item::<f32>()?, 5.);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn norm / norm_keepdims / norm_all(x, axes) { x.norm_of_order("norm", 2.0, axes) }
+    /// The median of floats over some axes, or NaN if there is one. It is the [`quantile`](Self::quantile) at 0.5.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![7f32, 1., 100., 2.], &[4], &device)?;
+    /// assert_eq!(x.median_all()?.item::<f32>()?, 4.5);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn median / median_keepdims / median_all(x, axes) {
+        x.quantiles("median", &[0.5], axes)?.reshape(&x.shape_with_ones(|axis| axes.contains(&axis)))
+    }
     /// The mean of floats over some axes.
     fn mean / mean_keepdims / mean_all(x, axes) {
         x.check_float("mean")?;
@@ -121,6 +155,20 @@ impl Tensor {
 
     pub(super) fn terms(&self, axes: &[usize]) -> usize {
         axes.iter().map(|&axis| self.shape()[axis]).product()
+    }
+
+    pub(super) fn other_axes(&self, axes: &[usize]) -> Dims {
+        (0..self.ndim()).filter(|axis| !axes.contains(axis)).collect()
+    }
+
+    pub(super) fn sizes(&self, axes: &[usize]) -> Dims {
+        axes.iter().map(|&axis| self.shape()[axis]).collect()
+    }
+
+    /// As a matrix, with some axes along its rows and the rest along its columns.
+    pub(super) fn as_matrix(&self, rows: &[usize], columns: &[usize]) -> Result<Self> {
+        let ordered = self.permuted(rows.iter().chain(columns).copied());
+        ordered.reshape(&[self.terms(rows), self.terms(columns)])
     }
 
     /// The shape with size 1 on the axes for which `is_one` holds.
@@ -248,9 +296,7 @@ impl Tensor {
         let results = self.len() / positions.len();
         reduced.sort_unstable();
         let values = self.widened();
-        let lines = values
-            .clone()
-            .permuted((0..self.ndim()).filter(|axis| !axes.contains(axis)).chain(reduced));
+        let lines = values.permuted(self.other_axes(axes).into_iter().chain(reduced));
         // A few lines are found faster one by one, even if they are interleaved.
         if (lines.layout.as_range().is_some() || results < 8)
             && let Some(layout) =

@@ -1,8 +1,8 @@
-//! Running sums.
+//! Running sums and products, and differences.
 
 use super::Tensor;
 use crate::{
-    Result,
+    DType, Result,
     layout::{Dims, Layout},
     op::{Op, Scan},
 };
@@ -23,6 +23,58 @@ impl Tensor {
         let backwards =
             move |g: &Self, []: &[Self; 0]| g.flip(&[axis])?.cumsum(axis)?.flip(&[axis]);
         Ok(sums.cast(terms.dtype()).with_gradient(self, [], backwards))
+    }
+
+    /// The running product along an axis. It has the dtype of [`prod`](Self::prod), and is a tree too.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![2, 3, 4], &[3], &device)?.cumprod(0)?.to_vec::<i64>()?, [2, 6, 24]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn cumprod(&self, axis: isize) -> Result<Self> {
+        let axis = self.axis("cumprod", axis)?;
+        let factors = self.as_terms();
+        Ok(factors.widened().running_product(axis)?.cast(factors.dtype()))
+    }
+
+    /// The running product of the pairs gives every other result. Nothing is divided, so zeros have
+    /// the right gradient.
+    fn running_product(&self, axis: usize) -> Result<Self> {
+        let size = self.shape()[axis];
+        if size == 1 || self.is_empty() {
+            return Ok(self.clone());
+        }
+        let (pairs, signed) = (size.div_ceil(2), axis as isize);
+        let whole = if size % 2 == 1 { self.pad_axis(axis, (0, 1), 1)? } else { self.eval()? };
+        let firsts = whole.step_by(signed, 2)?;
+        let seconds = whole.part(axis, 1..2 * pairs).step_by(signed, 2)?;
+        let through = (&firsts * seconds).running_product(axis)?;
+        let before = through.part(axis, 0..pairs - 1).pad_axis(axis, (1, 0), 1)?;
+        let both = Self::stack(&[before * firsts, through], signed + 1)?;
+        Ok(both.flatten_axes(signed, signed + 1)?.part(axis, 0..size))
+    }
+
+    /// Each entry of an axis less the one before it, taken `order` times over. Bools give whether they differ.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::from_vec(vec![1, 4, 9, 16], &[4], &device)?.diff(2, 0)?.to_vec::<i32>()?, [2, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn diff(&self, order: usize, axis: isize) -> Result<Self> {
+        let axis = self.axis("diff", axis)?;
+        let size = self.shape()[axis];
+        if order >= size || self.is_empty() {
+            return Ok(self.part(axis, order.min(size)..size));
+        }
+        (0..order).try_fold(self.clone(), |x, done| {
+            let x = x.eval()?;
+            let (later, earlier) = (x.part(axis, 1..size - done), x.part(axis, 0..size - done - 1));
+            Ok(if x.dtype() == DType::Bool { later ^ earlier } else { later - earlier })
+        })
     }
 
     /// Of a wide dtype. `keys` is a sorted u32 vector along the axis, where each change starts a new sum.

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Tensor;
 use crate::{
     Error, Result,
-    layout::{Dims, joined},
+    layout::{Dims, inverse, joined},
 };
 
 /// Each part takes memory on the host, even if its tensor takes none.
@@ -175,6 +175,46 @@ impl Tensor {
             return Err(Error::shape("split_at", self.shape(), reason));
         }
         Ok(edges.windows(2).map(|edges| self.part(axis, edges[0]..edges[1])).collect())
+    }
+
+    /// The entries of an axis, each without that axis. It undoes [`stack`](Self::stack).
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![1, 2, 3, 4], &[2, 2], &device)?;
+    /// assert_eq!(x.unstack(1)?[0].to_vec::<i32>()?, [1, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn unstack(&self, axis: isize) -> Result<Vec<Self>> {
+        let resolved = self.axis("unstack", axis)?;
+        let parts = match self.shape()[resolved] {
+            0 => Vec::new(),
+            size => self.split(size, axis)?,
+        };
+        Ok(parts.into_iter().map(|part| part.without_axes(&[resolved])).collect())
+    }
+
+    /// With some axes in new places. The others keep their order.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::zeros(&[2, 3, 4], DType::F32, &device)?;
+    /// assert_eq!(x.moveaxis(&[0], &[-1])?.shape(), [3, 4, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn moveaxis(&self, sources: &[isize], destinations: &[isize]) -> Result<Self> {
+        const OP: &str = "moveaxis";
+        if sources.len() != destinations.len() {
+            let reason =
+                format!("got axes {sources:?} and places {destinations:?}; give as many of each");
+            return Err(Error::shape(OP, self.shape(), reason));
+        }
+        let with_rest = |axes: Dims| joined([&axes, &self.other_axes(&axes)]);
+        let sources = with_rest(self.axes(OP, sources)?);
+        let destinations = with_rest(self.axes(OP, destinations)?);
+        Ok(self.permuted(sources).permuted(inverse(&destinations)))
     }
 
     /// With two axes exchanged.

@@ -1,7 +1,7 @@
-//! Reductions that take two passes, and closeness.
+//! Reductions that are built from others, and closeness.
 
 use super::{Operand, Tensor};
-use crate::{Result, op::Reduction};
+use crate::{DType, Error, Result, op::Reduction};
 
 /// Defines a measure of spread in the three forms that reductions have.
 macro_rules! spreads {
@@ -80,6 +80,53 @@ impl Tensor {
     /// ```
     pub fn allclose(&self, other: impl Operand, relative: f64, absolute: f64) -> Result<bool> {
         self.isclose(other, relative, absolute)?.all_all()?.item()
+    }
+
+    /// `sum(|x| ^ order) ^ (1 / order)` over some axes. As in NumPy, an infinite order gives the greatest or
+    /// the least magnitude, and 0 counts the values that are not zero.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_vec(vec![3f32, -4.], &[2], &device)?;
+    /// assert_eq!(x.vector_norm(1.0, &[0])?.item::<f32>()?, 7.);
+    /// assert_eq!(x.vector_norm(f64::INFINITY, &[0])?.item::<f32>()?, 4.);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn vector_norm(&self, order: f64, axes: &[isize]) -> Result<Self> {
+        let axes = self.axes("vector_norm", axes)?;
+        Ok(self.norm_of_order("vector_norm", order, &axes)?.without_axes(&axes))
+    }
+
+    pub(super) fn norm_of_order(
+        &self,
+        op: &'static str,
+        order: f64,
+        axes: &[usize],
+    ) -> Result<Self> {
+        self.check_float(op)?;
+        let x = self.widened();
+        let sum = |terms: Self| terms.reduce(op, Reduction::Sum, axes, x.dtype());
+        let norm = match order {
+            _ if order.is_nan() => {
+                return Err(Error::argument(op, "the order is NaN; give a number or an infinity"));
+            }
+            0.0 => sum(x.cast(DType::Bool).cast(x.dtype()))?.flat_in(&[&x]),
+            f64::INFINITY if !x.is_empty() => {
+                x.abs().reduce(op, Reduction::Max, axes, x.dtype())?
+            }
+            1.0 | f64::INFINITY => sum(x.abs())?,
+            2.0 => sum(x.square())?.deviation(),
+            f64::NEG_INFINITY => x.abs().reduce(op, Reduction::Min, axes, x.dtype())?,
+            _ => sum(x.abs().pow_flat_at_zero(order))?.pow_flat_at_zero(1.0 / order),
+        };
+        Ok(norm.cast(self.dtype()))
+    }
+
+    /// Zeros get no gradient, where `pow` might give them an infinite one.
+    fn pow_flat_at_zero(&self, exponent: f64) -> Self {
+        let is_zero = self.equal(0);
+        is_zero.select(0f64.powf(exponent), is_zero.select(1, self).pow(exponent))
     }
 
     /// The square root of a variance. Values that are all equal get no gradient, as in PyTorch.

@@ -3,12 +3,15 @@
 use anygpu::{DType, Device, Result, Tensor, ndarray::Zip};
 use fastrand::Rng;
 
-use crate::reference::{Pair, assert_close, assert_exact, assert_refused, has_f64};
+use crate::reference::{
+    Pair, assert_close, assert_exact, assert_refused, assert_within, has_f64, vector,
+};
 
 crate::cases! {
     Driver, Split: broadcasting;
     Driver: unary_functions, binary_functions, near_zeros_and_poles, angles_and_remainders, powers,
-        comparisons, reported_values, doubles, sixteen_bit_floats;
+        inverse_and_hyperbolic_functions, logarithms_of_powers, signs, comparisons,
+        reported_values, doubles, sixteen_bit_floats;
     Kernel, Split: many_axes;
     Host: scalars, empty_tensors;
 }
@@ -49,7 +52,10 @@ fn samples() -> Vec<f64> {
 
 type Unary = (&'static str, fn(&Tensor) -> Tensor, fn(f64) -> f64);
 
-const ARITHMETIC: [Unary; 11] = [
+const ARITHMETIC: [Unary; 14] = [
+    ("reciprocal", Tensor::reciprocal, f64::recip),
+    ("square", Tensor::square, |x| x * x),
+    ("trunc", Tensor::trunc, f64::trunc),
     ("rsqrt", Tensor::rsqrt, |x| 1.0 / x.sqrt()),
     ("sign", Tensor::sign, |x| if x == 0.0 { x } else { x.signum() }),
     (
@@ -95,6 +101,20 @@ const TRANSCENDENTAL: [Unary; 14] = [
     ("gelu", Tensor::gelu, |x| 0.5 * x * libm::erfc(-x / 2f64.sqrt())),
 ];
 
+/// The first five are close to their argument near 0.
+const INVERSE_AND_HYPERBOLIC: [Unary; 10] = [
+    ("asin", Tensor::asin, f64::asin),
+    ("atan", Tensor::atan, f64::atan),
+    ("sinh", Tensor::sinh, f64::sinh),
+    ("asinh", Tensor::asinh, libm::asinh),
+    ("atanh", Tensor::atanh, libm::atanh),
+    ("acos", Tensor::acos, f64::acos),
+    ("cosh", Tensor::cosh, f64::cosh),
+    ("acosh", Tensor::acosh, libm::acosh),
+    ("log2", Tensor::log2, f64::log2),
+    ("log10", Tensor::log10, f64::log10),
+];
+
 pub fn maximum(a: f64, b: f64) -> f64 {
     if a.is_nan() || b.is_nan() { f64::NAN } else { a.max(b) }
 }
@@ -126,14 +146,24 @@ fn check_binary(functions: &[Binary], dtype: DType, device: &Device) {
     }
 }
 
-const OPERATORS: [Binary; 6] = [
+const OPERATORS: [Binary; 7] = [
     ("add", |a, b| a + b, |a, b| a + b),
     ("sub", |a, b| a - b, |a, b| a - b),
     ("mul", |a, b| a * b, |a, b| a * b),
     ("div", |a, b| a / b, |a, b| a / b),
     ("maximum", |a, b| a.maximum(b), maximum),
     ("minimum", |a, b| a.minimum(b), |a, b| -maximum(-a, -b)),
+    ("hypot", |a, b| a.hypot(b), f64::hypot),
 ];
+
+const LOGADDEXP: Binary = (
+    "logaddexp",
+    |a, b| a.logaddexp(b),
+    |a, b| match maximum(a, b) {
+        most if most.is_infinite() => most,
+        most => most + ((a - most).exp() + (b - most).exp()).ln(),
+    },
+);
 
 const POW: Binary = ("pow", |a, b| a.pow(b), f64::powf);
 
@@ -151,7 +181,9 @@ fn binary_functions(device: &Device) -> Result<()> {
 fn near_zeros_and_poles(device: &Device) -> Result<()> {
     let small =
         Pair::list((1..30).flat_map(|n| [0.2f64.powi(n), -0.3f64.powi(n)]), DType::F32, device);
-    for (name, function, reference) in &TRANSCENDENTAL[..3] {
+    for (name, function, reference) in
+        TRANSCENDENTAL[..3].iter().chain(&INVERSE_AND_HYPERBOLIC[..5])
+    {
         assert_close(
             name,
             &(function(&small.tensor) / &small.tensor),
@@ -164,6 +196,43 @@ fn near_zeros_and_poles(device: &Device) -> Result<()> {
         device,
     );
     assert_close("tan", &poles.tensor.tan(), &poles.values.mapv(f64::tan));
+    Ok(())
+}
+
+fn inverse_and_hyperbolic_functions(device: &Device) -> Result<()> {
+    check_unary(&INVERSE_AND_HYPERBOLIC, DType::F32, device);
+    check_binary(&[LOGADDEXP], DType::F32, device);
+    // Here `exp` overflows, and half of it does not.
+    let edge = Pair::list([89.0, -89.4, 89.5], DType::F32, device);
+    assert_close("sinh", &edge.tensor.sinh(), &edge.values.mapv(f64::sinh));
+    assert_close("cosh", &edge.tensor.cosh(), &edge.values.mapv(f64::cosh));
+    let tiny = vector(&[3e-30f32], device);
+    assert_within(&tiny.hypot(4e-30), &[5e-30], [1e-5, 0.0]);
+    assert_within(&tiny.cast(DType::F16).logaddexp(-1e5), &[0.0], [0.0; 2]);
+    assert_refused(vector(&[1], device).try_hypot(1), &["hypot", "floats"]);
+    Ok(())
+}
+
+/// People take the floor of these.
+fn logarithms_of_powers(device: &Device) -> Result<()> {
+    let list = |values: &[f64]| Pair::list(values.to_vec(), DType::F32, device).tensor;
+    let exponents: Vec<_> = (-126..128).map(f64::from).collect();
+    let powers: Vec<_> = exponents.iter().map(|n| n.exp2()).collect();
+    assert_within(&list(&powers).log2(), &exponents, [0.0; 2]);
+    assert_within(&list(&[1023.0, 1048575.0]).log2().floor(), &[9.0, 19.0], [0.0; 2]);
+    let exponents: Vec<_> = (-37..39).map(f64::from).collect();
+    let powers: Vec<_> = exponents.iter().map(|&n| 10f64.powf(n)).collect();
+    assert_within(&list(&powers).log10(), &exponents, [0.0; 2]);
+    Ok(())
+}
+
+fn signs(device: &Device) -> Result<()> {
+    for dtype in crate::reference::dtypes(device).into_iter().filter(|dtype| dtype.is_float()) {
+        check_binary(&[("copysign", |a, b| a.copysign(b), f64::copysign)], dtype, device);
+        let x = Pair::list(SPECIAL, dtype, device);
+        let expected = x.values.mapv(|x| f64::from(x.is_sign_negative()));
+        assert_exact("signbit", &x.tensor.signbit(), &expected);
+    }
     Ok(())
 }
 
@@ -329,13 +398,14 @@ fn doubles(device: &Device) -> Result<()> {
     check_unary(&ARITHMETIC, DType::F64, device);
     check_binary(&OPERATORS, DType::F64, device);
     if crate::family(device.info().api) == "wgpu" {
-        TRANSCENDENTAL.iter().for_each(|(_, function, _)| {
+        TRANSCENDENTAL.iter().chain(&INVERSE_AND_HYPERBOLIC).for_each(|(_, function, _)| {
             assert_refused(function(&x).eval(), &["f64", "cast", "cpu"])
         });
         assert_refused(x.pow(&x).eval(), &["pow", "f64", "cast"]);
     } else {
         check_unary(&TRANSCENDENTAL, DType::F64, device);
-        check_binary(&[POW], DType::F64, device);
+        check_unary(&INVERSE_AND_HYPERBOLIC, DType::F64, device);
+        check_binary(&[POW, LOGADDEXP], DType::F64, device);
         check_binary(&NEED_A_LIBRARY, DType::F64, device);
     }
     Ok(())

@@ -28,6 +28,7 @@ mod reductions;
 mod reference;
 #[path = "../support/routes.rs"]
 mod routes;
+mod routines;
 mod rows;
 mod sizes;
 mod statistics;
@@ -102,6 +103,7 @@ fn main() {
         order::cases,
         integers::cases,
         statistics::cases,
+        routines::cases,
         attention::cases,
         convolution::cases,
         gradients::cases,

@@ -33,7 +33,8 @@ template <class T> inline T max(T a, T b) { return a < b ? b : a; }
 #define THREE(T) T, T, T
 #define WITH_INT(T) T, int
 MATH(fabs, ONE) MATH(floor, ONE) MATH(ceil, ONE) MATH(rint, ONE) MATH(trunc, ONE) MATH(sqrt, ONE)
-MATH(exp, ONE) MATH(exp2, ONE) MATH(log, ONE) MATH(log2, ONE) MATH(sin, ONE) MATH(cos, ONE) MATH(tan, ONE)
+MATH(exp, ONE) MATH(exp2, ONE) MATH(log, ONE) MATH(log2, ONE) MATH(log10, ONE)
+MATH(sin, ONE) MATH(cos, ONE) MATH(tan, ONE)
 MATH(asin, ONE) MATH(acos, ONE) MATH(atan, ONE) MATH(sinh, ONE) MATH(cosh, ONE) MATH(tanh, ONE)
 MATH(asinh, ONE) MATH(acosh, ONE) MATH(atanh, ONE) MATH(log1p, ONE) MATH(expm1, ONE) MATH(fmod, TWO)
 MATH(pow, TWO) MATH(atan2, TWO) MATH(fmin, TWO) MATH(fmax, TWO) MATH(fma, THREE) MATH(ldexp, WITH_INT)

@@ -2,8 +2,8 @@
 //! every device, so this runs on the CPU.
 
 use anygpu::{
-    AttentionOptions, DType, Device, PadMode, Result, Tensor, WindowOptions, custom_gradient, nn,
-    value_and_grad,
+    AttentionOptions, DType, Device, Indexing, PadMode, Result, Tensor, WindowOptions,
+    custom_gradient, nn, value_and_grad,
 };
 use fastrand::Rng;
 
@@ -75,10 +75,20 @@ fn rows() -> Vec<Row> {
             x.cross_entropy(&indices(&[2, 0], &[2]))?, x.cross_entropy_ignoring(&indices(&[-100, 1], &[2]), -100)?,
             x.cross_entropy_rows(&indices(&[2, 1], &[2]), None)?,
             custom_gradient(x, |x| Ok(x.sin()), |x, _, g| Ok(x.cos() * g))?;
+        x [2, 3]: x.log2(), x.log10(), x.reciprocal(), x.square(), x.trunc() * x, (x - 1).asin(), (x - 1).acos(), (x - 1).atan(),
+            (x - 1).sinh(), (x - 1).cosh(), (x - 1).asinh(), (x + 1).acosh(), (x - 1).atanh(), x.logaddexp(x), x.trace(1)?,
+            x.diff(2, 1)?, x.unstack(1)?[2].exp(), x.unique()?, x.unique_all()?.values,
+            x.repeat_interleave(&indices(&[2, 0, 1], &[3]), 1)?;
+        x [2, 7]: x.cumprod(1)?, (x - x.at(&[0, 2])?).cumprod(1)?, x.norm(&[1])?, x.median(&[0])?, x.quantile(&[0.0, 0.3], &[1])?,
+            (x - 1).vector_norm(1.0, &[1])?, (x - 1).vector_norm(3.0, &[0])?, x.vector_norm(-1.5, &[0, 1])?,
+            (x - 1).vector_norm(f64::INFINITY, &[1])?, x.vector_norm(0.0, &[1])? * x.sum(&[1])?;
+        x [2, 3] y [3]: x.hypot(y), x.logaddexp(y), (x - 1).copysign(y - 1), x.dot(y)?, x.outer(y)?, x.vecdot(y, -1)?,
+            x.cross(y, -1)?, x.tensordot(&x.outer(y)?, &[1], &[1])?, x.interp(&y.sorted(0)?, &y.exp())?,
+            Tensor::broadcast_arrays(&[x, y])?.remove(1), Tensor::meshgrid(&[&x.flatten()?, y], Indexing::Xy)?.remove(1);
         x [2, 3, 2]: x.sum(&[0, 2])?, x.mean(&[1])?, x.prod(&[1, 2])?, (x - x.at(&[0, 0, 0])?).prod(&[1])?, x.max(&[1])?,
             x.min(&[0, 2])?, x.logsumexp(&[1])?, x.var(&[1], 1)?, x.std(&[0, 1], 0)?, x.sum_all()?, x.softmax(1)?,
             x.log_softmax(-1)?, x.layer_norm(1, 1e-3)?, x.permute(&[2, 0, 1])?, x.swapaxes(0, 1)?, x.flatten_axes(0, 1)?,
-            x.unflatten(1, &[-1, 1])?, Tensor::einsum("iji->j", &[x])?;
+            x.unflatten(1, &[-1, 1])?, x.moveaxis(&[0], &[2])?, Tensor::einsum("iji->j", &[x])?;
         x [2, 3] y [3]: x.try_add(y)?, y.try_sub(x)?, x.try_mul(y)?, y.try_div(x)?, x.pow(y), x.atan2(y), x.minimum(y),
             y.maximum(x), x.clamp(y * 0.8, y), x.greater(1).select(x, y), x.remainder(y * 0.4), x.floor_divide(y) * y,
             x.matmul(y)?, y.matmul(&x.t())?, x.rms_norm(y, 1e-3)?, x.layer_norm_affine(y, &y.exp(), 1e-3)?,
@@ -108,6 +118,7 @@ const WITHOUT_GRADIENT: &str = "
     normal randint permutation choice one_hot view equal not_equal less less_equal greater greater_equal logical_and
     logical_or logical_xor logical_not isnan isinf isfinite isclose allclose bitwise_and bitwise_or bitwise_xor
     bitwise_not left_shift right_shift any all argmax argmin argsort searchsorted bincount nonzero flatnonzero
+    signbit count_nonzero histogram isin
     stride padding uneven_padding dilation output_padding groups causal mask scale";
 
 fn every_operation_is_in_the_table() {

@@ -2,12 +2,13 @@
 //!
 //! `scripts/fit_polynomials.py` derives the coefficients, which `shaders/ops/f32.wgsl` shares.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_PI_4, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_PI_4, LOG2_E, LOG10_E};
 
 use ndarray::NdFloat as Float;
 
-/// ln 2, split so that the first part times any exponent is exact.
+/// ln 2 and log10 2, split so that the first part times any exponent is exact.
 const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
+const LOG10_2: [f32; 2] = [0.300_781_25, 2.487_456_6e-4];
 
 /// Adding this leaves a small number's nearest integer in the low bits.
 const ROUNDER: f32 = 12_582_912.0;
@@ -81,17 +82,33 @@ fn split(x: f32) -> Parts {
     Parts { mantissa, exponent: exponent.wrapping_sub(bias) }
 }
 
+/// `combine` takes `n`, `f` and `tail`, where `ln x = n ln 2 + f + tail`.
 #[inline(always)]
-pub(super) fn log<const FUSED: bool>(x: f32) -> f32 {
+fn logarithm<const FUSED: bool>(x: f32, combine: impl Fn(f32, f32, f32) -> f32) -> f32 {
     let Parts { mantissa, exponent } = split(x);
     let (f, n) = (mantissa - 1.0, exponent as f32);
     let tail = f
         * f
         * polynomial!(f; -0.499_999_88, 0.333_333_08, -0.250_015_23, 0.200_030_16, -0.166_111_5, 0.141_634_69, -0.132_087_95, 0.130_048_33, -0.078_233_816);
-    let ordinary = n * LN_2[0] + (f + (tail + n * LN_2[1]));
+    let ordinary = combine(n, f, tail);
     let positive = if x < f32::INFINITY { ordinary } else { x };
     let other = if x == 0.0 { f32::NEG_INFINITY } else { f32::NAN };
     if x > 0.0 { positive } else { other }
+}
+
+#[inline(always)]
+pub(super) fn log<const FUSED: bool>(x: f32) -> f32 {
+    logarithm::<FUSED>(x, |n, f, tail| n * LN_2[0] + (f + (tail + n * LN_2[1])))
+}
+
+#[inline(always)]
+pub(super) fn log2<const FUSED: bool>(x: f32) -> f32 {
+    logarithm::<FUSED>(x, |n, f, tail| n + (f + tail) * LOG2_E)
+}
+
+#[inline(always)]
+pub(super) fn log10<const FUSED: bool>(x: f32) -> f32 {
+    logarithm::<FUSED>(x, |n, f, tail| n * LOG10_2[0] + ((f + tail) * LOG10_E + n * LOG10_2[1]))
 }
 
 #[inline(always)]

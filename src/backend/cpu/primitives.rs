@@ -98,6 +98,7 @@ macro_rules! float_rules {
                 Mul => $a * $b,
                 Div => $a / $b,
                 Fmod => $a % $b,
+                Copysign => $a.copysign($b),
                 Minimum => if $a < $b || $a.is_nan() { $a } else { $b },
                 Maximum => if $a > $b || $a.is_nan() { $a } else { $b },
                 $($binary)*
@@ -150,6 +151,8 @@ float_rules! {
     unary {
         Exp => a.exp(),
         Log => a.ln(),
+        Log2 => a.log2(),
+        Log10 => a.log10(),
         Sin => a.sin(),
         Cos => a.cos(),
         Tanh => a.tanh(),
@@ -172,6 +175,8 @@ fn single<const FUSED: bool>(primitive: Primitive) -> Rule {
     match primitive {
         Primitive::Exp => lanes!(|a: f32| -> f32 { math::exp::<FUSED>(a) }),
         Primitive::Log => lanes!(|a: f32| -> f32 { math::log::<FUSED>(a) }),
+        Primitive::Log2 => lanes!(|a: f32| -> f32 { math::log2::<FUSED>(a) }),
+        Primitive::Log10 => lanes!(|a: f32| -> f32 { math::log10::<FUSED>(a) }),
         Primitive::Sin => |out, [a, ..]| {
             map_lanes!(out, |a: f32| -> f32 { math::sin::<FUSED>(a) });
             redo_large_angles(out, a, math::MAX_FAST_ANGLE, f32::sin);

@@ -62,7 +62,7 @@ const JOBS: &[Job] = &[
     job("roots and rounding", FLOATS, |x| Ok(((x.square()?.sqrt() / 3).floor().ceil()).round())),
     job("exponentials", &[F32, F64], |x| {
         let a = x.square()?;
-        Ok(a.exp().log().log1p().expm1().tanh().erf().pow(&a))
+        Ok(a.exp().log().log2().log10().log1p().expm1().tanh().erf().pow(&a).copysign(&a))
     }),
     job("angles", &[F32, F64], |x| {
         let a = x.square()?;
