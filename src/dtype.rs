@@ -1,9 +1,10 @@
 //! Element types, and the scalars that stand in for tensors in arithmetic.
 
-use std::fmt;
+use std::{fmt, ops::RangeInclusive};
 
 use bytemuck::Pod;
 use half::{bf16, f16};
+use num_complex::{Complex, Complex64};
 
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -28,33 +29,95 @@ pub enum DType {
     U8,
     /// Truth value, a byte each.
     Bool,
+    /// Signed byte.
+    I8,
+    /// Signed 16-bit integer.
+    I16,
+    /// Unsigned 16-bit integer.
+    U16,
+    /// Unsigned 64-bit integer.
+    U64,
+    /// Complex number of two f32 parts: NumPy's `complex64`, and [`Complex32`](crate::Complex32) in Rust.
+    C64,
+    /// Complex number of two f64 parts: NumPy's `complex128`, and [`Complex64`](crate::Complex64) in Rust.
+    C128,
 }
 
 impl DType {
     /// Bytes per element.
     pub const fn size(self) -> usize {
         match self {
-            Self::U8 | Self::Bool => 1,
-            Self::F16 | Self::BF16 => 2,
+            Self::U8 | Self::I8 | Self::Bool => 1,
+            Self::F16 | Self::BF16 | Self::I16 | Self::U16 => 2,
             Self::F32 | Self::I32 | Self::U32 => 4,
-            Self::F64 | Self::I64 => 8,
+            Self::F64 | Self::I64 | Self::U64 | Self::C64 => 8,
+            Self::C128 => 16,
         }
     }
 
-    /// Whether this is a floating-point type.
+    /// Whether this is a real floating-point type.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F16 | Self::BF16 | Self::F64)
     }
 
-    pub(crate) const fn is_integer(self) -> bool {
-        matches!(self, Self::I32 | Self::U32 | Self::I64 | Self::U8)
+    /// Whether this is a complex type.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, Self::C64 | Self::C128)
+    }
+
+    /// Whether this is a signed or an unsigned integer type.
+    pub const fn is_integer(self) -> bool {
+        !self.is_inexact() && !matches!(self, Self::Bool)
+    }
+
+    /// Real or complex floats, which are what has gradients.
+    pub(crate) const fn is_inexact(self) -> bool {
+        self.is_float() || self.is_complex()
+    }
+
+    /// The type of a complex type's parts. Any other stays as it is.
+    pub const fn real(self) -> Self {
+        match self {
+            Self::C64 => Self::F32,
+            Self::C128 => Self::F64,
+            other => other,
+        }
+    }
+
+    /// The complex type with parts of this type, or this one if it is complex.
+    pub const fn complex(self) -> Option<Self> {
+        match self.real() {
+            Self::F32 => Some(Self::C64),
+            Self::F64 => Some(Self::C128),
+            _ => None,
+        }
+    }
+
+    /// The values of an integer type, or of bools.
+    pub(crate) const fn range(self) -> RangeInclusive<i128> {
+        let count = 1 << (8 * self.size());
+        match self {
+            Self::Bool => 0..=1,
+            Self::I8 | Self::I16 | Self::I32 | Self::I64 => -count / 2..=count / 2 - 1,
+            _ => 0..=count - 1,
+        }
+    }
+
+    pub(crate) const fn is_unsigned(self) -> bool {
+        matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
+    }
+
+    /// Whether a result has to be rounded or wrapped from the wide type.
+    pub(crate) const fn is_narrow(self) -> bool {
+        self.size() < 4 && !matches!(self, Self::Bool)
     }
 
     /// The type in which values of this type are computed.
     pub(crate) const fn wide(self) -> Self {
         match self {
             Self::F16 | Self::BF16 => Self::F32,
-            Self::U8 | Self::Bool => Self::U32,
+            Self::U8 | Self::U16 | Self::Bool => Self::U32,
+            Self::I8 | Self::I16 => Self::I32,
             other => other,
         }
     }
@@ -70,6 +133,12 @@ impl DType {
             Self::I64 => "i64",
             Self::U8 => "u8",
             Self::Bool => "bool",
+            Self::I8 => "i8",
+            Self::I16 => "i16",
+            Self::U16 => "u16",
+            Self::U64 => "u64",
+            Self::C64 => "c64",
+            Self::C128 => "c128",
         }
     }
 }
@@ -83,43 +152,16 @@ impl fmt::Display for DType {
 /// Evaluates `$body` with `$T` as the Rust type of a dtype.
 macro_rules! with_element {
     ($dtype:expr, $T:ident => $body:expr) => {
+        with_element!(@each $dtype, $T, $body, F32: f32, F16: half::f16, BF16: half::bf16, F64: f64,
+            I8: i8, I16: i16, I32: i32, I64: i64, U8: u8, U16: u16, U32: u32, U64: u64, Bool: bool,
+            C64: num_complex::Complex32, C128: num_complex::Complex64)
+    };
+    (@each $dtype:expr, $T:ident, $body:expr, $($Variant:ident: $Type:ty),*) => {
         match $dtype {
-            $crate::DType::F32 => {
-                type $T = f32;
+            $($crate::DType::$Variant => {
+                type $T = $Type;
                 $body
-            }
-            $crate::DType::F16 => {
-                type $T = half::f16;
-                $body
-            }
-            $crate::DType::BF16 => {
-                type $T = half::bf16;
-                $body
-            }
-            $crate::DType::F64 => {
-                type $T = f64;
-                $body
-            }
-            $crate::DType::I32 => {
-                type $T = i32;
-                $body
-            }
-            $crate::DType::U32 => {
-                type $T = u32;
-                $body
-            }
-            $crate::DType::I64 => {
-                type $T = i64;
-                $body
-            }
-            $crate::DType::U8 => {
-                type $T = u8;
-                $body
-            }
-            $crate::DType::Bool => {
-                type $T = bool;
-                $body
-            }
+            })*
         }
     };
 }
@@ -135,7 +177,7 @@ pub trait Element:
 
 /// How an element lies in memory. Not exported, which seals [`Element`].
 pub trait Stored: Sized {
-    /// The element itself, except for `bool`, where not every byte is a value.
+    /// The element itself, but a byte for `bool`, where not every byte is a value, and a complex number's part.
     type Plain: Pod + Send + Sync;
     fn into_plain(values: Vec<Self>) -> Vec<Self::Plain>;
     fn from_plain(values: Vec<Self::Plain>) -> Vec<Self>;
@@ -166,7 +208,39 @@ elements! {
     u32: U32, Int;
     i64: I64, Int;
     u8: U8, Int;
+    i8: I8, Int;
+    i16: I16, Int;
+    u16: U16, Int;
+    u64: U64, Int;
 }
+
+macro_rules! complex_elements {
+    ($($Part:ty: $dtype:ident),*) => {$(
+        impl Element for Complex<$Part> {
+            const DTYPE: DType = DType::$dtype;
+        }
+
+        impl Stored for Complex<$Part> {
+            type Plain = $Part;
+
+            fn into_plain(values: Vec<Self>) -> Vec<$Part> {
+                bytemuck::cast_vec(values)
+            }
+
+            /// A vector that a user has given may have an odd capacity.
+            fn from_plain(mut values: Vec<$Part>) -> Vec<Self> {
+                values.shrink_to_fit();
+                bytemuck::cast_vec(values)
+            }
+
+            fn scalar(self) -> Scalar {
+                Scalar::Complex(Complex::new(self.re.into(), self.im.into()))
+            }
+        }
+    )*};
+}
+
+complex_elements!(f32: C64, f64: C128);
 
 impl Element for bool {
     const DTYPE: DType = DType::Bool;
@@ -192,7 +266,8 @@ impl Stored for bool {
 #[derive(Clone, Copy, Debug)]
 pub enum Scalar {
     Float(f64),
-    Int(i64),
+    Int(i128),
+    Complex(Complex64),
 }
 
 impl fmt::Display for Scalar {
@@ -200,6 +275,7 @@ impl fmt::Display for Scalar {
         match self {
             Self::Float(value) => value.fmt(f),
             Self::Int(value) => value.fmt(f),
+            Self::Complex(value) => value.fmt(f),
         }
     }
 }

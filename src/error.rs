@@ -49,6 +49,11 @@ pub enum Error {
     #[non_exhaustive]
     IndexOutOfRange { op: &'static str, index: i64, size: usize },
 
+    /// A matrix is singular, or not positive definite. `index` is its place in the batch.
+    #[error("{op}: the matrix{} {reason}", in_batch(index))]
+    #[non_exhaustive]
+    Matrix { op: &'static str, index: Vec<usize>, reason: &'static str },
+
     /// Text is not a [`Selector`](crate::Selector).
     #[error(
         "`{text}` is not a device selector; use auto, gpu, discrete, integrated, cpu, wgpu, vulkan, \
@@ -108,6 +113,10 @@ pub enum Error {
     #[error("{op}: {reason}")]
     #[non_exhaustive]
     Group { op: &'static str, reason: String },
+}
+
+fn in_batch(index: &[usize]) -> String {
+    if index.is_empty() { String::new() } else { format!(" at {index:?} in the batch") }
 }
 
 fn shortage(requested: u64, limit: u64, kernel: Option<&str>) -> String {

@@ -171,6 +171,30 @@ impl Layout {
         self
     }
 
+    /// That of complex numbers' interleaved parts, which are along a new last axis.
+    pub fn of_parts(&self) -> Self {
+        let strides = self.strides.iter().map(|stride| 2 * stride).collect();
+        Self { shape: self.shape.clone(), strides, offset: 2 * self.offset }.insert_axis(
+            self.rank(),
+            2,
+            1,
+        )
+    }
+
+    /// The reverse of [`Self::of_parts`], if each pair lies as a complex number does.
+    pub fn of_pairs(&self) -> Option<Self> {
+        let last = self.rank() - 1;
+        let pairs = self.clone().remove_axis(last);
+        let is_aligned = pairs.offset.is_multiple_of(2)
+            && pairs.long_axes().all(|(_, stride)| stride.is_multiple_of(2));
+        let strides = pairs.strides.iter().map(|stride| stride / 2).collect();
+        (self.strides[last] == 1 && is_aligned).then_some(Self {
+            strides,
+            offset: pairs.offset / 2,
+            shape: pairs.shape,
+        })
+    }
+
     /// Stretches axes of size 1, and adds leading ones.
     pub fn broadcast(&self, shape: &[usize]) -> Option<Self> {
         let added = shape.len().checked_sub(self.rank())?;

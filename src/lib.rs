@@ -10,6 +10,8 @@ mod diagnosis;
 mod doctor;
 mod dtype;
 mod error;
+#[cfg(feature = "fft")]
+pub mod fft;
 mod group;
 mod info;
 #[doc(hidden)]
@@ -18,6 +20,8 @@ pub mod internals;
 mod io;
 mod kernel;
 mod layout;
+#[cfg(feature = "linalg")]
+pub mod linalg;
 pub mod nn;
 mod op;
 pub mod optim;
@@ -34,6 +38,7 @@ mod tune;
 pub use bytemuck;
 pub use half::{bf16, f16};
 pub use ndarray;
+pub use num_complex::{self, Complex32, Complex64};
 pub use wgpu;
 
 pub use crate::{
@@ -71,6 +76,10 @@ struct TrainingPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/scaling.md")]
 struct ScalingPage;
+
+#[cfg(all(doctest, feature = "fft", feature = "linalg"))]
+#[doc = include_str!("../docs/linalg.md")]
+struct LinalgPage;
 
 #[cfg(target_endian = "big")]
 compile_error!("anygpu needs a little-endian host, as GPUs and tensor files are");

@@ -44,7 +44,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup update stable && rustup default stable
       - uses: Swatinem/rust-cache@v2
-      - run: cargo test
+      - run: cargo test --features fft,linalg
       - run: cargo build --release --locked
       - uses: actions/upload-artifact@v4
         with:

@@ -19,6 +19,7 @@ mod models;
 #[path = "../../examples/alphazero/network.rs"]
 #[allow(dead_code, reason = "nothing plays here")]
 mod network;
+mod numerics;
 #[path = "../../examples/classify/resnet.rs"]
 mod resnet;
 mod server;
@@ -65,7 +66,9 @@ fn main() {
         || Server::start(Command::new(variable("PEERS_TORCH")).arg("benches/peers/with_torch.py"));
     let python =
         || Server::start(Command::new(variable("PEERS_PYTHON")).arg("benches/peers/peers.py"));
-    let sections: [(&str, &dyn Fn()); 16] = [
+    let sections: [(&str, &dyn Fn()); 18] = [
+        ("linalg", &|| numerics::linear_algebra(&python())),
+        ("fft", &|| numerics::transforms(&python())),
         ("kernels", &|| kernels::beside_pytorch(&torch())),
         ("doubles", &|| kernels::doubles(&python())),
         ("llama", &|| {

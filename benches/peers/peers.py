@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 
 import loops
+import numerics
 import numpy as np
 import sweep
 from numpy.typing import NDArray
@@ -151,6 +152,10 @@ def prepared(name: str, *sizes: int) -> Work:
     elif name.startswith("double_"):
         doubles = np.abs(random(*sizes), dtype=np.float64) + 0.01
         work = functools.partial(getattr(np, name.removeprefix("double_")), doubles)
+    elif name.startswith("linalg_"):
+        work = numerics.factorisation(name.removeprefix("linalg_"), *sizes)
+    elif name.startswith("fft_"):
+        work = numerics.transform(name.removeprefix("fft_"), *sizes)
     elif name in loops.WORK:
         work = functools.partial(loops.WORK[name], *sizes)
     else:

@@ -284,7 +284,6 @@ fn erf_f32(x: f32) -> f32 {
 // through OpenGL they do not stop at all.
 fn f32_to_i32(x: f32) -> i32 { return select(select(i32(max(x, -2147483648.0)), 2147483647, x >= 2147483648.0), 0, is_nan(x)); }
 fn f32_to_u32(x: f32) -> u32 { return select(select(u32(max(x, 0.0)), 0xffffffffu, x >= 4294967296.0), 0u, is_nan(x)); }
-fn f32_to_u8(x: f32) -> u32 { return min(f32_to_u32(x), 255u); }
 fn f32_to_bool(x: f32) -> u32 { return u32(magnitude(x) != 0u); }
 
 fn f32_to_i64(x: f32) -> Long {
@@ -293,4 +292,11 @@ fn f32_to_i64(x: f32) -> Long {
     let high = floor(abs(x) * 0x1p-32f);
     let size = Long(u32(abs(x) - high * 0x1p32f), u32(high));
     return select(size, neg_i64(size), sign_bit(x) != 0u);
+}
+
+fn f32_to_u64(x: f32) -> Long {
+    if is_nan(x) || x <= 0.0 { return Long(); }
+    if x >= 0x1p64f { return ~Long(); }
+    let high = floor(x * 0x1p-32f);
+    return Long(u32(x - high * 0x1p32f), u32(high));
 }

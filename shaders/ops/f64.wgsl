@@ -74,17 +74,22 @@ fn f32_to_f64(x: f32) -> f64 { return f64(x); }
 fn i32_to_f64(x: i32) -> f64 { return f64(x); }
 fn u32_to_f64(x: u32) -> f64 { return f64(x); }
 fn i64_to_f64(x: Long) -> f64 { return f64(i32(x.y)) * 4294967296.0 + f64(x.x); }
+fn u64_to_f64(x: Long) -> f64 { return f64(x.y) * 4294967296.0 + f64(x.x); }
 
 fn f64_to_f32(x: f64) -> f32 { return f32(x); }
 fn f64_to_i32(x: f64) -> i32 { return select(i32(clamp(x, -2147483648.0lf, 2147483647.0lf)), 0, is_nan_f64(x)); }
 fn f64_to_u32(x: f64) -> u32 { return select(u32(clamp(x, 0.0lf, 4294967295.0lf)), 0u, is_nan_f64(x)); }
-fn f64_to_u8(x: f64) -> u32 { return min(f64_to_u32(x), 255u); }
 fn f64_to_bool(x: f64) -> u32 { return 1u - equal_f64(x, 0.0lf); }
 
+fn f64_to_u64(x: f64) -> Long {
+    if is_nan_f64(x) || x <= 0.0 { return Long(); }
+    if x >= 18446744073709551616.0 { return ~Long(); }
+    let high = floor(x * 0x1p-32);
+    return Long(u32(x - high * 4294967296.0), u32(high));
+}
+
 fn f64_to_i64(x: f64) -> Long {
-    if is_nan_f64(x) { return Long(); }
-    if abs(x) >= 9223372036854775808.0 { return select(highest_i64(), lowest_i64(), x < 0.0); }
-    let high = floor(abs(x) * 0x1p-32);
-    let size = Long(u32(abs(x) - high * 4294967296.0), u32(high));
+    let size = f64_to_u64(abs(x));
+    if i32(size.y) < 0 { return select(highest_i64(), lowest_i64(), x < 0.0); }
     return select(size, neg_i64(size), x < 0.0);
 }

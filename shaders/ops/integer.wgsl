@@ -67,14 +67,15 @@ fn i64_to_i32(x: Long) -> i32 { return i32(x.x); }
 fn i64_to_u32(x: Long) -> u32 { return x.x; }
 fn i64_to_bool(x: Long) -> u32 { return u32((x.x | x.y) != 0u); }
 
+fn u64_to_f32(x: Long) -> f32 {
+    if x.y == 0u { return f32(x.x); }
+    // The leading 32 bits, with the last one set if any were dropped: then one rounding is right.
+    let zeros = countLeadingZeros(x.y);
+    let leading = (x.y << zeros) | ((x.x >> 1u) >> (31u - zeros)) | u32((x.x << zeros) != 0u);
+    return f32(leading) * power_of_two(32 - i32(zeros));
+}
+
 fn i64_to_f32(x: Long) -> f32 {
-    let size = abs_i64(x);
-    var result = f32(size.x);
-    if size.y != 0u {
-        // The leading 32 bits, with the last one set if any were dropped: then one rounding is right.
-        let zeros = countLeadingZeros(size.y);
-        let leading = (size.y << zeros) | ((size.x >> 1u) >> (31u - zeros)) | u32((size.x << zeros) != 0u);
-        result = f32(leading) * power_of_two(32 - i32(zeros));
-    }
-    return select(result, -result, i32(x.y) < 0);
+    let size = u64_to_f32(abs_i64(x));
+    return select(size, -size, i32(x.y) < 0);
 }

@@ -103,6 +103,15 @@ impl Engine {
         for dtype in fused.output_dtypes() {
             outputs.push(self.allocate(dtype, len)?);
         }
+        #[cfg(feature = "linalg")]
+        if let Op::Linalg(op) = fused.op {
+            for output in &op.outputs()[1..] {
+                outputs.push(self.allocate(output.dtype.real(), op.batch() * output.parts())?);
+            }
+            if op.method.has_status() {
+                outputs.push(self.allocate(DType::U32, 1)?);
+            }
+        }
         let kernel = self.run(fused, &mut outputs)?;
         self.log(what, outputs[0].dtype, kernel);
         Ok(outputs)

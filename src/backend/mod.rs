@@ -11,6 +11,8 @@ mod hardware;
 pub(crate) mod opencl;
 pub(crate) mod profiler;
 mod reads;
+#[cfg(feature = "fft")]
+mod recent;
 mod reduce;
 mod route;
 mod slices;

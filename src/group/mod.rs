@@ -112,7 +112,7 @@ impl Group {
     /// Combines a tensor, or each of some [`Parameters`], with the other ranks'. All get the same bits.
     pub fn all_reduce<P: Parameters>(&self, tensors: &P, op: ReduceOp) -> Result<P> {
         let check = |x: &Tensor| match op {
-            ReduceOp::Mean => x.check_float("all_reduce").map(|()| true),
+            ReduceOp::Mean => x.check_inexact("all_reduce").map(|()| true),
             _ => Ok(true),
         };
         self.exchange("all_reduce", tensors, check, Transfer::Reduce(op))
@@ -131,7 +131,7 @@ impl Group {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn average<P: Parameters>(&self, gradients: &P) -> Result<P> {
-        let is_float = |x: &Tensor| Ok(x.dtype().is_float());
+        let is_float = |x: &Tensor| Ok(x.dtype().is_inexact());
         self.exchange("average", gradients, is_float, Transfer::Reduce(ReduceOp::Mean))
     }
 

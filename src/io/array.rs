@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use bytemuck::Pod;
+use half::f16;
 
 use super::{Failure, Target, fp8::Fp8, invalid};
 use crate::{
@@ -15,11 +15,6 @@ use crate::{
 #[derive(Clone, Copy)]
 pub(super) enum Encoding {
     Same(DType),
-    I8,
-    I16,
-    U16,
-    /// Read as i64, if every value is one.
-    U64,
     Fp8(Fp8),
 }
 
@@ -27,30 +22,13 @@ impl Encoding {
     fn size(self) -> usize {
         match self {
             Self::Same(dtype) => dtype.size(),
-            Self::I8 | Self::Fp8(_) => 1,
-            Self::I16 | Self::U16 => 2,
-            Self::U64 => 8,
-        }
-    }
-
-    /// NumPy's name for elements that have no dtype here.
-    fn foreign_name(self) -> Option<&'static str> {
-        match self {
-            Self::Same(_) => None,
-            Self::I8 => Some("int8"),
-            Self::I16 => Some("int16"),
-            Self::U16 => Some("uint16"),
-            Self::U64 => Some("uint64"),
-            Self::Fp8(_) => Some("float8"),
+            Self::Fp8(_) => 1,
         }
     }
 
     pub fn dtype(self) -> DType {
         match self {
             Self::Same(dtype) => dtype,
-            Self::I8 | Self::I16 => DType::I32,
-            Self::U16 => DType::U32,
-            Self::U64 => DType::I64,
             Self::Fp8(_) => DType::F16,
         }
     }
@@ -86,42 +64,24 @@ impl Array {
                 len * size
             )));
         }
-        if let Some(own) = encoding.foreign_name().filter(|_| !widens) {
-            let nearest =
-                dtype.to_string().replace('i', "int").replace('u', "uint").replace('f', "float");
-            return Err(invalid(format!(
-                "a kernel cannot take {own}; save it with `astype(np.{nearest})`, or with `view(np.uint8)` to give its bytes"
-            )));
+        if matches!(encoding, Encoding::Fp8(_)) && !widens {
+            return Err(invalid(
+                "a kernel cannot take float8; save it with `astype(np.float16)`, or with `view(np.uint8)` to give its bytes",
+            ));
         }
         device.engine().check_size(dtype, len)?;
         let mut values = HostBuffer::allocate(dtype, len)?;
         let bytes = values.bytes_mut();
         file.read_exact(&mut bytes[..len * size])?;
         if self.big_endian {
-            bytes[..len * size].chunks_exact_mut(size).for_each(<[u8]>::reverse);
+            bytes.chunks_exact_mut(dtype.real().size()).for_each(<[u8]>::reverse);
         }
         match encoding {
             Encoding::Same(DType::Bool) => {
                 bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0))
             }
             Encoding::Same(_) => {}
-            Encoding::I8 => widen(bytes, <i32 as From<i8>>::from),
-            Encoding::I16 => widen(bytes, <i32 as From<i16>>::from),
-            Encoding::U16 => widen(bytes, <u32 as From<u16>>::from),
-            Encoding::Fp8(format) => {
-                let table: [_; 256] = std::array::from_fn(|bits| format.widen(bits as u8));
-                widen(bytes, |bits: u8| table[usize::from(bits)])
-            }
-            Encoding::U64 => {
-                if let Some(value) = bytemuck::cast_slice::<u8, u64>(bytes)
-                    .iter()
-                    .find(|&&value| value > i64::MAX as u64)
-                {
-                    return Err(invalid(format!(
-                        "it holds the uint64 {value}, which no dtype here can; save it with `view(np.int64)` or `astype(np.float64)`"
-                    )));
-                }
-            }
+            Encoding::Fp8(format) => widen(bytes, *format),
         }
         if !self.fortran_order {
             return Ok(Tensor::from_host(values, shape, device)?);
@@ -132,11 +92,11 @@ impl Array {
     }
 }
 
-/// Spreads narrow numbers from the start of `bytes` over all of it, last first.
-fn widen<Narrow: Pod, Wide: Pod>(bytes: &mut [u8], convert: impl Fn(Narrow) -> Wide) {
-    let [narrow, wide] = [size_of::<Narrow>(), size_of::<Wide>()];
-    for index in (0..bytes.len() / wide).rev() {
-        let value = convert(bytemuck::pod_read_unaligned(&bytes[index * narrow..][..narrow]));
-        bytes[index * wide..][..wide].copy_from_slice(bytemuck::bytes_of(&value));
+/// Spreads the fp8 values in the first half of `bytes` over all of it, last first.
+fn widen(bytes: &mut [u8], format: Fp8) {
+    let table: [f16; 256] = std::array::from_fn(|bits| format.widen(bits as u8));
+    for index in (0..bytes.len() / 2).rev() {
+        let value = table[usize::from(bytes[index])];
+        bytes[2 * index..][..2].copy_from_slice(&value.to_le_bytes());
     }
 }

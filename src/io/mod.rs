@@ -27,15 +27,15 @@ type Metadata = BTreeMap<String, String>;
 #[derive(Clone, Copy)]
 pub(crate) struct Target<'a> {
     pub device: &'a Device,
-    /// Whether numbers that have no dtype here are widened. If not, they are refused.
+    /// Whether fp8, which has no dtype here, is widened. If not, it is refused.
     pub widens: bool,
 }
 
 /// Loads every tensor in a safetensors or `.npz` file, one at a time.
 ///
 /// The contents decide the format, not the name. A `.npy` file gives one tensor, `arr_0`, and the
-/// index of a sharded checkpoint gives those of all its shards. Numbers that have no dtype here are
-/// widened without loss. [`TensorFile`] lists a file, and loads only some of it.
+/// index of a sharded checkpoint gives those of all its shards. fp8 is widened to f16
+/// without loss. [`TensorFile`] lists a file, and loads only some of it.
 ///
 /// ```
 /// use anygpu::{DType, Device, Tensor};

@@ -16,19 +16,21 @@ use crate::{DType, Tensor};
 const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: u32 = 1 << 20;
 
-const CODES: [(&str, Encoding); 12] = [
-    ("f4", Encoding::Same(DType::F32)),
-    ("f2", Encoding::Same(DType::F16)),
-    ("f8", Encoding::Same(DType::F64)),
-    ("i4", Encoding::Same(DType::I32)),
-    ("u4", Encoding::Same(DType::U32)),
-    ("i8", Encoding::Same(DType::I64)),
-    ("u1", Encoding::Same(DType::U8)),
-    ("b1", Encoding::Same(DType::Bool)),
-    ("i1", Encoding::I8),
-    ("i2", Encoding::I16),
-    ("u2", Encoding::U16),
-    ("u8", Encoding::U64),
+const CODES: [(&str, DType); 14] = [
+    ("f2", DType::F16),
+    ("f4", DType::F32),
+    ("f8", DType::F64),
+    ("c8", DType::C64),
+    ("c16", DType::C128),
+    ("i1", DType::I8),
+    ("i2", DType::I16),
+    ("i4", DType::I32),
+    ("i8", DType::I64),
+    ("u1", DType::U8),
+    ("u2", DType::U16),
+    ("u4", DType::U32),
+    ("u8", DType::U64),
+    ("b1", DType::Bool),
 ];
 
 /// As NumPy names an array that has no name.
@@ -96,8 +98,8 @@ fn parse(header: &str) -> Result<Array, Failure> {
     }
     let descr = between(value("descr")?, '\'', '\'').ok_or_else(damaged)?;
     let code = descr.trim_start_matches(['<', '>', '|', '=']);
-    let encoding =
-        CODES.iter().find(|(known, _)| *known == code).ok_or_else(|| unsupported(&descr, code))?.1;
+    let known = CODES.iter().find(|(known, _)| *known == code);
+    let encoding = Encoding::Same(known.ok_or_else(|| unsupported(&descr, code))?.1);
     let fortran_order = value("fortran_order")?.starts_with("True");
     if !fortran_order && !value("fortran_order")?.starts_with("False") {
         return Err(damaged());
@@ -114,7 +116,7 @@ fn parse(header: &str) -> Result<Array, Failure> {
 fn unsupported(descr: &str, code: &str) -> Failure {
     invalid(match code.as_bytes() {
         [b'O', ..] => "it is an object array, which is a pickle inside; make it numeric with `np.stack` or `astype(np.float32)`".into(),
-        [b'c', ..] => format!("it holds complex numbers (`{descr}`); save `.real` and `.imag` apart"),
+        [b'c', ..] => format!("its dtype `{descr}` is not supported; convert it with `astype(np.complex128)`"),
         [b'U' | b'S', ..] => format!("it holds text (`{descr}`); save only the numeric arrays"),
         b"V2" => "it holds raw 2-byte values, as NumPy writes for bfloat16; save it as safetensors, or with `astype(np.float32)`".into(),
         _ => format!("its dtype `{descr}` is not supported; convert it with `astype(np.float32)` or `astype(np.int64)`"),
@@ -123,9 +125,7 @@ fn unsupported(descr: &str, code: &str) -> Failure {
 
 pub(super) fn write(file: &mut dyn Write, tensor: &Tensor) -> Result<(), Failure> {
     let dtype = tensor.dtype();
-    let code = CODES
-        .iter()
-        .find(|(_, encoding)| matches!(encoding, Encoding::Same(same) if *same == dtype));
+    let code = CODES.iter().find(|(_, known)| *known == dtype);
     let (code, _) = code.ok_or_else(|| {
         invalid(format!(
             "NumPy has no {dtype}; save it as safetensors, or `cast(DType::F32)` first"

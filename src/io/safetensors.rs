@@ -19,7 +19,7 @@ use crate::DType;
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
-const DTYPES: [(Dtype, Encoding); 17] = [
+const DTYPES: [(Dtype, Encoding); 18] = [
     (Dtype::F32, Encoding::Same(DType::F32)),
     (Dtype::F16, Encoding::Same(DType::F16)),
     (Dtype::BF16, Encoding::Same(DType::BF16)),
@@ -29,10 +29,11 @@ const DTYPES: [(Dtype, Encoding); 17] = [
     (Dtype::I64, Encoding::Same(DType::I64)),
     (Dtype::U8, Encoding::Same(DType::U8)),
     (Dtype::BOOL, Encoding::Same(DType::Bool)),
-    (Dtype::I8, Encoding::I8),
-    (Dtype::I16, Encoding::I16),
-    (Dtype::U16, Encoding::U16),
-    (Dtype::U64, Encoding::U64),
+    (Dtype::I8, Encoding::Same(DType::I8)),
+    (Dtype::I16, Encoding::Same(DType::I16)),
+    (Dtype::U16, Encoding::Same(DType::U16)),
+    (Dtype::U64, Encoding::Same(DType::U64)),
+    (Dtype::C64, Encoding::Same(DType::C64)),
     (Dtype::F8_E4M3, Encoding::Fp8(Fp8::E4M3)),
     (Dtype::F8_E5M2, Encoding::Fp8(Fp8::E5M2)),
     (Dtype::F8_E4M3FNUZ, Encoding::Fp8(Fp8::E4M3Fnuz)),
@@ -110,8 +111,13 @@ pub(super) fn write(
         let known = DTYPES.iter().find(
             |(_, encoding)| matches!(encoding, Encoding::Same(same) if *same == tensor.dtype()),
         );
+        let &(dtype, _) = known.ok_or_else(|| {
+            invalid(format!(
+                "safetensors has no {}, which `{name}` is; save as .npz, or `cast(DType::C64)` first",
+                tensor.dtype()
+            ))
+        })?;
         let start = end;
-        let dtype = known.expect("the format has every dtype").0;
         end += tensor.len() * tensor.dtype().size();
         infos.push((
             (*name).clone(),

@@ -97,10 +97,11 @@ pub(super) fn check_elements(
         Kind::F32 => (DType::F32, "float32"),
         Kind::F64 => (DType::F64, "float64"),
         Kind::I32 => (DType::I32, "int32"),
+        Kind::U64 if given != DType::I64 => (DType::U64, "uint64"),
         Kind::I64 | Kind::U64 => (DType::I64, "int64"),
         Kind::U32 | Kind::Bool => (DType::U32, "uint32"),
     };
-    if given == wanted || (given, wanted) == (DType::U8, DType::U32) {
+    if given.real() == wanted || (given, wanted) == (DType::U8, DType::U32) {
         return Ok(());
     }
     Err(format!(

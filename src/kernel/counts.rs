@@ -10,7 +10,7 @@ pub(super) fn checked(counts: &Tensor, kernel: &str) -> Result<Tensor> {
         return Err(Error::shape(OP, counts.shape(), "give one to three counts, for x, y and z"));
     }
     let device = counts.device();
-    let given = counts.flatten()?.cast(DType::I64).pad(&[(0, 3 - counts.len())], 1)?.copy()?;
+    let given = counts.flatten()?.saturated_i64().pad(&[(0, 3 - counts.len())], 1)?.copy()?;
     let limits = device.info().limits.max_workgroups;
     let place = format!("{kernel}: {}", device.info());
     let is_valid = (given.greater_equal(0)

@@ -128,9 +128,9 @@ fn prepare<'a>(bound: Bound<'a>, device: &Device) -> Result<Prepared<'a>> {
             Prepared::Write(tensor, Some(padded))
         }
         Bound::Read(tensor) => {
-            let view = tensor.padded_to_words()?.contiguous()?.stored()?;
+            let view = tensor.padded_to_words()?.contiguous()?.as_reals()?.stored()?;
             let alignment = device.engine().backend.alignment();
-            if (view.layout.offset * tensor.dtype().size()).is_multiple_of(alignment) {
+            if (view.layout.offset * view.storage.dtype.size()).is_multiple_of(alignment) {
                 return Ok(Prepared::Read(view));
             }
             let shape = view.layout.shape.clone();

@@ -4,7 +4,11 @@ mod attention;
 mod chain;
 mod contraction;
 mod convolution;
+#[cfg(feature = "fft")]
+mod fft;
 mod indexed;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod matmul;
 mod primitive;
 mod scalar;
@@ -13,6 +17,10 @@ use std::{borrow::Cow, sync::Arc};
 
 use smallvec::SmallVec;
 
+#[cfg(feature = "fft")]
+pub(crate) use self::fft::{Fft, FftKind};
+#[cfg(feature = "linalg")]
+pub(crate) use self::linalg::{Linalg, MatrixOutput, Method, NO_FAILURE, Routine};
 pub(crate) use self::{
     attention::{Attention, AttentionGradient},
     chain::{Action, Chain, Input, Step, StepList},
@@ -30,6 +38,7 @@ use crate::{DType, layout::Layout, storage::Storage};
 #[derive(Clone, Copy)]
 pub(crate) enum Op<'a> {
     Elementwise(&'a Elementwise),
+    Interleave(&'a Interleave),
     Reduce(&'a Reduce),
     Gather(&'a Gather),
     Scatter(&'a Scatter),
@@ -42,6 +51,11 @@ pub(crate) enum Op<'a> {
     Contract(&'a Contraction),
     Attend(&'a Attention),
     AttendGradient(&'a AttentionGradient),
+    #[cfg(feature = "fft")]
+    Fft(&'a Fft),
+    /// It has several outputs, and [`Self::dtype`] and [`Self::len`] are of the first.
+    #[cfg(feature = "linalg")]
+    Linalg(&'a Linalg),
 }
 
 type Sources<'a> = SmallVec<[(&'a Storage, &'a Layout); 6]>;
@@ -51,6 +65,7 @@ impl<'a> Op<'a> {
     pub fn dtype(self) -> DType {
         match self {
             Self::Elementwise(Elementwise { chain, .. })
+            | Self::Interleave(Interleave { chain })
             | Self::Reduce(Reduce { chain, .. })
             | Self::Scatter(Scatter { values: chain, .. })
             | Self::Scan(Scan { chain, .. }) => chain.dtype(),
@@ -62,6 +77,10 @@ impl<'a> Op<'a> {
             Self::Gather(gather) => gather.source.storage.dtype,
             Self::Attend(op) => op.queries.storage.dtype,
             Self::AttendGradient(op) => op.gradient.dtype,
+            #[cfg(feature = "fft")]
+            Self::Fft(op) => op.source.storage.dtype,
+            #[cfg(feature = "linalg")]
+            Self::Linalg(op) => op.number.real(),
         }
     }
 
@@ -72,6 +91,7 @@ impl<'a> Op<'a> {
             | Self::Scatter(Scatter { values: chain, .. })
             | Self::Scan(Scan { chain, .. })
             | Self::Normalize(Normalize { chain, .. }) => chain.len(),
+            Self::Interleave(op) => 2 * op.chain.len(),
             Self::Convolve(op) => op.output_shape().iter().product(),
             Self::Contract(product) => product.size().outputs(),
             Self::Sort(sort) => sort.rows() * sort.keep,
@@ -84,6 +104,10 @@ impl<'a> Op<'a> {
             Self::Matmul(product) => product.output.len(),
             Self::Attend(op) => op.output.len(),
             Self::AttendGradient(op) => op.len(),
+            #[cfg(feature = "fft")]
+            Self::Fft(op) => op.output_len(),
+            #[cfg(feature = "linalg")]
+            Self::Linalg(op) => op.batch() * op.outputs()[0].parts(),
         }
     }
 
@@ -96,6 +120,7 @@ impl<'a> Op<'a> {
     fn for_each_source(self, visit: &mut impl FnMut(&'a Storage, &'a Layout)) {
         let (chain, views): (Option<&Chain>, &[Option<&View>]) = match self {
             Self::Elementwise(Elementwise { chain, .. })
+            | Self::Interleave(Interleave { chain })
             | Self::Reduce(Reduce { chain, .. })
             | Self::Sort(Sort { chain, .. })
             | Self::Normalize(Normalize { chain, .. })
@@ -111,6 +136,10 @@ impl<'a> Op<'a> {
             | Self::Matmul(Matmul { lhs, rhs, .. })
             | Self::Convolve(Convolution { input: lhs, weight: rhs, .. })
             | Self::Contract(Contraction { lhs, rhs, .. }) => (None, &[Some(lhs), Some(rhs)]),
+            #[cfg(feature = "fft")]
+            Self::Fft(op) => (None, &[Some(&op.source)]),
+            #[cfg(feature = "linalg")]
+            Self::Linalg(op) => (None, &[Some(&op.lhs), op.rhs.as_ref()]),
         };
         if let Some(chain) = chain {
             chain.sources().for_each(|(storage, layout)| visit(storage, layout));
@@ -205,6 +234,18 @@ impl Elementwise {
     pub fn new(mut chain: Chain, mut place: Layout) -> Self {
         chain.coalesce(&mut place);
         Self { chain, place }
+    }
+}
+
+/// Writes a chain's result and its one kept step in turn. Both are f32, or both f64.
+pub(crate) struct Interleave {
+    pub chain: Chain,
+}
+
+impl Interleave {
+    pub fn new(mut chain: Chain) -> Self {
+        chain.coalesce(&mut Layout::contiguous(&chain.shape));
+        Self { chain }
     }
 }
 

@@ -23,7 +23,7 @@ pub fn clip_grad_norm(gradients: &mut impl Parameters, max_norm: f64) -> Result<
     let mut squares = Vec::new();
     Visitor::trained(gradients, |_, gradient| {
         if !gradient.is_absent() {
-            squares.push(gradient.widened().pow(2).sum_all()?);
+            squares.push(gradient.widened().squared_magnitude().sum_all()?);
         }
         Ok(gradient.clone())
     })?;
@@ -63,8 +63,8 @@ pub fn clip_grad_norm(gradients: &mut impl Parameters, max_norm: f64) -> Result<
 pub fn accumulate<P: Parameters>(total: &mut Option<P>, gradients: &P) -> Result<()> {
     *total = Some(match total {
         None => gradients
-            .map_tensors(|_, x| Ok(if x.dtype().is_float() { x.widened() } else { x.clone() }))?,
-        Some(total) => total.zip_tensors(gradients, |_, sum, x| match x.dtype().is_float() {
+            .map_tensors(|_, x| Ok(if x.dtype().is_inexact() { x.widened() } else { x.clone() }))?,
+        Some(total) => total.zip_tensors(gradients, |_, sum, x| match x.dtype().is_inexact() {
             true => sum.widened().try_add(x.widened()),
             false => Ok(sum.clone()),
         })?,
@@ -88,7 +88,7 @@ pub fn moving_average<P: Parameters>(average: &mut P, model: &P, decay: f64) -> 
         return Err(Error::argument("moving_average", format!("the decay is {decay}; use 0 to 1")));
     }
     *average = average.zip_tensors(model, |_, old, new| {
-        if !new.dtype().is_float() {
+        if !new.dtype().is_inexact() {
             return Ok(new.clone());
         }
         let old = old.widened();

@@ -155,7 +155,7 @@ impl<M: Method> Optimizer<M> {
             let mut state = self.state_of(name, old)?;
             state.check_same_model(name, old)?;
             let step = Step {
-                corrections: counting.corrections(&state.steps, &self.method, old)?,
+                corrections: counting.corrections(&state.steps, &self.method, &old.real())?,
                 learning_rate: settings.learning_rate,
                 weight_decay: settings.weight_decay,
             };
@@ -219,7 +219,7 @@ impl<M: Method> Optimizer<M> {
     fn state_of(&self, name: &str, parameter: &Tensor) -> Result<State> {
         self.states.get(name).cloned().unwrap_or_default().fitted(
             name,
-            parameter,
+            &parameter.as_reals()?,
             self.method.state_names().len(),
         )
     }

@@ -70,6 +70,23 @@ impl State {
         gradient: &Tensor,
         gate: Option<&Gate>,
     ) -> Result<Tensor> {
+        // As in PyTorch, the parts of a complex number are two parameters.
+        let stepped =
+            self.update_reals(method, step, &parameter.as_reals()?, &gradient.as_reals()?, gate)?;
+        let stepped = if parameter.dtype().is_complex() { stepped.paired() } else { stepped };
+        self.passed_over.extend(self.latest.replace(Identity::of(&stepped)));
+        self.passed_over.retain(|earlier| earlier.is_alive() && !earlier.is(parameter));
+        Ok(stepped)
+    }
+
+    fn update_reals(
+        &mut self,
+        method: &impl Method,
+        step: &Step,
+        parameter: &Tensor,
+        gradient: &Tensor,
+        gate: Option<&Gate>,
+    ) -> Result<Tensor> {
         let dtype = parameter.dtype();
         let exact = match &self.master {
             // Where the user has changed the parameter, that counts.
@@ -95,8 +112,6 @@ impl State {
         let stepped = new.remove(new.len() - 1);
         self.master = if dtype == dtype.wide() { None } else { new.pop() };
         self.moments = new;
-        self.passed_over.extend(self.latest.replace(Identity::of(&stepped)));
-        self.passed_over.retain(|earlier| earlier.is_alive() && !earlier.is(parameter));
         Ok(stepped)
     }
 }

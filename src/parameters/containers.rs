@@ -12,7 +12,7 @@ use crate::{DType, Device, Result, Tensor, WindowOptions};
 
 impl Parameters for Tensor {
     fn rebuild(&self, visitor: &mut Visitor<'_>) -> Result<Self> {
-        let is_trained = !visitor.is_frozen && self.dtype().is_float();
+        let is_trained = !visitor.is_frozen && self.dtype().is_inexact();
         (visitor.change)(
             Leaf { name: &visitor.name, is_trained, stays_wide: visitor.stays_wide },
             self,

@@ -135,7 +135,11 @@ fn mismatch(info: &TensorInfo, own: &Tensor) -> Option<String> {
     if info.shape != own.shape() {
         return Some(format!("has shape {:?}, not {:?}", info.shape, own.shape()));
     }
-    let dtype = info.dtype.filter(|dtype| dtype.is_float() && !own.dtype().is_float())?;
+    let is_too_general = |dtype: &DType| {
+        (dtype.is_inexact() && !own.dtype().is_inexact())
+            || (dtype.is_complex() && !own.dtype().is_complex())
+    };
+    let dtype = info.dtype.filter(is_too_general)?;
     Some(format!("is {dtype}, not {}", own.dtype()))
 }
 
@@ -144,9 +148,12 @@ fn first_lost(stored: &Tensor, converted: &Tensor) -> Result<Option<f64>> {
     if stored.dtype() == converted.dtype() {
         return Ok(None);
     }
-    let is_lost = match converted.dtype().is_float() {
+    let is_lost = match converted.dtype().is_inexact() {
         true => stored.isfinite() & converted.isinf(),
-        false => stored.cast(DType::I64).not_equal(converted.cast(DType::I64)),
+        false => {
+            let has_other_bits = stored.cast(DType::I64).not_equal(converted.cast(DType::I64));
+            has_other_bits | (stored.less(0) ^ converted.less(0))
+        }
     };
     if !is_lost.any_all()?.item::<bool>()? {
         return Ok(None);

@@ -49,6 +49,29 @@ pub(super) fn offer(task: impl FnOnce() + Send + 'static) {
     }
 }
 
+/// Runs a library that forks and joins with rayon, on a pool that serves nothing else. The workers of any other
+/// pool may be waiting for the caller. `work` is told how many threads it has, up to `threads`.
+#[cfg(feature = "linalg")]
+pub(crate) fn with_private_pool<T: Send>(
+    threads: usize,
+    work: impl FnOnce(usize) -> T + Send,
+) -> T {
+    static POOL: LazyLock<PerProcess<OnceLock<Option<rayon::ThreadPool>>>> =
+        LazyLock::new(PerProcess::default);
+    let build =
+        || rayon::ThreadPoolBuilder::new().thread_name(|_| "anygpu-linalg".into()).build().ok();
+    let Some(pool) = (threads > 1).then(|| POOL.get_or_init(build).as_ref()).flatten() else {
+        return work(1);
+    };
+    let threads = threads.min(pool.current_num_threads());
+    if rayon::current_thread_index().is_none() {
+        return pool.install(|| work(threads));
+    }
+    // While it waited in `install`, a worker would take its own pool's tasks, which may want a lock that it holds.
+    thread::scope(|scope| scope.spawn(|| pool.install(|| work(threads))).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 /// Starts a thread that nobody joins.
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     thread::Builder::new().name(name.into()).spawn(work).map(drop)

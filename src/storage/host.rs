@@ -60,7 +60,7 @@ impl HostBuffer {
         let bytes = len.saturating_mul(dtype.size());
         let recycle = bytes >= RECYCLED_FROM_BYTES;
         let limit = memory::TOTAL_BYTES.unwrap_or(isize::MAX as u64);
-        let fresh = || with_element!(dtype, T => zeroed::<<T as Stored>::Plain>(len));
+        let fresh = || with_element!(dtype, T => zeroed::<<T as Stored>::Plain>(bytes));
         let released =
             if recycle { RELEASED.lock().take(&Size { dtype: dtype.name(), bytes }) } else { None };
         let values = match released {
@@ -96,12 +96,19 @@ impl HostBuffer {
         T::from_plain(std::mem::take(values.downcast_mut().expect("the caller checked the dtype")))
     }
 
+    /// Complex numbers as their parts, or the reverse. Both are kept as a `Vec` of parts.
+    pub fn regrouped(mut self, dtype: DType) -> Self {
+        debug_assert_eq!(dtype.real(), self.dtype.real());
+        self.dtype = dtype;
+        self
+    }
+
     /// Frees the memory now, so that loading a model onto a GPU holds one tensor at a time.
     pub fn discard(mut self) {
         self.recycle = false;
     }
 
-    /// The least and the greatest value, if they are integers.
+    /// The least and the greatest value, if they are integers that i64 holds.
     pub fn bounds(&self) -> Option<RangeInclusive<i64>> {
         fn of<T: Pod + Ord + Into<i64>>(bytes: &[u8]) -> Option<RangeInclusive<i64>> {
             let values = bytemuck::cast_slice::<u8, T>(bytes).iter().copied();
@@ -112,6 +119,9 @@ impl HostBuffer {
             DType::U32 => of::<u32>(self.bytes()),
             DType::I64 => of::<i64>(self.bytes()),
             DType::U8 => of::<u8>(self.bytes()),
+            DType::I8 => of::<i8>(self.bytes()),
+            DType::I16 => of::<i16>(self.bytes()),
+            DType::U16 => of::<u16>(self.bytes()),
             _ => None,
         }
     }
@@ -161,9 +171,9 @@ pub(crate) fn release() {
     drop(released);
 }
 
-fn zeroed<T: Pod + Send + Sync>(len: usize) -> Option<Box<dyn Values>> {
+fn zeroed<T: Pod + Send + Sync>(bytes: usize) -> Option<Box<dyn Values>> {
     let mut values: Box<dyn Values> =
-        Box::new(bytemuck::allocation::try_zeroed_vec::<T>(len).ok()?);
+        Box::new(bytemuck::allocation::try_zeroed_vec::<T>(bytes / size_of::<T>()).ok()?);
     memory::request_huge_pages(values.bytes_mut());
     Some(values)
 }

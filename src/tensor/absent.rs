@@ -59,7 +59,7 @@ impl Tensor {
     /// Its one value, if it is a pending constant of floats.
     fn constant_float(&self) -> Option<f64> {
         let State::Pending(pending) = self.node.state() else { return None };
-        match (&pending.source, self.dtype().wide()) {
+        match (&pending.source, self.dtype().real().wide()) {
             (&Source::Constant(bits), DType::F32) => Some(f32::from_bits(bits as u32).into()),
             (&Source::Constant(bits), DType::F64) => Some(f64::from_bits(bits)),
             _ => None,

@@ -31,6 +31,16 @@ impl Tensor {
         tensors().map(|tensor| tensor.broadcast_to(&shape)).collect()
     }
 
+    /// The shape that some shapes broadcast to.
+    ///
+    /// ```
+    /// assert_eq!(anygpu::Tensor::broadcast_shapes(&[&[2, 1], &[3]])?, [2, 3]);
+    /// # Ok::<(), anygpu::Error>(())
+    /// ```
+    pub fn broadcast_shapes(shapes: &[&[usize]]) -> Result<Vec<usize>> {
+        Ok(Self::common_shape("broadcast_shapes", shapes.iter().copied())?.to_vec())
+    }
+
     /// For each vector, its coordinate at every point of the grid that they span.
     ///
     /// ```

@@ -80,8 +80,8 @@ impl Tensor {
         if range.is_some() {
             engine.engine().verify(self.node.evaluate()?)?;
         }
-        if let Some(storage) =
-            Node::unshared_storage(&mut self.node).filter(|storage| range == Some(0..storage.len))
+        if self.node.storage().is_some_and(|storage| self.covers(storage))
+            && let Some(storage) = Node::unshared_storage(&mut self.node)
             && let Memory::Host(values) = &mut storage.memory
         {
             return Ok(std::mem::replace(values, HostBuffer::from_vec(Vec::<T>::new())).into_vec());
@@ -115,17 +115,24 @@ impl Tensor {
     }
 
     pub(crate) fn from_host(values: HostBuffer, shape: &[usize], device: &Device) -> Result<Self> {
+        let dtype = values.dtype();
+        if dtype.is_complex() {
+            let parts = device.engine().upload(values.regrouped(dtype.real()))?;
+            return Ok(Self::from_storage_of(dtype, parts, shape, device));
+        }
         // On the CPU a check costs no more later, and most tensors never need one.
         let bounds = if device.info().api == Api::Cpu { None } else { values.bounds() };
         Ok(Self::from_storage(device.engine().upload(values)?, shape, device).with_bounds(bounds))
     }
 
     pub(crate) fn to_host(&self) -> Result<HostBuffer> {
-        let dense = self.detach().contiguous()?.stored()?;
-        let start = if self.is_empty() { 0 } else { dense.layout.offset };
-        self.device()
-            .engine()
-            .download(Source { storage: dense.storage, range: start..start + self.len() })
+        Ok(self.device().engine().download(self.to_source()?)?.regrouped(self.dtype()))
+    }
+
+    /// What has to be read for its values.
+    pub(super) fn to_source(&self) -> Result<Source> {
+        let dense = self.detach().contiguous()?.as_reals()?.stored()?;
+        Ok(Source { range: dense.layout.as_range().unwrap_or_default(), storage: dense.storage })
     }
 
     pub(super) fn check_element<T: Element>(&self, op: &'static str) -> Result<()> {

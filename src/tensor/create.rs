@@ -34,8 +34,8 @@ impl Tensor {
         if range.is_empty() {
             return Self::zeros(&[0], dtype, device);
         }
-        Scalar::Int(range.start).bits("arange", dtype)?;
-        Scalar::Int(range.end - 1).bits("arange", dtype)?;
+        Scalar::Int(range.start.into()).bits("arange", dtype)?;
+        Scalar::Int((range.end - 1).into()).bits("arange", dtype)?;
         let len = usize::try_from(range.end.abs_diff(range.start)).unwrap_or(usize::MAX);
         let positions = Self::counter("arange", &[len], dtype, device)?;
         Ok(if range.start == 0 { positions } else { positions.cast(DType::I64) + range.start }
@@ -102,15 +102,31 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn full_like(&self, value: impl Element) -> Result<Self> {
-        let bits = value.scalar().bits("full_like", self.dtype())?;
-        Ok(Self::pending(Source::Constant(bits), self.shape(), self.dtype(), self.device()))
+        Self::filled("full_like", value.scalar(), self.shape(), self.dtype(), self.device())
     }
 
     /// The identity matrix with `size` rows.
     pub fn eye(size: usize, dtype: DType, device: &Device) -> Result<Self> {
-        device.engine().check_size(dtype, checked_len("eye", &[size, size])?)?;
-        let columns = Self::counter("eye", &[size], dtype, device)?;
-        Ok(columns.expand_dims(1)?.equal(&columns).cast(dtype))
+        Self::eye_with(size, size, 0, dtype, device)
+    }
+
+    /// A matrix of zeros, with ones on a [`diagonal`](Self::diagonal).
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// assert_eq!(Tensor::eye_with(2, 3, 1, DType::I32, &device)?.to_vec::<i32>()?, [0, 1, 0, 0, 0, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn eye_with(
+        rows: usize,
+        columns: usize,
+        diagonal: isize,
+        dtype: DType,
+        device: &Device,
+    ) -> Result<Self> {
+        let zeros = Self::constant("eye", Scalar::Int(0), &[rows, columns], dtype, device)?;
+        Ok(zeros.diagonals("eye", diagonal)?.equal(0).cast(dtype))
     }
 
     pub(super) fn constant(
@@ -121,11 +137,28 @@ impl Tensor {
         device: &Device,
     ) -> Result<Self> {
         device.engine().check_size(dtype, checked_len(op, shape)?)?;
+        Self::filled(op, value, shape, dtype, device)
+    }
+
+    /// As [`Self::constant`], of a shape that needs no check.
+    pub(super) fn filled(
+        op: &'static str,
+        value: Scalar,
+        shape: &[usize],
+        dtype: DType,
+        device: &Device,
+    ) -> Result<Self> {
+        if let Scalar::Complex(value) = value
+            && dtype.is_complex()
+        {
+            let part = |value| Self::filled(op, Scalar::Float(value), shape, dtype.real(), device);
+            return Ok(Self::from_parts(part(value.re)?, part(value.im)?));
+        }
         Ok(Self::pending(Source::Constant(value.bits(op, dtype)?), shape, dtype, device))
     }
 
     /// Each element's row-major position, as a u32, on the way to a tensor of dtype `result`.
-    pub(super) fn counter(
+    pub(crate) fn counter(
         op: &'static str,
         shape: &[usize],
         result: DType,

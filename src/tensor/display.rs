@@ -53,8 +53,19 @@ impl Tensor {
             }
         }
         let shown = self.with_layout(layout);
+        if !self.dtype().is_complex() {
+            return shown.real_values(precision);
+        }
+        let parts = shown.as_reals()?.real_values(precision)?;
+        let joined = |[real, imaginary]: &[String; 2]| {
+            format!("{real}{}{imaginary}i", if imaginary.starts_with('-') { "" } else { "+" })
+        };
+        Ok(parts.as_chunks().0.iter().map(joined).collect())
+    }
+
+    fn real_values(&self, precision: Option<usize>) -> Result<Vec<String>> {
         let precision = precision.filter(|_| self.dtype().is_float());
-        with_element!(self.dtype(), T => Ok(shown.to_vec::<T>()?.into_iter().map(|value| match precision {
+        with_element!(self.dtype(), T => Ok(self.to_vec::<T>()?.into_iter().map(|value| match precision {
             Some(digits) => format!("{value:.digits$}"),
             // `Debug` switches to exponents for extreme values, which `Display` never does.
             None => format!("{value:?}").trim_end_matches(".0").to_owned(),

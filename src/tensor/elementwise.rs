@@ -3,7 +3,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 use super::{
-    Operand, Tensor,
+    Operand, Tensor, complex,
     operand::{Value, or_panic},
 };
 use crate::{DType, Error, Result, dtype::Scalar, op::Primitive};
@@ -30,8 +30,8 @@ macro_rules! methods {
 pub(super) use methods;
 
 methods! {
-    /// The magnitude.
-    fn abs / try_abs(x) { x.check_number("abs").map(|()| x.map(Primitive::Abs, x.dtype())) }
+    /// The magnitude, which is real for complex numbers too.
+    fn abs / try_abs(x) { x.check_number("abs").map(|()| x.map(Primitive::Abs, x.dtype().real())) }
     /// The square root.
     fn sqrt / try_sqrt(x) { x.function(Primitive::Sqrt) }
     /// `e` to the power of each element.
@@ -106,7 +106,7 @@ methods! {
     /// assert_eq!(Tensor::from_vec(vec![0.01f32], &[1], &device)?.rsqrt().round().to_vec::<f32>()?, [10.]);
     /// # Ok::<(), Error>(())
     /// ```
-    fn rsqrt / try_rsqrt(x) { x.composite("rsqrt", |x| 1f64 / x.sqrt()) }
+    fn rsqrt / try_rsqrt(x) { x.analytic("rsqrt", |x| 1f64 / x.sqrt()) }
     /// `1 / x`.
     ///
     /// ```
@@ -115,7 +115,7 @@ methods! {
     /// assert_eq!(Tensor::from_vec(vec![4f32], &[1], &device)?.reciprocal().to_vec::<f32>()?, [0.25]);
     /// # Ok::<(), Error>(())
     /// ```
-    fn reciprocal / try_reciprocal(x) { x.composite("reciprocal", |x| 1f64 / x) }
+    fn reciprocal / try_reciprocal(x) { x.analytic("reciprocal", |x| 1f64 / x) }
     /// `x * x`.
     ///
     /// ```
@@ -143,7 +143,7 @@ methods! {
     /// # Ok::<(), Error>(())
     /// ```
     fn signbit / try_signbit(x) { x.check_float("signbit").map(|()| x.ones_like().copysign(x.detach()).less(0)) }
-    /// -1, 0 or 1, or NaN for NaN.
+    /// -1, 0 or 1, or NaN for NaN. A complex number other than 0 gives `x / abs(x)`.
     ///
     /// ```
     /// # use anygpu::*;
@@ -153,8 +153,11 @@ methods! {
     /// ```
     fn sign / try_sign(x) {
         x.check_number("sign")?;
-        if x.dtype().wide() == DType::U32 {
+        if x.dtype().is_unsigned() {
             return Ok(x.minimum(1));
+        }
+        if x.dtype().is_complex() {
+            return Ok(complex::sign(x));
         }
         Ok(x.greater(0).select(1, x.less(0).select(-1, x.detach())).flat_in(&[x]))
     }
@@ -233,12 +236,13 @@ methods! {
         x.check_float("leaky_relu")?;
         x.greater(0).try_select(x, x.try_mul(slope)?)
     }
-    /// Each element to a power, with C's and NumPy's special cases.
+    /// Each element to a power, with C's and NumPy's special cases. Integers wrap, and a negative exponent
+    /// gives the power's whole part, as in PyTorch.
     fn pow / try_pow(x, exponent) {
-        x.check_float("pow")?;
+        x.check_number("pow")?;
         match exponent.into_value() {
             Value::Scalar(Scalar::Int(2) | Scalar::Float(2.0)) => Ok(x * x),
-            Value::Scalar(Scalar::Int(3) | Scalar::Float(3.0)) => x.composite("pow", |x| x * x * x),
+            Value::Scalar(Scalar::Int(3) | Scalar::Float(3.0)) if x.dtype().is_inexact() => x.analytic("pow", |x| x * x * x),
             exponent => x.combine(Primitive::Pow, exponent),
         }
     }
@@ -286,13 +290,13 @@ impl Tensor {
     /// The same values in another dtype.
     ///
     /// Floats round to the nearest. Into integers they lose their fraction and saturate, and NaN
-    /// gives 0. Integers wrap. Anything but zero is true.
+    /// gives 0. Integers wrap. Anything but zero is true. Into other real dtypes, a complex number gives its real part.
     #[must_use]
     pub fn cast(&self, dtype: DType) -> Self {
         if dtype == self.dtype() {
             return self.clone();
         }
-        let holds = |bound: &i64| Scalar::Int(*bound).bits("cast", dtype).is_ok();
+        let holds = |bound: &i64| dtype.range().contains(&i128::from(*bound));
         let bounds = self.node.bounds().filter(|_| dtype.is_integer());
         self.map(Primitive::Cast, dtype)
             .with_bounds(bounds.filter(|bounds| holds(bounds.start()) && holds(bounds.end())))
@@ -320,11 +324,10 @@ impl Tensor {
     /// ```
     #[must_use]
     pub fn trunc(&self) -> Self {
-        if self.dtype().is_float() {
-            self.less(0).select(self.ceil(), self.floor())
-        } else {
-            self.clone()
-        }
+        self.by_parts(|x| match x.dtype().is_float() {
+            true => x.less(0).select(x.ceil(), x.floor()),
+            false => x.clone(),
+        })
     }
 
     /// Rounds to the nearest whole number, and ties to the even one.
@@ -362,7 +365,11 @@ impl Tensor {
     /// ```
     #[must_use]
     pub fn isinf(&self) -> Self {
-        if self.dtype().is_float() { self.abs().equal(f64::INFINITY) } else { self.isnan() }
+        match self.dtype() {
+            dtype if dtype.is_complex() => self.real().isinf() | self.imag().isinf(),
+            dtype if dtype.is_float() => self.abs().equal(f64::INFINITY),
+            _ => self.isnan(),
+        }
     }
 
     /// Whether each element is neither infinite nor NaN.
@@ -375,20 +382,30 @@ impl Tensor {
     /// ```
     #[must_use]
     pub fn isfinite(&self) -> Self {
-        if self.dtype().is_float() { self.abs().less(f64::INFINITY) } else { self.equal(self) }
+        match self.dtype() {
+            dtype if dtype.is_complex() => self.real().isfinite() & self.imag().isfinite(),
+            dtype if dtype.is_float() => self.abs().less(f64::INFINITY),
+            _ => self.equal(self),
+        }
     }
 
     fn to_whole(&self, primitive: Primitive) -> Self {
-        if self.dtype().is_float() { self.map(primitive, self.dtype()) } else { self.clone() }
+        if self.dtype().is_inexact() { self.map(primitive, self.dtype()) } else { self.clone() }
     }
 
     fn function(&self, primitive: Primitive) -> Result<Self> {
-        self.check_float(primitive.name()).map(|()| self.map(primitive, self.dtype()))
+        self.check_inexact(primitive.name())?;
+        Self::record(primitive.name(), primitive, &[self], self.dtype())
     }
 
     /// A function made of several primitives, which rounds to a 16-bit dtype only once.
     fn composite(&self, op: &'static str, function: impl FnOnce(&Self) -> Self) -> Result<Self> {
-        self.check_float(op).map(|()| function(&self.widened()).cast(self.dtype()))
+        self.check_real(op).and_then(|()| self.analytic(op, function))
+    }
+
+    /// A composite whose formula holds for complex numbers too.
+    fn analytic(&self, op: &'static str, function: impl FnOnce(&Self) -> Self) -> Result<Self> {
+        self.check_inexact(op).map(|()| function(&self.widened()).cast(self.dtype()))
     }
 
     /// A composite with a derivative of its own, for which only the argument is saved.

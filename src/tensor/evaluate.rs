@@ -20,6 +20,9 @@ impl Node {
     }
 
     fn compute(self: &Arc<Self>) -> Result<&Arc<Storage>> {
+        if self.dtype.is_complex() {
+            return self.interleave();
+        }
         // Each is needed by the one before it. After failed cuts there may be too many for recursion.
         let mut blockers = SmallVec::<[Arc<Self>; 4]>::new();
         loop {
@@ -56,8 +59,11 @@ impl Node {
 }
 
 /// As [`fusion::plan_operands`], having stored what is in the way.
-fn operand_chain(tensors: &[&Tensor]) -> Result<(Chain, SmallVec<[usize; 4]>)> {
-    tensors.iter().try_for_each(|tensor| tensor.check_untraced())?;
+pub(super) fn operand_chain(tensors: &[&Tensor]) -> Result<(Chain, SmallVec<[usize; 4]>)> {
+    for tensor in tensors {
+        tensor.check_untraced()?;
+        tensor.check_real("this operation")?;
+    }
     loop {
         match fusion::plan_operands(tensors) {
             Ok(planned) => return Ok(planned),

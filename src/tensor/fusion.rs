@@ -183,6 +183,7 @@ impl Planner {
             Source::Apply(primitive, operands) => (*primitive, operands),
             Source::Constant(bits) => return Ok(self.chain.push_scalar(*bits, node.dtype)),
             Source::Counter => return Ok(self.add_input(None, layout)),
+            Source::Parts(_) => unreachable!("a complex node is never planned"),
             Source::Product(product) => {
                 let mut step = self.chain.push(Action::Root, node.dtype.wide());
                 if let Some(bias) = &product.bias {

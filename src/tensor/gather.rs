@@ -76,6 +76,9 @@ impl Tensor {
         if self.is_traced() {
             return self.pick_traced(op, positions, axis, shape);
         }
+        if self.dtype().is_complex() {
+            return Ok(self.as_reals()?.pick(op, &positions.expand_dims(-1)?, axis)?.paired());
+        }
         let gather = Gather {
             source: self.part(axis, 0..1).broadcast_to(&shape)?.stored()?,
             indices: positions.broadcast_to(&shape)?.stored()?,

@@ -27,6 +27,7 @@ use crate::{
 
 pub(super) struct Node {
     pub device: Device,
+    /// If it is complex, the storage has the parts, interleaved, and the node is never an operand.
     pub dtype: DType,
     /// Set before `pending` is let go of, so that a node with values needs no lock.
     storage: OnceLock<Arc<Storage>>,
@@ -59,11 +60,14 @@ pub(super) struct Pending {
 }
 
 pub(super) enum Source {
+    /// For a complex dtype it is real.
     Constant(u64),
     /// Each element's position, as a u32.
     Counter,
     Apply(Primitive, Operands),
     Product(Arc<Product>),
+    /// The real and imaginary parts of complex numbers, with their shape.
+    Parts(Box<[Tensor; 2]>),
 }
 
 pub(super) type Operands = SmallVec<[Edge; 2]>;
@@ -118,8 +122,18 @@ impl Node {
     }
 
     pub fn stored(storage: Arc<Storage>, device: &Device) -> Arc<Self> {
-        let mut node = Self::new(None, Size::input(0), storage.dtype, device.clone());
-        *node.stamp.get_mut() = budget::stamp(device, storage.bytes());
+        let (dtype, stamp) = (storage.dtype, budget::stamp(device, storage.bytes()));
+        Self::over(storage, dtype, stamp, device)
+    }
+
+    /// Stored complex numbers as their parts, or the reverse.
+    pub fn regrouped(&self, dtype: DType) -> Option<Arc<Self>> {
+        Some(Self::over(self.storage()?.clone(), dtype, self.stamp.load(Relaxed), &self.device))
+    }
+
+    fn over(storage: Arc<Storage>, dtype: DType, stamp: u64, device: &Device) -> Arc<Self> {
+        let mut node = Self::new(None, Size::input(0), dtype, device.clone());
+        *node.stamp.get_mut() = stamp;
         node.storage = storage.into();
         Arc::new(node)
     }
@@ -173,7 +187,7 @@ impl Node {
 
     /// Whether computing it takes arithmetic.
     pub fn is_pending_work(&self) -> bool {
-        matches!(self.state(), State::Pending(pending) if matches!(pending.source, Source::Apply(..) | Source::Product(_)))
+        matches!(self.state(), State::Pending(pending) if !matches!(pending.source, Source::Constant(_) | Source::Counter))
     }
 
     #[inline]
@@ -256,6 +270,9 @@ impl Tensor {
                             checks.inherit(&storage.checks);
                         }
                     }
+                    Source::Parts(parts) => {
+                        unvisited.extend(parts.iter().map(|part| part.node.clone()));
+                    }
                     _ => {}
                 },
             }
@@ -268,7 +285,7 @@ impl Tensor {
         let layout = Layout::contiguous(shape);
         let size = match &source {
             Source::Constant(_) => Size::CONSTANT,
-            Source::Counter => Size::input(0),
+            Source::Counter | Source::Parts(_) => Size::input(0),
             Source::Product(_) => {
                 Size::product(budget::stamp(device, (layout.len() * dtype.size()) as u64))
             }

@@ -65,7 +65,7 @@ impl Tensor {
         }
         // Both kernels below read these, and each converts them for itself.
         let given = self.without_repeats().eval()?;
-        let operands = [&Self::full(&[], bound, self.device())?, &given.cast(DType::I64)];
+        let operands = [&Self::full(&[], bound, self.device())?, &given.saturated_i64()];
         let positions = Self::record(op, Primitive::Position, &operands, DType::U32)?.eval()?;
 
         // Wrapping moves the valid indices to the bottom of i64, and every other above them.
@@ -73,7 +73,7 @@ impl Tensor {
             if negatives == Negatives::FromEnd { -i64::from(bound) } else { 0 }..bound.into();
         let shift = i64::MIN - valid.start;
         let all: Vec<_> = (0..self.ndim()).collect();
-        let greatest = (given.cast(DType::I64) + shift).reduce(
+        let greatest = (given.saturated_i64() + shift).reduce(
             "check of indices",
             Reduction::Max,
             &all,

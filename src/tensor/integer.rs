@@ -1,7 +1,11 @@
 //! Elementwise methods on bits, and floor division.
 
-use super::{Operand, Tensor, elementwise::methods, operand::or_panic};
-use crate::{DType, Error, Result, op::Primitive};
+use super::{
+    Operand, Tensor,
+    elementwise::methods,
+    operand::{Value, or_panic},
+};
+use crate::{DType, Error, Result, dtype::Scalar, op::Primitive};
 
 methods! {
     /// The bits that both have. It takes integers and bools, and is also the operator `&`.
@@ -41,12 +45,8 @@ methods! {
     /// ```
     fn bitwise_not / try_bitwise_not(x) {
         x.check_bits("bitwise_not")?;
-        x.try_bitwise_xor(match x.dtype() {
-            DType::Bool => 1,
-            DType::U8 => u8::MAX.into(),
-            DType::U32 => u32::MAX.into(),
-            _ => -1i64,
-        })
+        let (least, most) = x.dtype().range().into_inner();
+        x.try_bitwise_xor(Value::Scalar(Scalar::Int(least | most)))
     }
     /// The operator `<<`. A count that is negative, or the width or more, gives 0.
     ///
@@ -93,8 +93,14 @@ struct Division {
 }
 
 impl Tensor {
+    /// Integers as i64. A u64 that would wrap, and then pass for an index from the end, is the greatest.
+    pub(crate) fn saturated_i64(&self) -> Self {
+        if self.dtype() == DType::U64 { self.minimum(i64::MAX) } else { self.clone() }
+            .cast(DType::I64)
+    }
+
     fn check_bits(&self, op: &'static str) -> Result<()> {
-        if self.dtype().is_float() {
+        if self.dtype().is_inexact() {
             return Err(Error::dtype(
                 op,
                 self.dtype(),
@@ -114,6 +120,7 @@ impl Tensor {
 
     fn divide(&self, op: &'static str, divisor: impl Operand) -> Result<Division> {
         self.check_number(op)?;
+        self.check_real(op)?;
         let dtype = self.dtype();
         let primitive = if dtype.is_float() { Primitive::Fmod } else { Primitive::FloorDivide };
         let divisor = self.term(op, divisor)?;

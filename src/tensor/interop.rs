@@ -14,6 +14,10 @@ impl Tensor {
         dtype: DType,
         device: &Device,
     ) -> Result<Self> {
+        if dtype.is_complex() {
+            let shape = [shape, &[2]].concat();
+            return Ok(Self::from_wgpu_buffer(buffer, &shape, dtype.real(), device)?.paired());
+        }
         // Any byte but zero counts as true, and a bool tensor holds only 0 and 1.
         let stored = if dtype == DType::Bool { DType::U8 } else { dtype };
         let storage = device.engine().allocate(stored, checked_len("from_wgpu_buffer", shape)?)?;
@@ -27,7 +31,7 @@ impl Tensor {
     /// the values. This does not wait, unless a `take` on the way has indices still to be checked.
     pub fn copy_to_wgpu_buffer(&self, buffer: &wgpu::Buffer) -> Result<()> {
         let engine = self.device().engine();
-        let view = self.detach().padded_to_words()?.stored()?;
+        let view = self.detach().as_reals()?.padded_to_words()?.stored()?;
         let storage = match view.layout.as_range() {
             Some(range) if range == (0..view.storage.len) => view.storage,
             _ => engine.copy(view)?.into(),

@@ -39,6 +39,11 @@ impl Tensor {
             }
             shape[axis] = shape[axis].saturating_add(tensor.shape()[axis]);
         }
+        if first.dtype().is_complex() {
+            let parts = tensors.iter().map(|tensor| tensor.borrow().as_reals());
+            let parts: Vec<Self> = parts.collect::<Result<_>>()?;
+            return Ok(Self::concatenate(&parts, axis as isize)?.paired());
+        }
         let engine = first.device().engine();
         let mut output = engine.allocate(first.dtype(), checked_len(OP, &shape)?)?;
         let mut start = 0;
@@ -145,7 +150,7 @@ impl Tensor {
         if counts.is_empty() {
             return Ok(self.clone());
         }
-        let counts = counts.cast(DType::I64);
+        let counts = counts.saturated_i64();
         let ends = counts.cumsum(0)?;
         let summary = Self::stack(&[counts.min_all()?, counts.max_all()?, ends.at(&[-1])?], 0)?;
         let [least, most, total] = summary.to_vec::<i64>()?[..] else {

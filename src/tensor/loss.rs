@@ -32,7 +32,7 @@ impl Tensor {
     /// ```
     pub fn cross_entropy_ignoring(&self, labels: &Self, ignored: i64) -> Result<Self> {
         let total = self.row_losses(labels, Some(ignored))?.sum_all()?;
-        let count = labels.cast(DType::I64).not_equal(ignored).cast(total.dtype()).sum_all()?;
+        let count = labels.saturated_i64().not_equal(ignored).cast(total.dtype()).sum_all()?;
         Ok((total / count).cast(self.dtype()))
     }
 
@@ -116,7 +116,7 @@ impl Tensor {
         }
         let classes = self.shape()[last];
         let labels = targets.expand_dims(-1)?;
-        let is_ignored = |ignored: i64| labels.cast(DType::I64).equal(ignored);
+        let is_ignored = |ignored: i64| labels.saturated_i64().equal(ignored);
         let checked =
             ignored.map_or(labels.clone(), |ignored| is_ignored(ignored).select(0, &labels));
         let mut chosen = checked.positions(OP, classes, Negatives::Refused)?;

@@ -138,7 +138,7 @@ impl Tensor {
     }
 
     /// How far each element of a matrix is above a diagonal.
-    fn diagonals(&self, op: &'static str, diagonal: isize) -> Result<Self> {
+    pub(super) fn diagonals(&self, op: &'static str, diagonal: isize) -> Result<Self> {
         let rows = self.axis(op, -2)?;
         let matrix = &self.shape()[rows..];
         let reach = (matrix[0] + matrix[1]) as i64;

@@ -1,7 +1,7 @@
 //! The matrix product, and a linear layer.
 
 use super::{
-    Tensor, checked_len,
+    Tensor, checked_len, complex,
     product::{Product, ProductKind},
 };
 use crate::{
@@ -87,6 +87,7 @@ impl Tensor {
             0 => {
                 Self::zeros(&shape, self.dtype(), self.device())?.flat_in(&[self, other]).plus(bias)
             }
+            _ if self.dtype().is_complex() => complex::matmul(lhs, rhs)?.plus(bias),
             _ => {
                 let plain = |x: &Self, sizes: [usize; 2]| {
                     x.with_layout(x.layout.broadcast(&batched(&sizes)).expect("the batches fit"))

@@ -5,6 +5,7 @@ mod attention;
 mod broadcast;
 mod budget;
 mod checks;
+mod complex;
 mod conv;
 mod convert;
 mod create;
@@ -25,6 +26,7 @@ mod join;
 mod loss;
 mod mask;
 mod matmul;
+mod nextafter;
 mod normalize;
 mod operand;
 mod operators;
@@ -169,18 +171,23 @@ impl Tensor {
     /// The values, computed if they are pending.
     pub(crate) fn stored(&self) -> Result<View> {
         self.check_untraced()?;
+        self.check_real("this operation")?;
         Ok(View { storage: self.node.evaluate()?.clone(), layout: self.layout.clone() })
     }
 
     /// Storage that holds just this tensor's values, in row-major order, and that nothing else sees.
+    /// Complex numbers are there as their parts.
     pub(crate) fn storage_mut(&mut self) -> Result<&mut Storage> {
-        let is_whole = self.layout.as_range() == Some(0..self.node.evaluate()?.len);
-        if !is_whole || self.is_shared() {
-            let copy = self.device().engine().copy(self.detach().stored()?)?;
-            let marks = std::mem::take(&mut self.marks);
-            *self = Self { marks, ..Self::from_storage(copy, self.shape(), self.device()) };
+        if !self.covers(self.node.evaluate()?) || self.is_shared() {
+            let copy = self.detach().fresh_copy()?;
+            *self = Self { marks: std::mem::take(&mut self.marks), ..copy };
         }
         Ok(Node::unshared_storage(&mut self.node).expect("nothing else has seen the copy"))
+    }
+
+    /// Whether this is all of its storage, in row-major order.
+    fn covers(&self, storage: &Storage) -> bool {
+        self.layout.as_range() == Some(0..storage.bytes() as usize / self.dtype().size())
     }
 
     /// Whether something else may see its stored values.
@@ -207,12 +214,12 @@ impl Tensor {
         })
     }
 
-    fn axis(&self, op: &'static str, axis: isize) -> Result<usize> {
+    pub(crate) fn axis(&self, op: &'static str, axis: isize) -> Result<usize> {
         self.axis_among(op, axis, self.ndim())
     }
 
     /// Resolves axes, none of which may come twice.
-    fn axes(&self, op: &'static str, axes: &[isize]) -> Result<Dims> {
+    pub(crate) fn axes(&self, op: &'static str, axes: &[isize]) -> Result<Dims> {
         let mut resolved = Dims::new();
         for &axis in axes {
             resolved.push(self.axis(op, axis)?);
@@ -236,8 +243,21 @@ impl Tensor {
         Ok(())
     }
 
+    #[inline]
+    pub(crate) fn check_real(&self, op: &'static str) -> Result<()> {
+        if self.dtype().is_complex() {
+            let reason = "it needs real numbers; take `real()`, `imag()` or `abs()`";
+            return Err(Error::dtype(op, self.dtype(), reason));
+        }
+        Ok(())
+    }
+
     pub(crate) fn check_float(&self, op: &'static str) -> Result<()> {
-        if !self.dtype().is_float() {
+        self.check_real(op).and_then(|()| self.check_inexact(op))
+    }
+
+    pub(crate) fn check_inexact(&self, op: &'static str) -> Result<()> {
+        if !self.dtype().is_inexact() {
             return Err(Error::dtype(
                 op,
                 self.dtype(),

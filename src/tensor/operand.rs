@@ -3,7 +3,7 @@
 use super::{
     Tensor,
     absent::stays_absent,
-    checked_len,
+    checked_len, complex,
     graph::{Edge, Operands, Source},
 };
 use crate::{
@@ -57,23 +57,18 @@ impl Tensor {
     pub(super) fn coerce(&self, op: &'static str, operand: impl Operand) -> Result<Self> {
         match operand.into_value() {
             Value::Tensor(tensor) => self.check_compatible(op, &tensor).map(|()| tensor),
-            Value::Scalar(scalar) => Ok(Self::pending(
-                Source::Constant(scalar.bits(op, self.dtype())?),
-                &[],
-                self.dtype(),
-                self.device(),
-            )),
+            Value::Scalar(scalar) => Self::filled(op, scalar, &[], self.dtype(), self.device()),
         }
     }
 
     /// As [`Self::coerce`], for arithmetic.
     pub(super) fn term(&self, op: &'static str, operand: impl Operand) -> Result<Self> {
         match operand.into_value() {
-            Value::Scalar(scalar) => {
+            Value::Scalar(scalar) if !self.dtype().is_complex() => {
                 let constant = Source::Constant(self.term_bits(op, scalar)?);
                 Ok(Self::pending(constant, &[], self.dtype(), self.device()))
             }
-            tensor => self.coerce(op, tensor),
+            other => self.coerce(op, other),
         }
     }
 
@@ -95,7 +90,7 @@ impl Tensor {
                 Self::record(op, primitive, &[self, other], dtype)
             }
             // Their rules take tensors.
-            Value::Scalar(scalar) if self.is_traced() || self.is_absent() => {
+            Value::Scalar(scalar) if self.is_traced() || self.is_absent() || dtype.is_complex() => {
                 Self::record(op, primitive, &[self, &self.term(op, Value::Scalar(scalar))?], dtype)
             }
             Value::Scalar(scalar) => {
@@ -112,6 +107,10 @@ impl Tensor {
         operands: &[&Self],
         dtype: DType,
     ) -> Result<Self> {
+        let last = operands[operands.len() - 1];
+        if last.dtype().is_complex() && !complex::has_rule(primitive) {
+            last.check_real(op)?;
+        }
         if operands[1..].iter().all(|other| other.shape().iter().eq(operands[0].shape())) {
             return Ok(Self::apply(primitive, operands, dtype));
         }
@@ -132,9 +131,13 @@ impl Tensor {
 
     /// Of operands with one shape.
     fn apply(primitive: Primitive, operands: &[&Self], dtype: DType) -> Self {
+        let is_complex = dtype.is_complex() || operands[0].dtype().is_complex();
         let result = match stays_absent(primitive, operands) {
-            true => Self::absent(operands[0].shape(), dtype, operands[0].device()),
-            false => Self::link(primitive, operands, None, dtype),
+            true if !(is_complex && operands.iter().any(|operand| operand.is_traced())) => {
+                Self::absent(operands[0].shape(), dtype, operands[0].device())
+            }
+            _ if is_complex => return complex::apply(primitive, operands, dtype),
+            _ => Self::link(primitive, operands, None, dtype),
         };
         match operands.iter().any(|operand| operand.is_traced()) {
             true => result.with_derivative(primitive, operands),

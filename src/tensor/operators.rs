@@ -6,7 +6,7 @@ use std::ops::{
 };
 
 use super::{Operand, Tensor, operand::or_panic};
-use crate::{Result, op::Primitive};
+use crate::{Complex32, Complex64, Result, op::Primitive};
 
 macro_rules! operator {
     ($Trait:ident::$method:ident, $Assign:ident::$assign:ident, $try_name:ident, $check:ident) => {
@@ -26,8 +26,8 @@ macro_rules! operator {
             }
         }
 
-        operator!(@tensor $Trait::$method, $try_name, Tensor, f32 f64 i32);
-        operator!(@tensor $Trait::$method, $try_name, &Tensor, f32 f64 i32);
+        operator!(@tensor $Trait::$method, $try_name, Tensor, f32 f64 i32 Complex32 Complex64);
+        operator!(@tensor $Trait::$method, $try_name, &Tensor, f32 f64 i32 Complex32 Complex64);
     };
     (@tensor $Trait:ident::$method:ident, $try_name:ident, $Tensor:ty, $($Scalar:ty)*) => {
         impl<R: Operand> $Trait<R> for $Tensor {
@@ -53,7 +53,7 @@ macro_rules! operator {
 operator!(Add::add, AddAssign::add_assign, try_add, check_number);
 operator!(Sub::sub, SubAssign::sub_assign, try_sub, check_number);
 operator!(Mul::mul, MulAssign::mul_assign, try_mul, check_number);
-operator!(Div::div, DivAssign::div_assign, try_div, check_float);
+operator!(Div::div, DivAssign::div_assign, try_div, check_inexact);
 
 macro_rules! bit_operators {
     ($($Trait:ident::$method:ident, $try_name:ident;)*) => {$(

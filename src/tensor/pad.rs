@@ -38,8 +38,8 @@ impl Tensor {
         if shape[..] == *self.shape() {
             return Ok(self.clone());
         }
-        if self.device().info().api == Api::Cpu && self.len() >= MIN_BORDERED && !padded.is_empty()
-        {
+        let is_large = self.len() >= MIN_BORDERED && !padded.is_empty();
+        if self.device().info().api == Api::Cpu && is_large && !self.dtype().is_complex() {
             padded = padded.border(widths)?;
         }
         padded.assign(&widths.iter().map(|&(before, _)| before).collect::<Dims>(), self)?;
@@ -62,7 +62,7 @@ impl Tensor {
         Ok(Self::from_storage(output, self.shape(), self.device()))
     }
 
-    pub(super) fn pad_axis(
+    pub(crate) fn pad_axis(
         &self,
         axis: usize,
         widths: (usize, usize),

@@ -9,7 +9,7 @@ use std::{
 use super::Tensor;
 use crate::{
     Device, Element, Error, Result,
-    backend::{Download, ReadAhead, Source},
+    backend::{Download, ReadAhead},
 };
 
 /// A tensor's values on their way to the host, from [`Tensor::to_vec_async`]. Ask with
@@ -39,9 +39,7 @@ impl Tensor {
     /// ```
     pub fn to_vec_async<T: Element>(&self) -> Result<Reading<T>> {
         self.check_element::<T>("to_vec_async")?;
-        let dense = self.detach().contiguous()?.stored()?;
-        let source =
-            Source { range: dense.layout.as_range().unwrap_or_default(), storage: dense.storage };
+        let source = self.to_source()?;
         Ok(Reading {
             download: Some(self.device().engine().start_download(source, ReadAhead::All)?),
             device: self.device().clone(),

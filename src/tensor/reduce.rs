@@ -35,7 +35,7 @@ macro_rules! reductions {
 
 reductions! {
     /// The sum over some axes. Floats keep their dtype, and are added as a tree, so the error stays small.
-    /// Integers and bools give i64.
+    /// Integers and bools give i64, but u64 stays u64.
     ///
     /// ```
     /// use anygpu::{DType, Device, Tensor};
@@ -49,7 +49,7 @@ reductions! {
         let x = x.as_terms();
         x.reduce("sum", Reduction::Sum, axes, x.dtype())
     }
-    /// The product over some axes. Integers and bools give i64.
+    /// The product over some axes, with the dtype of [`sum`](Self::sum).
     ///
     /// ```
     /// # use anygpu::*;
@@ -132,9 +132,9 @@ reductions! {
     fn median / median_keepdims / median_all(x, axes) {
         x.quantiles("median", &[0.5], axes)?.reshape(&x.shape_with_ones(|axis| axes.contains(&axis)))
     }
-    /// The mean of floats over some axes.
+    /// The mean of real or complex floats over some axes.
     fn mean / mean_keepdims / mean_all(x, axes) {
-        x.check_float("mean")?;
+        x.check_inexact("mean")?;
         x.average(axes)
     }
     /// The greatest value over some axes, or NaN if there is one.
@@ -150,7 +150,8 @@ reductions! {
 impl Tensor {
     /// In the dtype of its sums.
     pub(super) fn as_terms(&self) -> Self {
-        if self.dtype().is_float() { self.clone() } else { self.cast(DType::I64) }
+        let is_kept = self.dtype().is_inexact() || self.dtype() == DType::U64;
+        if is_kept { self.clone() } else { self.cast(DType::I64) }
     }
 
     pub(super) fn terms(&self, axes: &[usize]) -> usize {
@@ -184,6 +185,9 @@ impl Tensor {
         axes: &[usize],
         dtype: DType,
     ) -> Result<Self> {
+        if matches!(reduction, Reduction::Max | Reduction::Min) {
+            self.check_real(op)?;
+        }
         match self.terms(axes) {
             1 => Ok(self.cast(dtype)),
             0 if matches!(reduction, Reduction::Max | Reduction::Min) => Err(Error::shape(
@@ -199,6 +203,12 @@ impl Tensor {
                 self.device(),
             )
             .map(|identity| identity.flat_in(&[self])),
+            _ if dtype.is_complex() && reduction == Reduction::Product => {
+                self.product_by_halves(axes)
+            }
+            _ if dtype.is_complex() => {
+                Ok(self.as_reals()?.reduce(op, reduction, axes, dtype.real())?.paired())
+            }
             _ => {
                 let results = self
                     .detach()
@@ -212,21 +222,24 @@ impl Tensor {
         }
     }
 
+    /// In the wide dtype, with the axes kept.
+    fn product_by_halves(&self, axes: &[usize]) -> Result<Self> {
+        let mut factors = self.widened();
+        for &axis in axes {
+            while let size @ 2.. = factors.shape()[axis] {
+                let even = factors.pad_axis(axis, (0, size % 2), 1)?;
+                let half = size.div_ceil(2);
+                factors = even.part(axis, 0..half) * even.part(axis, half..2 * half);
+            }
+        }
+        Ok(factors)
+    }
+
     fn trace_reduction(&self, results: Self, reduction: Reduction, axes: &[usize]) -> Result<Self> {
         Ok(match reduction {
             Reduction::Sum => results.with_identity_gradient(self),
             // Dividing the product by a factor would fail at zeros, so this is derived from a tree.
-            Reduction::Product => {
-                let mut factors = self.widened();
-                for &axis in axes {
-                    while let size @ 2.. = factors.shape()[axis] {
-                        let even = factors.pad_axis(axis, (0, size % 2), 1)?;
-                        let half = size.div_ceil(2);
-                        factors = even.part(axis, 0..half) * even.part(axis, half..2 * half);
-                    }
-                }
-                results.with_identity_gradient(&factors)
-            }
+            Reduction::Product => results.with_identity_gradient(&self.product_by_halves(axes)?),
             Reduction::Max | Reduction::Min => {
                 let (best, axes) = (results.clone(), axes.to_vec());
                 results.with_gradient(self, [self, &best], move |g, [x, best]| {
@@ -259,7 +272,7 @@ impl Tensor {
     pub(super) fn average(&self, axes: &[usize]) -> Result<Self> {
         let terms = self.terms(axes);
         let wide = self.dtype().wide();
-        if terms == 1 || self.is_empty() {
+        if terms == 1 || self.is_empty() || wide.is_complex() {
             return Ok(self.reduce("mean", Reduction::Sum, axes, self.dtype())? / terms as f64);
         }
         let divisor = Scalar::Float(terms as f64).bits("mean", wide)?;
@@ -283,6 +296,7 @@ impl Tensor {
     }
 
     fn position_of(&self, op: &'static str, reduction: Reduction, axes: &[usize]) -> Result<Self> {
+        self.check_real(op)?;
         Ok(self.first_best(op, reduction, axes)?.with_bounds(Some(0..=self.terms(axes) as i64 - 1)))
     }
 

@@ -85,6 +85,9 @@ impl Tensor {
         if len == 1 || self.is_empty() {
             return Ok(self.clone());
         }
+        if self.dtype().is_complex() {
+            return Ok(self.as_reals()?.scan(op, axis, keys)?.paired());
+        }
         let chunk = len.min(self.device().engine().backend.longest_scan(self.len() / len));
         let Some(within) = self.scan_chunks(op, axis, keys, chunk)? else {
             // With every stride 1, a chunk always fits.

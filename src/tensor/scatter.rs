@@ -53,9 +53,10 @@ impl Tensor {
             return Ok(());
         }
         let old = self.change_untraced(values, |own, values| {
-            let chain = own.apart_from(values)?.chain()?;
+            let chain = own.apart_from(values)?.as_reals()?.chain()?;
             let device = own.device().clone();
-            device.engine().write(chain, own.storage_mut()?, place.clone())
+            let place = if own.dtype().is_complex() { place.of_parts() } else { place.clone() };
+            device.engine().write(chain, own.storage_mut()?, place)
         })?;
         let (Some(old), place) = (old, place.clone()) else { return Ok(()) };
         self.add_owning_rule(&[&old, values], [], move |mut g, [], totals| {
@@ -291,6 +292,15 @@ impl Tensor {
         axis: usize,
         repeats: Repeats,
     ) -> Result<()> {
+        if self.dtype().is_complex() {
+            let values = values.as_reals()?;
+            let mut parts = self.as_reals()?;
+            // This tensor lets go of its storage, so that the parts are written in place.
+            *self = self.zeros_like();
+            let outcome = parts.scatter_untraced(op, positions, &values, axis, repeats);
+            *self = parts.paired();
+            return outcome;
+        }
         let device = self.device().clone();
         let repeats = if positions.len() == 1 && repeats == Repeats::LastWins {
             Repeats::Absent

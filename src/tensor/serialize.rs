@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::Tensor;
-use crate::{DType, Device, Element, Result};
+use crate::{Complex32, Complex64, DType, Device, Element, Result};
 
 #[derive(Serialize, Deserialize)]
 struct Array<T> {
@@ -38,7 +38,10 @@ macro_rules! stored_form {
 }
 
 // Formats have no 16-bit floats, and f32 holds every one.
-stored_form!(F32: f32, F16: f32, BF16: f32, F64: f64, I32: i32, U32: u32, I64: i64, U8: u8, Bool: bool);
+stored_form! {
+    F32: f32, F16: f32, BF16: f32, F64: f64, I32: i32, U32: u32, I64: i64, U8: u8, Bool: bool,
+    I8: i8, I16: i16, U16: u16, U64: u64, C64: Complex32, C128: Complex64
+}
 
 /// Writes the dtype, the shape and the values, and nothing of the device.
 impl Serialize for Tensor {

@@ -1,4 +1,5 @@
-//! Order. NaN is the greatest value, and the two zeros are equal.
+//! Order. NaN is the greatest value, and the two zeros are equal. Complex numbers go by their real
+//! parts, and then by their imaginary ones.
 //!
 //! What is sorted is *ranks*: i64 values of which the high word orders as an element does, and the low
 //! word is its position. No two are equal, so any sort of them is stable.
@@ -116,7 +117,6 @@ impl Tensor {
         let sorted = self.detach().eval()?;
         let values = values.detach().eval()?;
         let last = self.ndim() - 1;
-        let precedes = |a: &Self, b: &Self| (a.less(b) | b.isnan()) & !a.isnan();
         let goes_after = |pivots: &Self| match side {
             Side::Left => precedes(pivots, &values),
             Side::Right => !precedes(&values, pivots),
@@ -157,6 +157,12 @@ impl Tensor {
         if self.is_empty() || keep == 0 || columns == 1 {
             return Self::zeros(&[&self.shape()[..last], &[keep]].concat(), DType::U32, device);
         }
+        if self.dtype().is_complex() {
+            let x = self.eval()?;
+            let by_imaginary = x.imag().order(op, columns, direction)?;
+            let real = x.real().pick(op, &by_imaginary, last)?;
+            return by_imaginary.pick(op, &real.order(op, keep, direction)?, last);
+        }
         if self.dtype().size() == 8 {
             // A rank has no room for such a value, so its low word is sorted by, and then its high one.
             let keys = self.as_ordered_integers()?;
@@ -189,8 +195,10 @@ impl Tensor {
 
     /// i64 values that order as these do. It takes no arithmetic in f64, which a device may lack.
     fn as_ordered_integers(&self) -> Result<Self> {
-        if self.dtype() == DType::I64 {
-            return self.eval();
+        match self.dtype() {
+            DType::I64 => return self.eval(),
+            DType::U64 => return (self.cast(DType::I64) ^ i64::MIN).eval(),
+            _ => {}
         }
         let bits = self.view(DType::I64)?;
         let size = &bits & i64::MAX;
@@ -230,4 +238,12 @@ impl Tensor {
         }
         Ok(merged.part(last, 0..keep))
     }
+}
+
+fn precedes(a: &Tensor, b: &Tensor) -> Tensor {
+    if a.dtype().is_complex() {
+        let is_tie_won = !precedes(&b.real(), &a.real()) & precedes(&a.imag(), &b.imag());
+        return precedes(&a.real(), &b.real()) | is_tie_won;
+    }
+    (a.less(b) | b.isnan()) & !a.isnan()
 }

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{E, LN_2};
 
-use super::{Operand, Tensor, elementwise::methods, operand::or_panic};
+use super::{Operand, Tensor, complex, elementwise::methods, operand::or_panic};
 use crate::{DType, Result};
 
 /// From here on, 1 is nothing beside `exp(x - 1)`, even in f64.
@@ -20,7 +20,7 @@ methods! {
     /// # Ok::<(), Error>(())
     /// ```
     fn asin / try_asin(x) {
-        x.with_slope("asin", |x| x.atan2(one_minus_square(x).sqrt()), |x| one_minus_square(x).rsqrt())
+        x.extended("asin", complex::asin, |x| x.atan2(one_minus_square(x).sqrt()), |x| one_minus_square(x).rsqrt())
     }
     /// The inverse cosine, in radians.
     ///
@@ -31,7 +31,7 @@ methods! {
     /// # Ok::<(), Error>(())
     /// ```
     fn acos / try_acos(x) {
-        x.with_slope("acos", |x| one_minus_square(x).sqrt().atan2(x), |x| -one_minus_square(x).rsqrt())
+        x.extended("acos", complex::acos, |x| one_minus_square(x).sqrt().atan2(x), |x| -one_minus_square(x).rsqrt())
     }
     /// The inverse tangent, in radians.
     ///
@@ -41,7 +41,7 @@ methods! {
     /// assert!(Tensor::from_vec(vec![2f32], &[1], &device)?.atan().allclose(1.1071, 1e-4, 0.0)?);
     /// # Ok::<(), Error>(())
     /// ```
-    fn atan / try_atan(x) { x.with_slope("atan", |x| x.atan2(1), |x| 1f64 / (x * x + 1)) }
+    fn atan / try_atan(x) { x.extended("atan", complex::atan, |x| x.atan2(1), |x| 1f64 / (x * x + 1)) }
     /// The hyperbolic sine.
     ///
     /// ```
@@ -54,7 +54,7 @@ methods! {
         let sinh = |x: &Self| {
             hyperbolic(x, Self::expm1, |grown| (grown + grown / (grown + 1)) * 0.5).copysign(x)
         };
-        x.with_slope("sinh", sinh, Self::cosh)
+        x.extended("sinh", complex::sinh, sinh, Self::cosh)
     }
     /// The hyperbolic cosine.
     ///
@@ -65,7 +65,7 @@ methods! {
     /// # Ok::<(), Error>(())
     /// ```
     fn cosh / try_cosh(x) {
-        x.with_slope("cosh", |x| hyperbolic(x, Self::exp, |grown| (grown + 1f64 / grown) * 0.5), Self::sinh)
+        x.extended("cosh", complex::cosh, |x| hyperbolic(x, Self::exp, |grown| (grown + 1f64 / grown) * 0.5), Self::sinh)
     }
     /// The inverse hyperbolic sine.
     ///
@@ -80,7 +80,7 @@ methods! {
             let (size, square) = (x.abs(), x * x);
             inverse_hyperbolic(&size, &size + &square / ((&square + 1).sqrt() + 1)).copysign(x)
         };
-        x.with_slope("asinh", asinh, |x| 1f64 / x.hypot(1))
+        x.extended("asinh", complex::asinh, asinh, |x| 1f64 / x.hypot(1))
     }
     /// The inverse hyperbolic cosine.
     ///
@@ -92,7 +92,7 @@ methods! {
     /// ```
     fn acosh / try_acosh(x) {
         let root = |x: &Self| (x - 1).sqrt() * (x + 1).sqrt();
-        x.with_slope("acosh", |x| inverse_hyperbolic(x, x - 1 + root(x)), move |x| 1f64 / root(x))
+        x.extended("acosh", complex::acosh, |x| inverse_hyperbolic(x, x - 1 + root(x)), move |x| 1f64 / root(x))
     }
     /// The inverse hyperbolic tangent.
     ///
@@ -104,7 +104,7 @@ methods! {
     /// ```
     fn atanh / try_atanh(x) {
         let atanh = |x: &Self| ((x.abs() * 2 / (1f64 - x.abs())).log1p() * 0.5).copysign(x);
-        x.with_slope("atanh", atanh, |x| 1f64 / one_minus_square(x))
+        x.extended("atanh", complex::atanh, atanh, |x| 1f64 / one_minus_square(x))
     }
     /// `sqrt(x * x + other * other)`, without overflow or underflow.
     ///
@@ -136,6 +136,21 @@ methods! {
 }
 
 impl Tensor {
+    /// As [`Self::with_slope`], for a function that extends to complex numbers.
+    fn extended(
+        &self,
+        op: &'static str,
+        extension: fn(&Self) -> Self,
+        function: impl FnOnce(&Self) -> Self,
+        slope: impl Fn(&Self) -> Self + Send + Sync + 'static,
+    ) -> Result<Self> {
+        if self.dtype().is_complex() {
+            Ok(extension(self))
+        } else {
+            self.with_slope(op, function, slope)
+        }
+    }
+
     /// As [`Self::with_slope`], for two arguments whose order does not matter. `slope` is that in the first.
     fn symmetric(
         &self,

@@ -15,7 +15,7 @@ macro_rules! spreads {
             #[doc = concat!("As [`", stringify!($name), "`](Self::", stringify!($name), "), but the axes stay, with size 1.")]
             pub fn $keepdims(&self, axes: &[isize], correction: usize) -> Result<Self> {
                 let $variance = self.variance(stringify!($name), axes, correction)?;
-                Ok($body.cast(self.dtype()))
+                Ok($body.cast(self.dtype().real()))
             }
 
             #[doc = concat!("As [`", stringify!($name), "`](Self::", stringify!($name), "), over all axes.")]
@@ -62,7 +62,7 @@ impl Tensor {
     /// ```
     pub fn isclose(&self, other: impl Operand, relative: f64, absolute: f64) -> Result<Self> {
         let other = self.coerce("isclose", other)?;
-        self.check_float("isclose")?;
+        self.check_inexact("isclose")?;
         let is_equal = self.try_equal(&other)?;
         let other = other.widened();
         let is_near = (self.widened() - &other).abs().less_equal(other.abs() * relative + absolute);
@@ -104,7 +104,14 @@ impl Tensor {
         order: f64,
         axes: &[usize],
     ) -> Result<Self> {
-        self.check_float(op)?;
+        self.check_inexact(op)?;
+        if self.dtype().is_complex() {
+            if order == 2.0 {
+                let squares = self.squared_magnitude();
+                return Ok(squares.reduce(op, Reduction::Sum, axes, squares.dtype())?.deviation());
+            }
+            return self.abs().norm_of_order(op, order, axes);
+        }
         let x = self.widened();
         let sum = |terms: Self| terms.reduce(op, Reduction::Sum, axes, x.dtype());
         let norm = match order {
@@ -148,11 +155,11 @@ impl Tensor {
 
     /// In the wide dtype.
     fn variance(&self, op: &'static str, axes: &[isize], correction: usize) -> Result<Self> {
-        self.check_float(op)?;
+        self.check_inexact(op)?;
         let (x, axes) = (self.eval()?, self.axes(op, axes)?);
         let deviations = x.widened() - x.centre(&axes)?;
-        let squares =
-            (&deviations * &deviations).reduce(op, Reduction::Sum, &axes, deviations.dtype())?;
+        let squares = deviations.squared_magnitude();
+        let squares = squares.reduce(op, Reduction::Sum, &axes, squares.dtype())?;
         Ok(squares / x.terms(&axes).saturating_sub(correction) as f64)
     }
 

@@ -223,7 +223,7 @@ impl Tensor {
     pub(crate) fn traced_from<'a>(mut self, inputs: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut marks = Vec::<Mark>::new();
         for Mark { records, .. } in inputs.into_iter().flat_map(|input| input.marks.open()) {
-            if self.dtype().is_float()
+            if self.dtype().is_inexact()
                 && !marks.iter().any(|own| Arc::ptr_eq(&own.records, records))
             {
                 marks.push(Mark::next(records));
@@ -273,7 +273,9 @@ impl Tensor {
     pub(crate) fn saved(&self) -> Self {
         if let Some(storage) = self.node.storage() {
             // A view would keep each version of a tensor that is filled piece by piece.
-            if self.node.is_written && 2 * self.len() <= storage.len {
+            if self.node.is_written
+                && 2 * self.len() * self.dtype().size() <= storage.bytes() as usize
+            {
                 return self.copy().unwrap_or_else(|_| self.clone());
             }
         } else if self.node.is_pending_work() {
@@ -301,7 +303,7 @@ impl Tensor {
     }
 
     /// Traces the result of an operation with one input.
-    pub(super) fn with_gradient<const N: usize>(
+    pub(crate) fn with_gradient<const N: usize>(
         self,
         input: &Self,
         saved: [&Self; N],
@@ -317,7 +319,7 @@ impl Tensor {
 
     /// These values with the gradient of others, which are the same but for rounding or broadcasting.
     #[inline]
-    pub(super) fn with_identity_gradient(self, other: &Self) -> Self {
+    pub(crate) fn with_identity_gradient(self, other: &Self) -> Self {
         if !other.is_traced() {
             return self;
         }

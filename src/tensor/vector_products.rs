@@ -71,7 +71,7 @@ impl Tensor {
         self.reshape(&[self.len(), 1])?.try_mul(other.flatten()?)
     }
 
-    /// The dot products of the vectors along an axis. The other axes broadcast.
+    /// The dot products of the vectors along an axis, with this tensor's conjugated. The other axes broadcast.
     ///
     /// ```
     /// # use anygpu::*;
@@ -82,7 +82,7 @@ impl Tensor {
     /// ```
     pub fn vecdot(&self, other: &Self, axis: isize) -> Result<Self> {
         let [a, b] = self.vectors("vecdot", other, axis)?;
-        Ok((a * b).sum(&[-1])?.cast(self.dtype()))
+        Ok((a.conj() * b).sum(&[-1])?.cast(self.dtype()))
     }
 
     /// The cross products of the vectors along an axis of size 3. The other axes broadcast.

@@ -133,12 +133,21 @@ impl Tensor {
         if self.is_absent() {
             return Ok(self.absent_like().with_identity_gradient(self));
         }
+        Ok(self.detach().fresh_copy()?.with_identity_gradient(self))
+    }
+
+    /// In storage that nothing else sees. It is not traced.
+    pub(super) fn fresh_copy(&self) -> Result<Self> {
+        if self.dtype().is_complex() {
+            let parts = self.device().engine().copy(self.as_reals()?.stored()?)?;
+            return Ok(Self::from_storage_of(self.dtype(), parts, self.shape(), self.device()));
+        }
         let engine = self.device().engine();
         let storage = match self.node.storage() {
-            Some(_) => engine.copy(self.detach().stored()?)?,
-            None => engine.elementwise(self.detach().chain()?)?,
+            Some(_) => engine.copy(self.stored()?)?,
+            None => engine.elementwise(self.chain()?)?,
         };
-        Ok(Self::from_storage(storage, self.shape(), self.device()).with_identity_gradient(self))
+        Ok(Self::from_storage(storage, self.shape(), self.device()))
     }
 
     /// A copy of the same bits as another dtype, as NumPy's `view`. If their sizes differ, the last
@@ -173,9 +182,9 @@ impl Tensor {
         }
         checked_len("view", &shape)?;
         // Integers have no gradient to lose.
-        let source = if dtype.is_float() { self.clone() } else { self.detach() };
-        let bits = self.device().engine().elementwise(source.chain()?)?;
-        Ok(Self::from_storage(bits.relabelled(dtype)?, &shape, self.device()))
+        let source = if dtype.is_inexact() { self.clone() } else { self.detach() };
+        let bits = self.device().engine().elementwise(source.as_reals()?.chain()?)?;
+        Ok(Self::from_storage_of(dtype, bits.relabelled(dtype.real())?, &shape, self.device()))
     }
 
     /// A view of the same elements in the same order.
@@ -224,11 +233,11 @@ impl Tensor {
     }
 
     /// As [`Self::slice`], of a range that is known to fit.
-    pub(super) fn part(&self, axis: usize, range: Range<usize>) -> Self {
+    pub(crate) fn part(&self, axis: usize, range: Range<usize>) -> Self {
         self.selection(|layout| layout.slice(axis, range.clone()))
     }
 
-    pub(super) fn moved(&self, from: usize, to: usize) -> Self {
+    pub(crate) fn moved(&self, from: usize, to: usize) -> Self {
         let mut order: Dims = (0..self.ndim()).filter(|&axis| axis != from).collect();
         order.insert(to, from);
         self.permuted(order)

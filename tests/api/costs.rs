@@ -11,6 +11,25 @@ fn own_cpu() -> Result<Device> {
     Device::cpu().with_limits(Device::cpu().info().limits)
 }
 
+#[cfg(feature = "linalg")]
+#[test]
+fn a_factorisation_waits_for_no_thread_of_the_callers() -> Result<()> {
+    let a = (Tensor::eye(300, DType::F32, &Device::cpu())? * 4).eval()?;
+    let lock = Mutex::new(());
+    rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap().scope(|scope| {
+        for _ in 0..6 {
+            scope.spawn(|_| {
+                let _held = lock.lock().unwrap();
+                assert_eq!(
+                    anygpu::linalg::inv(&a).unwrap().sum_all().unwrap().item::<f32>().unwrap(),
+                    75.0
+                );
+            });
+        }
+    });
+    Ok(())
+}
+
 #[test]
 fn a_sort_waits_for_no_other_thread() -> Result<()> {
     let x = Tensor::permutation(131_075, 0, &Device::cpu())?;

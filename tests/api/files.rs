@@ -39,7 +39,7 @@ fn saved(name: &str) -> Vec<u8> {
 fn odd_but_valid_files() {
     let big_endian =
         load(&npy("'>i2'", "True", "(2L, 2L)", &[0, 1, 0, 2, 255, 253, 1, 0])).unwrap();
-    assert_eq!(big_endian["arr_0"].to_vec::<i32>().unwrap(), [1, -3, 2, 256]);
+    assert_eq!(big_endian["arr_0"].to_vec::<i16>().unwrap(), [1, -3, 2, 256]);
     assert!(
         load(&npy("'|b1'", "False", "()", &[7])).unwrap()["arr_0"]
             .equal(true)
@@ -49,7 +49,7 @@ fn odd_but_valid_files() {
     let header = r#"{"__metadata__":{"a":"b"},"y":{"dtype":"F32","shape":[],"data_offsets":[1,5]},"x":{"dtype":"I8","shape":[1],"data_offsets":[0,1]}}"#;
     let unaligned = load(&safetensors(header, &[255, 0, 0, 192, 63])).unwrap();
     assert_eq!(
-        (unaligned["x"].item::<i32>().unwrap(), unaligned["y"].item::<f32>().unwrap()),
+        (unaligned["x"].item::<i8>().unwrap(), unaligned["y"].item::<f32>().unwrap()),
         (-1, 1.5)
     );
     for name in ["a.NPZ", "a.safetensors", "a"] {
@@ -71,7 +71,7 @@ fn wrong_files_are_named_before_any_large_allocation() {
         (Vec::new(), "empty"),
         (npy("'|O'", "False", "(2,)", b""), "object array"),
         (npy("[('a', '<f4')]", "False", "(2,)", b""), "structured"),
-        (npy("'<c8'", "False", "(2,)", b""), "complex"),
+        (npy("'<c32'", "False", "(2,)", b""), "complex128"),
         (npy("'<u8'", "False", "(1,)", &[255; 8]), "18446744073709551615"),
         (npy("'<f4'", "False", "(1000000000,)", b"1234"), "4000000000 bytes, and 4"),
         (npy("'<f4'", "False", "(4294967296, 4294967296, 0)", b""), "impossible shape"),

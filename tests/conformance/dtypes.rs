@@ -3,14 +3,14 @@
 use anygpu::{DType, Device, Result, Tensor, bf16, f16, ndarray::ArrayD};
 use fastrand::Rng;
 
-use crate::reference::{ALL_DTYPES, Pair, assert_exact, assert_refused, dtypes, has_f64};
+use crate::reference::{ALL_DTYPES, Pair, assert_exact, assert_refused, dtypes, has_f64, vector};
 
 crate::cases! {
     Driver, Split: odd_lengths_and_offsets, packed_arithmetic;
     Driver: copies_keep_every_bit, casts_saturate_and_wrap, every_half_converts, integers_wrap,
         long_integers, random_numbers;
     Kernel, Split: generated_tensors;
-    Kernel: casts;
+    Kernel: casts, unsigned_long_integers, powers_of_integers, neighbouring_floats;
     Host: printing;
 }
 
@@ -27,7 +27,7 @@ fn odd_lengths_and_offsets(device: &Device) -> Result<()> {
 }
 
 fn packed_arithmetic(device: &Device) -> Result<()> {
-    for dtype in [DType::U8, DType::F16] {
+    for dtype in [DType::U8, DType::F16, DType::I8, DType::U16] {
         let x =
             Pair::new(ArrayD::from_shape_fn(&[2501][..], |at| (at[0] % 11) as f64), dtype, device);
         for (a, b) in
@@ -85,11 +85,14 @@ fn casts_saturate_and_wrap(device: &Device) -> Result<()> {
             $(assert_eq!(x.cast(DType::$dtype).to_vec::<$To>()?, values.map(|value| value as $To));)+
         };
     }
-    check!(f32, values, I32: i32, U32: u32, I64: i64, U8: u8);
+    check!(f32, values, I32: i32, U32: u32, I64: i64, U8: u8, I8: i8, I16: i16, U16: u16, U64: u64);
     if has_f64(device) {
-        check!(f64, values, I32: i32, U32: u32, I64: i64);
+        check!(f64, values, I32: i32, U32: u32, I64: i64, I8: i8, U64: u64);
+        check!(u64, [1i128 << 63, u64::MAX.into()], F64: f64);
     }
-    check!(i32, [-1i64, 257, i32::MIN.into()], U32: u32, U8: u8, I64: i64);
+    check!(i32, [-1i64, 200, 257, 40_000, i32::MIN.into()], U32: u32, U8: u8, I64: i64, I8: i8, I16: i16, U16: u16, U64: u64);
+    check!(i8, [-128i64, -1, 127], U16: u16, U64: u64, F32: f32);
+    check!(u64, [u64::MAX, (1 << 63) + (1 << 39) + 1], I64: i64, F32: f32);
     // The last is just past a tie, which rounding in two steps would miss.
     check!(i64, [-1i128, 1 << 32, i64::MIN.into(), i64::MAX.into(), (1 << 60) + (1 << 36) + 1], I32: i32, F32: f32);
     Ok(())
@@ -164,6 +167,10 @@ fn integers_wrap(device: &Device) -> Result<()> {
     check_wrapping!(i32, vec![0, 1, -1, 46_341, i32::MIN, i32::MAX], device);
     check_wrapping!(u32, vec![0, 1, 65_536, 1 << 31, u32::MAX], device);
     check_wrapping!(u8, vec![0, 1, 16, 200, 255], device);
+    check_wrapping!(i8, vec![0, 1, -1, 12, i8::MIN, i8::MAX], device);
+    check_wrapping!(i16, vec![0, 1, -1, 182, i16::MIN, i16::MAX], device);
+    check_wrapping!(u16, vec![0, 1, 256, 1 << 15, u16::MAX], device);
+    check_wrapping!(u64, vec![0, 1, 1 << 32, (1 << 63) - 1, 1 << 63, u64::MAX], device);
     let x = Tensor::from_vec(vec![1], &[1], device)?;
     assert_refused(x.try_div(2), &["div", "i32", "cast"]);
     assert_refused(x.try_mul(0.5), &["0.5", "i32", "cast"]);
@@ -186,6 +193,74 @@ fn long_integers(device: &Device) -> Result<()> {
     Ok(())
 }
 
+fn unsigned_long_integers(device: &Device) -> Result<()> {
+    let mut rng = Rng::with_seed(3);
+    let edges = [0, 1, 3, 63, 64, 1 << 32, (1 << 63) - 1, 1 << 63, u64::MAX - 1, u64::MAX];
+    let values: Vec<u64> =
+        edges.into_iter().chain((0..30).map(|shift| rng.u64(..) >> (2 * shift))).collect();
+    let b = vector(&values, device);
+    let a = b.expand_dims(1)?;
+    let pairs = |rule: fn(u64, u64) -> u64| {
+        Vec::from_iter(values.iter().flat_map(|&a| values.iter().map(move |&b| rule(a, b))))
+    };
+    assert_eq!(a.floor_divide(&b).to_vec::<u64>()?, pairs(|a, b| a.checked_div(b).unwrap_or(0)));
+    assert_eq!((&a >> &b).to_vec::<u64>()?, pairs(|a, b| a.unbounded_shr(b.min(64) as u32)));
+    assert_eq!(
+        b.sum_all()?.item::<u64>()?,
+        values.iter().fold(0, |sum: u64, &term| sum.wrapping_add(term))
+    );
+    assert_eq!((b.max_all()?.item::<u64>()?, b.argmax_all()?.item::<i64>()?), (u64::MAX, 9));
+    let mut sorted = values.clone();
+    sorted.sort_unstable();
+    assert_eq!(b.sorted(0)?.to_vec::<u64>()?, sorted);
+    assert_eq!((!b.at(&[1])?).item::<u64>()?, u64::MAX - 1);
+    // As an i64 it would be -1, the last entry.
+    let private = crate::isolated(device);
+    assert_refused(
+        vector(&[1, 2], &private).take(&vector(&[u64::MAX], &private), 0)?.to_vec::<i32>(),
+        &["out of range"],
+    );
+    Ok(())
+}
+
+fn powers_of_integers(device: &Device) -> Result<()> {
+    let (bases, exponents) =
+        (vector(&[-3, -1, 0, 1, 2, 7], device), vector(&[-3, 0, 5, 31], device));
+    let power = |base: i32, exponent: i32| match (base, exponent) {
+        (1 | -1, _) | (_, 0..) => base.wrapping_pow(exponent.unsigned_abs()),
+        _ => 0,
+    };
+    let expected =
+        [-3, -1, 0, 1, 2, 7].map(|base| [-3, 0, 5, 31].map(|exponent| power(base, exponent)));
+    assert_eq!(bases.expand_dims(1)?.pow(&exponents).to_vec::<i32>()?, expected.concat());
+    assert_eq!(vector(&[3u8, 2], device).pow(7).to_vec::<u8>()?, [3u8.wrapping_pow(7), 128]);
+    assert_eq!(vector(&[-3i64], device).pow(39).item::<i64>()?, (-3i64).pow(39));
+    assert_eq!(vector(&[3u64], device).pow(1u64 << 63 | 2).item::<u64>()?, 9);
+    Ok(())
+}
+
+fn neighbouring_floats(device: &Device) -> Result<()> {
+    let tiny = f32::from_bits(1);
+    let values =
+        [0.0, -0.0, tiny, -tiny, 1.0, -1.0, f32::MAX, f32::INFINITY, f32::NEG_INFINITY, f32::NAN];
+    let x = vector(&values, device);
+    let found = x.expand_dims(1)?.nextafter(&x)?.to_vec::<f32>()?;
+    for (found, (from, to)) in
+        found.into_iter().zip(values.into_iter().flat_map(|from| values.map(|to| (from, to))))
+    {
+        let expected = libm::nextafterf(from, to);
+        assert!(
+            found.to_bits() == expected.to_bits() || (found.is_nan() && expected.is_nan()),
+            "from {from:e} to {to:e}: {found:e}"
+        );
+    }
+    assert_eq!(
+        vector(&[f16::ONE], device).nextafter(0)?.item::<f16>()?.to_bits(),
+        f16::ONE.to_bits() - 1
+    );
+    Ok(())
+}
+
 fn generated_tensors(device: &Device) -> Result<()> {
     assert_eq!(
         Tensor::arange(-3..700, DType::I64, device)?.to_vec::<i64>()?,
@@ -196,6 +271,7 @@ fn generated_tensors(device: &Device) -> Result<()> {
         &Tensor::eye(25, DType::F16, device)?,
         &anygpu::ndarray::Array2::eye(25).into_dyn(),
     );
+    assert_eq!(Tensor::eye_with(3, 2, -1, DType::I8, device)?.to_vec::<i8>()?, [0, 0, 1, 0, 0, 1]);
     assert_eq!(Tensor::full(&[2049], 7u8, device)?.to_vec::<u8>()?, [7; 2049]);
     assert_eq!(Tensor::zeros(&[3], DType::F64, device)?.to_vec::<f64>()?, [0.0; 3]);
     assert_eq!(Tensor::ones(&[3], DType::Bool, device)?.to_vec::<bool>()?, [true; 3]);

@@ -110,7 +110,8 @@ const INVERSE_AND_HYPERBOLIC: [Unary; 10] = [
     ("atanh", Tensor::atanh, libm::atanh),
     ("acos", Tensor::acos, f64::acos),
     ("cosh", Tensor::cosh, f64::cosh),
-    ("acosh", Tensor::acosh, libm::acosh),
+    // libm's gives numbers for some negative arguments.
+    ("acosh", Tensor::acosh, |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) }),
     ("log2", Tensor::log2, f64::log2),
     ("log10", Tensor::log10, f64::log10),
 ];

@@ -152,7 +152,13 @@ fn work_is_not_repeated(device: &Device) -> Result<()> {
     let device = &isolated(device);
     let (row, matrix) = (
         Tensor::from_vec(vec![1f32; 8], &[8], device)?,
-        Tensor::from_vec(vec![1f32; 64], &[8, 8], device)?,
+        Tensor::from_vec(vec![1f32; 8000], &[1000, 8], device)?,
+    );
+    let few = matrix.slice(0, ..8)?;
+    assert_eq!(
+        launches(device, || (&few + -&row).eval()),
+        1,
+        "a little is cheaper to repeat than to launch"
     );
     assert_eq!(
         launches(device, || (&matrix + -&row).eval()),

@@ -5,12 +5,16 @@
 
 mod arrays;
 mod attention;
+mod complex;
+mod complex_reference;
 mod convolution;
 mod dtypes;
 mod elementwise;
 mod epilogues;
 mod faults;
 mod fine_tuning;
+#[cfg(feature = "fft")]
+mod fourier;
 mod fusion;
 mod gradients;
 mod grids;
@@ -18,6 +22,8 @@ mod indexing;
 mod integers;
 mod kernels;
 mod launches;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod matmul;
 mod memory;
 mod order;
@@ -104,6 +110,11 @@ fn main() {
         integers::cases,
         statistics::cases,
         routines::cases,
+        complex::cases,
+        #[cfg(feature = "fft")]
+        fourier::cases,
+        #[cfg(feature = "linalg")]
+        linalg::cases,
         attention::cases,
         convolution::cases,
         gradients::cases,

@@ -61,6 +61,7 @@ fn check(a: &Pair, b: &Pair) {
     let product = a.tensor.matmul(&b.tensor).unwrap_or_else(|error| panic!("{what}: {error}"));
     let expected = reference(&a.values, &b.values).mapv(|sum| match product.dtype() {
         DType::U8 => sum % 256.0,
+        DType::I8 => (sum as i64 as i8).into(),
         DType::Bool => sum.min(1.0),
         _ => sum,
     });

@@ -29,7 +29,8 @@ pub fn dtypes(device: &Device) -> Vec<DType> {
     ALL_DTYPES.into_iter().filter(|&dtype| dtype != DType::F64 || has_f64(device)).collect()
 }
 
-pub const ALL_DTYPES: [DType; 9] = [
+/// But for the complex ones, which `complex_reference` has.
+pub const ALL_DTYPES: [DType; 13] = [
     DType::F32,
     DType::F16,
     DType::BF16,
@@ -39,6 +40,10 @@ pub const ALL_DTYPES: [DType; 9] = [
     DType::I64,
     DType::U8,
     DType::Bool,
+    DType::I8,
+    DType::I16,
+    DType::U16,
+    DType::U64,
 ];
 
 pub fn vector<T: anygpu::Element>(values: &[T], device: &Device) -> Tensor {
@@ -61,6 +66,10 @@ pub fn upload(values: &ArrayD<f64>, dtype: DType, device: &Device) -> Tensor {
         DType::U32 => converted!(|x| x as u32),
         DType::I64 => converted!(|x| x as i64),
         DType::U8 => converted!(|x| x as u8),
+        DType::I8 => converted!(|x| x as i8),
+        DType::I16 => converted!(|x| x as i16),
+        DType::U16 => converted!(|x| x as u16),
+        DType::U64 => converted!(|x| x as u64),
         _ => converted!(|x| x != 0.0),
     }
 }
@@ -75,6 +84,10 @@ pub fn download(tensor: &Tensor) -> Result<ArrayD<f64>> {
         DType::U32 => tensor.to_ndarray::<u32>()?.mapv(f64::from),
         DType::I64 => tensor.to_ndarray::<i64>()?.mapv(|x| x as f64),
         DType::U8 => tensor.to_ndarray::<u8>()?.mapv(f64::from),
+        DType::I8 => tensor.to_ndarray::<i8>()?.mapv(f64::from),
+        DType::I16 => tensor.to_ndarray::<i16>()?.mapv(f64::from),
+        DType::U16 => tensor.to_ndarray::<u16>()?.mapv(f64::from),
+        DType::U64 => tensor.to_ndarray::<u64>()?.mapv(|x| x as f64),
         _ => tensor.to_ndarray::<bool>()?.mapv(f64::from),
     })
 }
@@ -105,8 +118,8 @@ impl Pair {
     /// Floats in -2..2, or small whole numbers.
     pub fn random(rng: &mut Rng, shape: &[usize], dtype: DType, device: &Device) -> Self {
         let values = ArrayD::from_shape_simple_fn(shape, || match dtype {
-            DType::I32 | DType::I64 => rng.i32(-9..10).into(),
-            DType::U32 | DType::U8 => rng.i32(0..10).into(),
+            DType::I8 | DType::I16 | DType::I32 | DType::I64 => rng.i32(-9..10).into(),
+            DType::U8 | DType::U16 | DType::U32 | DType::U64 => rng.i32(0..10).into(),
             DType::Bool => rng.bool().into(),
             _ => 4.0 * rng.f64() - 2.0,
         });

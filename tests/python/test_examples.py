@@ -55,6 +55,18 @@ def test_pictures(run, tmp_path):
         assert (tmp_path / name).read_bytes().startswith(b"\x89PNG")
 
 
+def test_fluid_loses_energy_slowly_and_alike_on_every_route(run, tmp_path):
+    energies = []
+    for adapter in ["cpu", "wgpu", "opencl"]:
+        options = ["--adapter", adapter, "--strict", "--size", 48, "--steps", 20]
+        output = run("examples/fluid", *options).stdout
+        energies.append([float(value) for value in re.findall(r"energy (\S+)", output)])
+        assert Image.open(tmp_path / "fluid.png").size == (48, 48)
+    first, last = energies[0]
+    assert 0.9 * first < last < first
+    np.testing.assert_allclose(energies, [energies[0]] * 3, rtol=1e-4)
+
+
 @pytest.mark.parametrize("adapter", ["cpu", "wgpu"])
 def test_kmeans_waits_for_nothing_and_finds_exact_colours(run, adapter):
     output = run("examples/kmeans", "--adapter", adapter, "--colours", 5, "--steps", 5).stdout

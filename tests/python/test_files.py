@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-WIDENED = {"i1": "i4", "i2": "i4", "u2": "u4", "u8": "i8"}
-CODES = ["f2", "f4", "f8", "i4", "u4", "i8", "u1", "b1", *WIDENED]
+CODES = ["f2", "f4", "f8", "c8", "c16", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"]
 IDLE = """@group(0) @binding(0) var<storage, read_write> x: array<f32>;
 @compute @workgroup_size(1) fn main() {}"""
 
@@ -26,38 +25,24 @@ def copy(run, tmp_path):
     return copy
 
 
-@pytest.fixture
-def convert(copy, run, tmp_path):
-    """As `copy`. Kernels refuse the integers that are widened, so those go through a product."""
-
-    def convert(source, target, array):
-        if array.dtype.str[1:] not in WIDENED:
-            return copy(source, target)
-        assert "astype" in copy(source, target, status=1).stderr
-        np.save(tmp_path / "eye.npy", np.eye(array.shape[-1], dtype=array.dtype))
-        return run("anygpu", "matmul", source, "eye.npy", "-o", target, "--adapter", "cpu")
-
-    return convert
-
-
 def sample(code):
-    return (np.arange(24).reshape(2, 3, 4) * 5 - (0 if "u" in code else 40)).astype(code)
+    values = np.arange(24).reshape(2, 3, 4) * 5 - (0 if "u" in code else 40)
+    return (values * (1 - 2j) if "c" in code else values).astype(code)
 
 
 def assert_same(found, original):
-    code = original.dtype.str[1:]
-    np.testing.assert_array_equal(found, original.astype(WIDENED.get(code, code)), strict=True)
+    np.testing.assert_array_equal(found, original.astype(original.dtype.str[1:]), strict=True)
 
 
 @pytest.mark.parametrize("code", CODES)
 @pytest.mark.parametrize(
     ("version", "endian", "order"), [(1, "<", "C"), (2, ">", "C"), (3, "<", "F")]
 )
-def test_npy(convert, tmp_path, code, version, endian, order):
+def test_npy(copy, tmp_path, code, version, endian, order):
     array = sample(code).astype(endian + code, order=order)
     with open(tmp_path / "données.NPY", "wb") as file:
         np.lib.format.write_array(file, array, version=(version, 0))
-    convert("données.NPY", "out.npy", array)
+    copy("données.NPY", "out.npy")
     assert_same(np.load(tmp_path / "out.npy"), array)
 
 
@@ -70,12 +55,20 @@ def test_npz(copy, tmp_path, array, save):
     assert_same(np.load(tmp_path / "out.npz")["x"], array)
 
 
-@pytest.mark.parametrize("array", [*map(sample, CODES), np.array(1.5), np.zeros((0, 2), "f2")])
-def test_safetensors(convert, tmp_path, array):
+@pytest.mark.parametrize(
+    "array",
+    [*(sample(code) for code in CODES if code != "c16"), np.array(1.5), np.zeros((0, 2), "f2")],
+)
+def test_safetensors(copy, tmp_path, array):
     safetensors.numpy.save_file({"größe": array}, tmp_path / "in.bin", metadata={"format": "pt"})
-    convert("in.bin", "out.safetensors", array)
+    copy("in.bin", "out.safetensors")
     [found] = safetensors.numpy.load_file(tmp_path / "out.safetensors").values()
     assert_same(found, array)
+
+
+def test_safetensors_has_no_complex128(copy, tmp_path):
+    np.save(tmp_path / "in.npy", sample("c16"))
+    assert ".npz" in copy("in.npy", "out.safetensors", status=1).stderr
 
 
 def test_bfloat16(copy, tmp_path):

@@ -56,7 +56,7 @@ fn batch_norm(gain: &Tensor, bias: &Tensor) -> Result<nn::BatchNorm> {
 }
 
 fn rows() -> Vec<Row> {
-    table! {
+    let mut rows: Vec<Row> = table! {
         x [2, 3]: x.try_neg()?, (x - 1).abs(), x.sqrt(), x.exp(), x.log(), x.sin(), x.cos(), (x - 1).tan(), x.tanh(),
             x.log1p(), x.expm1(), x.rsqrt(), x.erf(), (x - 1).silu(), (x - 1).gelu(), (x - 1).gelu_tanh(), x.sigmoid(),
             (x - 1).softplus(), (x - 1).leaky_relu(0.3), x.resize_bilinear(&[3, 2], false)?,
@@ -108,6 +108,84 @@ fn rows() -> Vec<Row> {
         x [2, 2, 4, 3] w [2, 2, 2, 2]: x.conv(w, &window().padding(&[1]))?, x.conv(w, &window().stride(&[3, 2]).dilation(&[2, 1]))?,
             x.conv_transpose(w, &window().stride(&[2]).padding(&[1, 0]).output_padding(&[1]))?,
             x.conv(&w.slice(1, ..1)?, &window().groups(2))?, x.conv_transpose(w, &window().groups(2))?;
+        x [2, 3]: x.nextafter(0)?;
+    };
+    rows.extend(complex_rows());
+    #[cfg(feature = "fft")]
+    rows.extend(fourier_rows());
+    #[cfg(feature = "linalg")]
+    rows.extend(linalg_rows());
+    rows
+}
+
+/// Complex numbers in all four quadrants.
+fn z(x: &Tensor, y: &Tensor) -> Tensor {
+    Tensor::complex(&(x - 1), y - 1).unwrap()
+}
+
+fn complex_rows() -> Vec<Row> {
+    table! {
+        x [2, 3] y [2, 3]: Tensor::complex(x, y.at(&[0])?)?, z(x, y).real(), z(x, y).imag(), z(x, y).conj(), z(x, y).adjoint(),
+            z(x, y).abs(), z(x, y).angle(), z(x, y).sign(), z(x, y) * z(y, x).exp(), z(x, y) / (z(y, x) + 2), 2f64 - z(x, y),
+            z(x, y).sqrt(), z(x, y).log(), z(x, y).log1p(), z(x, y).expm1(), z(x, y).sin(), z(x, y).cos(), z(x, y).tan(),
+            z(x, y).tanh(), z(x, y).asin(), z(x, y).acos(), z(x, y).atan(), z(x, y).asinh(), z(x, y).acosh(), z(x, y).atanh(),
+            z(x, y).pow(z(y, x)), x.cast(DType::C128) * z(x, y), z(x, y).cast(DType::F64), x.greater(1).select(z(x, y), 2),
+            z(x, y).t().view_as_real()?, Tensor::stack(&[x, y], -1)?.view_as_complex()?, z(x, y).mean(&[0])?, z(x, y).prod(&[1])?,
+            z(x, y).cumsum(1)?, z(x, y).var(&[1], 0)?, z(x, y).norm(&[1])?, z(x, y).matmul(&z(y, x).t())?,
+            z(x, y).t().matmul(&z(y, x))?, z(x, y).take(&indices(&[2, 0, 2], &[3]), 1)?, z(x, y).roll(1, 1)?,
+            changed(&z(x, y), |own| own.assign(&[1, 0], &z(y, x).at(&[0])?))?;
+    }
+}
+
+#[cfg(feature = "fft")]
+fn fourier_rows() -> Vec<Row> {
+    use anygpu::fft::*;
+    table! {
+        x [2, 5] y [2, 5]: fft(&z(x, y), [0, 1])?, ifft(&z(x, y), Options::along(&[1]).lengths(&[3]).norm(Norm::Ortho))?,
+            rfft(&(x * y), [0, 1])?, rfft(&(x * y), Options::along(&[1]).lengths(&[8]))?, irfft(&z(x, y), 1)?,
+            irfft(&z(x, y), Options::along(&[0, 1]).lengths(&[3, 5]))?, hfft(&z(x, y), 1)?, ihfft(&(x * y), 1)?, fftshift(&(x * y), &[1])?;
+    }
+}
+
+#[cfg(feature = "linalg")]
+fn linalg_rows() -> Vec<Row> {
+    use anygpu::linalg::*;
+
+    /// Well conditioned, and with distinct eigenvalues and singular values.
+    fn spread(a: &Tensor) -> Tensor {
+        let &[rows, columns] = a.shape().last_chunk().unwrap();
+        let diagonal = Tensor::arange(1..columns as i64 + 1, a.dtype(), a.device()).unwrap() * 3;
+        a + Tensor::eye_with(rows, columns, 0, a.dtype(), a.device()).unwrap() * diagonal
+    }
+
+    fn hermitian(a: &Tensor) -> Tensor {
+        spread(a) + spread(a).adjoint()
+    }
+
+    /// Functions of the vectors that do not depend on their phases.
+    fn of_eigen(Eigen { eigenvalues, eigenvectors }: Eigen) -> Result<Tensor> {
+        (&eigenvectors * eigenvalues.cast(eigenvectors.dtype()).sqrt())
+            .matmul(&eigenvectors.adjoint())
+    }
+
+    fn of_svd(Svd { u, s, vh }: Svd) -> Result<Tensor> {
+        (u.slice(1, ..s.len())? * s.sqrt().cast(u.dtype())).matmul(&vh.slice(0, ..s.len())?)
+    }
+
+    table! {
+        a [2, 3, 3] b [3, 2]: solve(&spread(a), b)?, solve(&spread(&a.at(&[0])?), &a.matmul(b)?)?,
+            solve_triangular(&spread(a), b, Triangle::Lower, Diagonal::Unit)?;
+        x [3, 3] y [3, 3]: solve(&spread(&z(x, y)), &z(y, x).at(&[0])?)?, inv(&spread(&z(x, y)))? * 9,
+            solve_triangular(&spread(&z(x, y)), &z(y, x), Triangle::Upper, Diagonal::Stored)?, det(&(x * y))?, det(&z(x, y))?,
+            slogdet(&spread(&(x * y)))?.logabsdet, slogdet(&spread(&z(x, y)))?.logabsdet, slogdet(&spread(&z(x, y)))?.sign,
+            cholesky(&hermitian(&(x * y)), Triangle::Lower)?, cholesky(&hermitian(&z(x, y)), Triangle::Upper)?,
+            of_eigen(eigh(&hermitian(&(x * y)))?)?, of_eigen(eigh(&hermitian(&z(x, y)))?)?, eigvalsh(&hermitian(&z(x, y)))?,
+            of_eigen(eig(&spread(&z(x, y)))?)?, of_eigen(eig(&spread(&(x - y)))?)?, eigvals(&(x - y))?.exp().sum_all()?,
+            matrix_power(&(x - y), 3)?, matrix_norm(&z(x, y), MatrixNorm::Nuclear)?;
+        x [4, 2] y [4, 2]: qr(&(x * y), Mode::Reduced)?.q, qr(&z(x, y), Mode::Reduced)?.q, qr(&z(x, y), Mode::Reduced)?.r,
+            qr(&z(x, y).t(), Mode::Complete)?.r, svdvals(&z(x, y))?, of_svd(svd(&(x * y), Mode::Complete)?)?,
+            of_svd(svd(&z(x, y), Mode::Reduced)?)?, of_svd(svd(&z(x, y).t(), Mode::Reduced)?)?, pinv(&z(x, y), None)?,
+            pinv(&(x - y).t(), None)?, lstsq(&z(x, y), &z(y, x), None)?.solution, lstsq(x, &y.index_axis(1, 0)?, None)?.residuals;
     }
 }
 
@@ -118,14 +196,17 @@ const WITHOUT_GRADIENT: &str = "
     normal randint permutation choice one_hot view equal not_equal less less_equal greater greater_equal logical_and
     logical_or logical_xor logical_not isnan isinf isfinite isclose allclose bitwise_and bitwise_or bitwise_xor
     bitwise_not left_shift right_shift any all argmax argmin argsort searchsorted bincount nonzero flatnonzero
-    signbit count_nonzero histogram isin
+    signbit count_nonzero histogram isin eye_with broadcast_shapes
     stride padding uneven_padding dilation output_padding groups causal mask scale";
 
 fn every_operation_is_in_the_table() {
     let table: String = rows().iter().flat_map(|row| row.text.split_whitespace()).collect();
     let mut count = 0;
     for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/tensor")).unwrap() {
-        let source = std::fs::read_to_string(file.unwrap().path()).unwrap();
+        let path = file.unwrap().path();
+        let source =
+            std::fs::read_to_string(if path.is_dir() { path.join("mod.rs") } else { path })
+                .unwrap();
         let mut is_public = true;
         for line in source.lines() {
             if line.starts_with("impl") {
@@ -155,6 +236,7 @@ fn every_operation_is_in_the_table() {
 
 /// A different weight for each element, and a curve, so that a second derivative has something to show.
 fn summary(x: &Tensor) -> Result<Tensor> {
+    let x = &if x.dtype().is_complex() { x.view_as_real()? } else { x.clone() };
     let weights =
         Tensor::arange(1..x.len() as i64 + 1, DType::F64, x.device())?.sin().reshape(x.shape())?;
     ((x * 0.3 + 0.5).sin() * weights).sum_all()

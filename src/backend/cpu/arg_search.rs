@@ -38,6 +38,7 @@ pub(super) fn run(&ArgSearch { ref chain, kind }: &ArgSearch, output: &mut [u8])
         DType::F64 => of!(f64),
         DType::I32 => of!(i32),
         DType::I64 => of!(i64),
+        DType::U64 => of!(u64),
         _ => of!(u32),
     }
 }

@@ -59,6 +59,15 @@ fn gather<A: Pod, B: Pod>(
             let source = &source[offset..][..len];
             map_lanes!(out, |source: A| -> B { convert(source) })
         }
+        // As the parts of complex numbers lie. The last may end its buffer.
+        Stretch::Run(Run { offset, stride: 2, len: len @ 1.. }) => simd::vectorize(
+            #[inline(always)]
+            || {
+                let (pairs, last) = source[offset..][..2 * len - 1].as_chunks::<2>();
+                out.iter_mut().zip(pairs).for_each(|(out, pair)| *out = convert(pair[0]));
+                out[len - 1] = convert(last[0]);
+            },
+        ),
         Stretch::Rows { first: Run { offset, stride: stride @ (0 | 1), len }, step, .. } => {
             simd::vectorize(
                 #[inline(always)]
@@ -149,6 +158,9 @@ pub(super) fn widen(dtype: DType, source: &[u8], from: Stretch<'_>, out: &mut [u
         (DType::F16, _) => gather(source, from, out, f16::to_f32),
         (DType::BF16, _) => gather(source, from, out, |bits: u16| u32::from(bits) << 16),
         (DType::U8, _) => gather(source, from, out, |byte: u8| u32::from(byte)),
+        (DType::U16, _) => gather(source, from, out, |value: u16| u32::from(value)),
+        (DType::I8, _) => gather(source, from, out, |value: i8| i32::from(value)),
+        (DType::I16, _) => gather(source, from, out, |value: i16| i32::from(value)),
         _ => copy(dtype, source, from, out),
     }
 }
@@ -158,12 +170,13 @@ pub(super) fn narrow(dtype: DType, wide: &[u8], out: &mut [u8]) {
     match dtype {
         DType::F16 => cast_slice_mut::<u8, f16>(out).convert_from_f32_slice(cast_slice(wide)),
         DType::BF16 => map_lanes!(out, |wide: f32| -> bf16 { bf16::from_f32(wide) }),
-        DType::U8 => map_lanes!(out, |wide: u32| -> u8 { wide as u8 }),
+        DType::U8 | DType::I8 => map_lanes!(out, |wide: u32| -> u8 { wide as u8 }),
+        DType::U16 | DType::I16 => map_lanes!(out, |wide: u32| -> u16 { wide as u16 }),
         _ => out.copy_from_slice(wide),
     }
 }
 
-/// Replaces wide values by the nearest that a narrower `dtype` holds. Bytes wrap.
+/// Replaces wide values by the nearest that a narrower `dtype` holds. Integers wrap.
 pub(super) fn round(dtype: DType, wide: &mut [u8]) {
     let mut stored = [0u16; 256];
     for wide in wide.chunks_mut(stored.len() * 4) {

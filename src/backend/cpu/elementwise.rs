@@ -2,17 +2,18 @@
 
 use std::ops::Range;
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::SmallVec;
 
 use super::{
     addresses::Addresses,
     blocks::{BLOCK, blocks},
-    convert,
+    convert::{self, with_bits},
     evaluator::Evaluator,
     outputs::{self, OutputBytes},
     panel, parallel,
     program::Program,
-    simd::Scratch,
+    simd::{self, Scratch},
 };
 use crate::{
     DType,
@@ -113,6 +114,32 @@ pub(super) fn run_all(chain: &Chain, root: &[u8], mut outputs: OutputBytes<'_>) 
         |evaluator, (positions, mut outputs)| {
             let root = &root[positions.start * root_size..positions.end * root_size];
             evaluator.store_all(positions, root, &mut outputs);
+        },
+    );
+}
+
+/// Writes the result and the kept step in turn.
+pub(super) fn interleave(chain: &Chain, output: &mut [u8]) {
+    let (len, dtype) = (chain.len(), chain.dtype());
+    let pair_size = 2 * dtype.size();
+    parallel::for_each(
+        parallel::threads_for(len.saturating_mul(chain.steps.len()), 2 * TASK),
+        blocks(0..len, TASK).zip(output.chunks_mut(TASK * pair_size)),
+        || (Evaluator::new(chain), Scratch::default()),
+        |(evaluator, scratch), (positions, output)| {
+            for (block, out) in blocks(positions, BLOCK).zip(output.chunks_mut(BLOCK * pair_size)) {
+                let (firsts, seconds) = scratch.room(out.len()).split_at_mut(out.len() / 2);
+                evaluator.store_all(block, &[], &mut [firsts, seconds]);
+                with_bits!(dtype, T => simd::vectorize(
+                    #[inline(always)]
+                    || {
+                        let values = cast_slice::<u8, T>(firsts).iter().zip(cast_slice(seconds));
+                        for (pair, (&first, &second)) in cast_slice_mut::<u8, [T; 2]>(out).iter_mut().zip(values) {
+                            *pair = [first, second];
+                        }
+                    },
+                ));
+            }
         },
     );
 }

@@ -239,3 +239,20 @@ pub(super) fn threefry(counter: u32, key_low: u32, key_high: u32) -> [u32; 2] {
     let x = rounds(x, odd, [key_high, parity], 4);
     rounds(x, even, [parity, key_low], 5)
 }
+
+/// A negative exponent gives the power's whole part, which is 0 unless the base is 1 or -1.
+pub(super) fn wrapping_pow(mut base: i64, exponent: i128) -> i64 {
+    if exponent < 0 && base != 1 && base != -1 {
+        return 0;
+    }
+    let mut rest = exponent.unsigned_abs() as u64;
+    let mut power = 1i64;
+    while rest > 0 {
+        if rest % 2 == 1 {
+            power = power.wrapping_mul(base);
+        }
+        base = base.wrapping_mul(base);
+        rest /= 2;
+    }
+    power
+}

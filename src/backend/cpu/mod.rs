@@ -8,8 +8,12 @@ mod convert;
 mod arg_search;
 mod elementwise;
 mod evaluator;
+#[cfg(feature = "fft")]
+mod fft;
 mod gather;
 mod interpreter;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod math;
 mod math64;
 mod matmul;
@@ -72,6 +76,8 @@ pub(crate) fn enumerate() -> Enumeration {
             weights: matmul::WeightCache::new(counters.clone()),
             counters,
             programs: ShaderCache::default(),
+            #[cfg(feature = "fft")]
+            fft_plans: fft::Plans::default(),
             profiler: Profiler::new(&info, false),
             memory_limit: AtomicU64::new(u64::MAX),
         };
@@ -87,6 +93,8 @@ struct Cpu {
     memory_limit: AtomicU64,
     profiler: Profiler,
     weights: matmul::WeightCache,
+    #[cfg(feature = "fft")]
+    fft_plans: fft::Plans,
 }
 
 impl Cpu {
@@ -203,7 +211,7 @@ impl Backend for Cpu {
             Op::Elementwise(_) | Op::Reduce(_) | Op::Gather(_) | Op::Scatter(_) | Op::Sort(_) => {
                 true
             }
-            Op::Convolve(_) => true,
+            Op::Convolve(_) | Op::Interleave(_) => true,
             Op::AttendGradient(_) => false,
             Op::Attend(_) => op.dtype().wide() == DType::F32,
             Op::Contract(product) => product.lhs.storage.dtype == op.dtype(),
@@ -211,6 +219,10 @@ impl Backend for Cpu {
             Op::ArgSearch(op) => arg_search::supports(op),
             Op::Normalize(op) => normalize::supports(op),
             Op::Matmul(product) => product.dtype().is_float() && !matmul::has_tiny_sums(product),
+            #[cfg(feature = "fft")]
+            Op::Fft(_) => true,
+            #[cfg(feature = "linalg")]
+            Op::Linalg(op) => linalg::supports(op),
         }
     }
 
@@ -235,6 +247,10 @@ impl Backend for Cpu {
             }
             Op::Elementwise(op) => {
                 elementwise::run_all(&op.chain, &[], outputs::bytes_of(outputs));
+                "elementwise"
+            }
+            Op::Interleave(op) => {
+                elementwise::interleave(&op.chain, output);
                 "elementwise"
             }
             Op::Reduce(op) => {
@@ -282,6 +298,16 @@ impl Backend for Cpu {
                 arg_search::run(op, output);
                 "arg_search"
             }
+            #[cfg(feature = "fft")]
+            Op::Fft(op) => {
+                fft::run(op, &self.fft_plans, output)?;
+                "rustfft"
+            }
+            #[cfg(feature = "linalg")]
+            Op::Linalg(op) => {
+                linalg::run(op, outputs)?;
+                "faer"
+            }
         };
         self.count(fused, kernel, start);
         Ok(KernelName::Plain(kernel))
@@ -295,6 +321,8 @@ impl Backend for Cpu {
 
     fn release_memory(&self) -> Result<()> {
         self.weights.release();
+        #[cfg(feature = "fft")]
+        self.fft_plans.clear();
         host::release();
         Ok(())
     }

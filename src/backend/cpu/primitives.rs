@@ -52,6 +52,7 @@ pub(super) fn rule(primitive: Primitive, from: DType, to: DType) -> Rule {
             DType::F64 => double(primitive),
             DType::I32 => signed(primitive),
             DType::I64 => long(primitive),
+            DType::U64 => unsigned_long(primitive),
             _ => unsigned(primitive),
         },
     }
@@ -59,8 +60,7 @@ pub(super) fn rule(primitive: Primitive, from: DType, to: DType) -> Rule {
 
 /// The dtype that a rule's wide results must then be rounded to, if any.
 pub(super) fn rounding(primitive: Primitive, to: DType) -> Option<DType> {
-    let is_narrow = matches!(to, DType::F16 | DType::BF16 | DType::U8);
-    (is_narrow && primitive != Primitive::Select).then_some(to)
+    (to.is_narrow() && primitive != Primitive::Select).then_some(to)
 }
 
 /// Defines the rules for one type: those given, and the comparisons.
@@ -122,6 +122,7 @@ macro_rules! integer_rules {
                 Minimum => a.min(b),
                 Maximum => a.max(b),
                 FloorDivide => if b == 0 { 0 } else { $floor_divide(a, b) },
+                Pow => math::wrapping_pow(a as i64, b.into()) as $T,
                 BitwiseAnd => a & b,
                 BitwiseOr => a | b,
                 BitwiseXor => a ^ b,
@@ -169,6 +170,7 @@ float_rules! {
 
 integer_rules!(signed: i32, |a: i32, b: i32| math::floor_divide(a.into(), b.into()) as i32);
 integer_rules!(unsigned: u32, |a: u32, b: u32| math::floor_divide(a.into(), b.into()));
+integer_rules!(unsigned_long: u64, |a: u64, b: u64| a / b);
 integer_rules!(long: i64, |a: i64, b: i64| a.wrapping_div(b) - i64::from((a ^ b) < 0 && a.wrapping_rem(b) != 0));
 
 fn single<const FUSED: bool>(primitive: Primitive) -> Rule {
@@ -275,7 +277,12 @@ fn cast(from: DType, to: DType) -> Rule {
                 DType::I32 => lanes!(|a: $T| -> i32 { a as i32 }),
                 DType::U32 => lanes!(|a: $T| -> u32 { a as u32 }),
                 DType::I64 => lanes!(|a: $T| -> i64 { a as i64 }),
+                DType::U64 => lanes!(|a: $T| -> u64 { a as u64 }),
                 DType::U8 => lanes!(|a: $T| -> u32 { u32::from(a as u8) }),
+                DType::U16 => lanes!(|a: $T| -> u32 { u32::from(a as u16) }),
+                DType::I8 => lanes!(|a: $T| -> i32 { i32::from(a as i8) }),
+                DType::I16 => lanes!(|a: $T| -> i32 { i32::from(a as i16) }),
+                DType::C64 | DType::C128 => unreachable!("tensors take complex numbers apart"),
                 DType::Bool => lanes!(|a: $T| -> u8 { u8::from(a != <$T>::default()) }),
             }
         };
@@ -286,6 +293,7 @@ fn cast(from: DType, to: DType) -> Rule {
         DType::F64 => from!(f64),
         DType::I32 => from!(i32),
         DType::I64 => from!(i64),
+        DType::U64 => from!(u64),
         _ => from!(u32),
     }
 }

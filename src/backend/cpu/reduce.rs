@@ -69,6 +69,7 @@ pub(super) fn run(
         }
         DType::I32 => of!(i32, i32::wrapping_add, i32::wrapping_mul, i32::MIN, i32::MAX, |_| false),
         DType::I64 => of!(i64, i64::wrapping_add, i64::wrapping_mul, i64::MIN, i64::MAX, |_| false),
+        DType::U64 => of!(u64, u64::wrapping_add, u64::wrapping_mul, u64::MIN, u64::MAX, |_| false),
         _ => of!(u32, u32::wrapping_add, u32::wrapping_mul, u32::MIN, u32::MAX, |_| false),
     }
 }

@@ -23,7 +23,7 @@ pub(super) fn run(op: &Scan, output: &mut [u8]) {
     match op.chain.dtype() {
         DType::F32 => scan(op, output, |x: f32| f64::from(x), |a, b| a + b, |sum| sum as f32),
         DType::F64 => scan(op, output, |x: f64| x, |a, b| a + b, |sum| sum),
-        DType::I64 => scan(op, output, |x| x, u64::wrapping_add, |sum| sum),
+        DType::I64 | DType::U64 => scan(op, output, |x| x, u64::wrapping_add, |sum| sum),
         _ => scan(op, output, |x| x, u32::wrapping_add, |sum| sum),
     }
 }

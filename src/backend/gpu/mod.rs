@@ -3,11 +3,15 @@
 mod attention;
 mod attention_gradient;
 mod attention_probe;
-#[cfg(all(test, feature = "opencl"))]
+#[cfg(all(test, feature = "opencl", feature = "fft", feature = "linalg"))]
 mod catalog;
 pub(crate) mod driver;
 
+#[cfg(feature = "fft")]
+mod fft;
 mod guarded;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod matmul;
 mod memory;
 #[cfg(test)]
@@ -69,6 +73,8 @@ struct Gpu {
     cuts_loops: OnceLock<bool>,
     shuffle_bits: OnceLock<Option<u32>>,
     attention_trust: ShaderCache<attention_probe::AttentionUse, bool>,
+    #[cfg(feature = "fft")]
+    fft_tables: fft::Tables,
     /// Goes before the names of its built-in kernels.
     prefix: &'static str,
 }
@@ -135,6 +141,8 @@ impl Gpu {
             cuts_loops: OnceLock::new(),
             shuffle_bits: OnceLock::new(),
             attention_trust: ShaderCache::default(),
+            #[cfg(feature = "fft")]
+            fft_tables: fft::Tables::default(),
             prefix: "",
             stream,
         }
@@ -229,6 +237,18 @@ impl Gpu {
         })
     }
 
+    /// Why a plan that was there may be gone: a kernel has since lowered the limit on workgroups.
+    #[cfg(any(feature = "fft", feature = "linalg"))]
+    fn limits_have_shrunk(&self, op: &'static str) -> Error {
+        Error::argument(
+            op,
+            format!(
+                "{} has room for smaller workgroups than it claims; call it again",
+                self.stream.info
+            ),
+        )
+    }
+
     fn require_doubles(&self, op: &'static str, needed: Doubles) -> Result<()> {
         let device = &self.stream.info;
         let others = "or compute on `Device::cpu()`, CUDA or OpenCL";
@@ -281,6 +301,7 @@ impl Backend for Gpu {
             | Op::Gather(_)
             | Op::Convolve(_)
             | Op::Contract(_) => true,
+            Op::Interleave(op) => self.can_interleave(op),
             Op::Attend(op) => self.plan_attention(op).is_some(),
             Op::AttendGradient(op) => self.can_differentiate_attention(op),
             Op::Scatter(op) => op.repeats == Repeats::Absent,
@@ -289,6 +310,10 @@ impl Backend for Gpu {
             Op::ArgSearch(_) => false,
             Op::Normalize(op) => self.can_normalize(op, None),
             Op::Matmul(product) => self.can_multiply(product),
+            #[cfg(feature = "fft")]
+            Op::Fft(op) => self.plan_fft(op).is_some(),
+            #[cfg(feature = "linalg")]
+            Op::Linalg(op) => self.plan_linalg(op).is_some(),
         }
     }
 
@@ -319,6 +344,7 @@ impl Backend for Gpu {
             let limits = self.tuning.limits();
             let outcome = match fused.op {
                 Op::Elementwise(op) => self.elementwise(op, outputs),
+                Op::Interleave(op) => self.interleave(op, &outputs[0]),
                 Op::Reduce(op) => self.reduce(op, &epilogue(), outputs),
                 Op::Gather(op) => self.gather(op, &outputs[0]),
                 Op::Scatter(op) => self.scatter(op, &outputs[0]),
@@ -331,6 +357,10 @@ impl Backend for Gpu {
                 Op::Contract(product) => self.contract(product, &epilogue(), outputs),
                 Op::Attend(op) => self.attend(op, &outputs[0]),
                 Op::AttendGradient(op) => self.differentiate_attention(op, &outputs[0]),
+                #[cfg(feature = "fft")]
+                Op::Fft(op) => self.fft(op, &outputs[0]),
+                #[cfg(feature = "linalg")]
+                Op::Linalg(op) => self.linalg(op, outputs),
             };
             // A kernel that needs smaller workgroups has lowered the limit, and the work starts over.
             if outcome.is_ok() || self.tuning.limits() == limits {
@@ -363,6 +393,8 @@ impl Backend for Gpu {
 
     fn release_memory(&self) -> Result<()> {
         self.stream.check_process()?;
+        #[cfg(feature = "fft")]
+        self.fft_tables.clear();
         self.allocator.release()
     }
 

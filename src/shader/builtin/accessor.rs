@@ -32,12 +32,12 @@ pub(super) struct Accessor<'a> {
 
 /// The WGSL type in which a dtype is computed.
 pub(super) fn value_type(dtype: DType) -> &'static str {
-    if dtype == DType::I64 { "Long" } else { dtype.wide().name() }
+    if matches!(dtype, DType::I64 | DType::U64) { "Long" } else { dtype.wide().name() }
 }
 
 pub(super) fn pack_type(dtype: DType, width: usize) -> String {
     match value_type(dtype) {
-        value if width == 4 && dtype != DType::I64 => format!("vec4<{value}>"),
+        value if width == 4 && value != "Long" => format!("vec4<{value}>"),
         value => format!("array<{value}, {width}>"),
     }
 }
@@ -111,7 +111,7 @@ impl<'a> Accessor<'a> {
             (Access::Packed, _) => {
                 let words = list(self.words(), |word| match bits {
                     16 => format!("encode_two_{codec}(vec2({}))", lanes(2 * word, 2)),
-                    _ => format!("encode_bytes(vec4({}))", lanes(4 * word, 4)),
+                    _ => format!("encode_{}(vec4({}))", self.bytes(), lanes(4 * word, 4)),
                 });
                 prelude.line(format_args!("    {name}[at / {width}u] = {element}({words});"));
             }
@@ -139,6 +139,7 @@ impl<'a> Accessor<'a> {
     /// two parts, so that a loop divides only the one that changes; if packed, both are aligned.
     pub fn declare_load(&self, prelude: &mut Prelude) {
         let Self { bits, codec, width, .. } = *self;
+        let bytes = self.bytes();
         let mut first = String::new();
         let per_group = if bits == 16 { 2 } else { 4 };
         let values = match self.access {
@@ -150,8 +151,8 @@ impl<'a> Accessor<'a> {
                     let values = match bits {
                         32 => self.vector(group),
                         16 => format!("decode_two_{codec}(words[{group}])"),
-                        _ if self.words() == 1 => "decode_bytes(words)".into(),
-                        _ => format!("decode_bytes(words[{group}])"),
+                        _ if self.words() == 1 => format!("decode_{bytes}(words)"),
+                        _ => format!("decode_{bytes}(words[{group}])"),
                     };
                     first += &format!("    let group{group} = {values};\n");
                 }
@@ -162,7 +163,7 @@ impl<'a> Accessor<'a> {
                 list(width, |lane| match bits {
                     32 => format!("bitcast<{codec}>(word{lane})"),
                     16 => format!("decode_two_{codec}(word{})[{}]", lane / 2, lane % 2),
-                    _ => format!("decode_bytes(word{})[{}]", lane / 4, lane % 4),
+                    _ => format!("decode_{bytes}(word{})[{}]", lane / 4, lane % 4),
                 })
             }
             Access::Repeated => {
@@ -239,6 +240,11 @@ impl<'a> Accessor<'a> {
                 (1 << bits) - 1
             ),
         }
+    }
+
+    /// The stem of the functions that convert four bytes at once.
+    fn bytes(&self) -> &'static str {
+        if self.codec == DType::I8 { "signed_bytes" } else { "bytes" }
     }
 
     fn pack(&self) -> String {

@@ -21,6 +21,8 @@ pub(crate) struct Formula {
     pub middle: Option<usize>,
     pub inputs: SmallVec<[Access; 8]>,
     pub kept: SmallVec<[KeptStep; 2]>,
+    /// A step that is stored in the output, just after each result.
+    pub interleaved: Option<usize>,
     pub width: usize,
 }
 
@@ -40,7 +42,8 @@ impl Formula {
         mut access: impl Iterator<Item = Access>,
     ) -> Self {
         let (inputs, kept) = (SmallVec::new(), SmallVec::new());
-        let mut formula = Self { steps: chain.steps.clone(), middle, inputs, kept, width };
+        let mut formula =
+            Self { steps: chain.steps.clone(), middle, inputs, kept, interleaved: None, width };
         for access in access.by_ref().take(chain.inputs.len()) {
             formula.inputs.push(access);
         }
@@ -167,7 +170,9 @@ impl Formula {
         let typed = |steps: &[usize]| {
             list(steps.len(), |at| format!("v{}: {}", steps[at], value_type(dtype_of(steps[at]))))
         };
-        let results: Vec<_> = kept.iter().map(|kept| kept.step).chain([last]).collect();
+        let interleaved = self.interleaved.filter(|_| given.is_none());
+        let results: Vec<_> =
+            kept.iter().map(|kept| kept.step).chain(interleaved).chain([last]).collect();
         prelude.line(format_args!(
             "struct {name}_results {{ {} }}\nfn {name}_lane({}) -> {name}_results {{\n{lines}    return {name}_results({});\n}}",
             typed(&results),
@@ -191,6 +196,13 @@ impl Formula {
             body += &format!(
                 "    store_step{step}(address({view}, row, column), {view}.column_stride, last, {});\n",
                 pack(*step)
+            );
+        }
+        if let Some(step) = interleaved {
+            let view = "params.views[0]";
+            body += &format!(
+                "    store_output(address({view}, row, column) + 1u, {view}.column_stride, last, {});\n",
+                pack(step)
             );
         }
         let given = given.map(|step| format!(", v{step}: Pack")).unwrap_or_default();
@@ -225,8 +237,12 @@ impl Formula {
             Primitive::Select => {
                 return format!("select({}, {}, {} != 0u)", names[2], names[1], names[0]);
             }
-            Primitive::Cast if dtype == DType::Bool || (dtype == DType::U8 && from.is_float()) => {
-                return format!("{from}_to_{dtype}({})", names[0]);
+            Primitive::Cast if dtype == DType::Bool => {
+                return format!("{from}_to_bool({})", names[0]);
+            }
+            Primitive::Cast if from.is_float() && dtype.is_integer() && dtype.is_narrow() => {
+                let (least, most) = dtype.range().into_inner();
+                return format!("clamp({from}_to_{}({}), {least}, {most})", dtype.wide(), names[0]);
             }
             Primitive::Cast if from == dtype.wide() => names[0].clone(),
             Primitive::Cast => format!("{from}_to_{}({})", dtype.wide(), names[0]),
@@ -234,7 +250,7 @@ impl Formula {
         };
         match dtype {
             // Storing rounds the last step.
-            DType::F16 | DType::BF16 | DType::U8 if step + 1 < self.steps.len() => {
+            _ if dtype.is_narrow() && step + 1 < self.steps.len() => {
                 format!("decode_{dtype}(encode_{dtype}({value}))")
             }
             _ => value,

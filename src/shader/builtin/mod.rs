@@ -3,13 +3,23 @@
 mod accessor;
 mod attention;
 mod attention_blocks;
+#[cfg(feature = "fft")]
+mod fft;
 mod formula;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod matmul;
+#[cfg(any(feature = "fft", feature = "linalg"))]
+mod numbers;
 mod prelude;
 mod sort;
 mod strided;
 mod tiles;
 
+#[cfg(feature = "fft")]
+pub(crate) use self::fft::FftKernel;
+#[cfg(feature = "linalg")]
+pub(crate) use self::linalg::{Algorithm, LinalgKernel};
 use self::prelude::Prelude;
 pub(crate) use self::{
     accessor::Access,
@@ -34,6 +44,10 @@ pub(crate) enum Builtin {
     Sort(SortKernel),
     Attention(AttentionKernel),
     BlockAttention(BlockKernel),
+    #[cfg(feature = "fft")]
+    Fft(FftKernel),
+    #[cfg(feature = "linalg")]
+    Linalg(LinalgKernel),
 }
 
 /// How f16 is converted to and from f32.
@@ -60,6 +74,10 @@ impl Builtin {
             Self::Sort(_) => "sort",
             Self::Attention(_) => "attention",
             Self::BlockAttention(kernel) => kernel.pass.name(),
+            #[cfg(feature = "fft")]
+            Self::Fft(_) => "fft",
+            #[cfg(feature = "linalg")]
+            Self::Linalg(kernel) => kernel.algorithm.name(),
         }
     }
 
@@ -69,6 +87,10 @@ impl Builtin {
             Self::Strided(kernel) => kernel.formula.computes(dtype),
             Self::Matmul(kernel) => kernel.dtype == dtype || kernel.epilogue.computes(dtype),
             Self::Sort(_) => false,
+            #[cfg(feature = "fft")]
+            Self::Fft(kernel) => kernel.dtype == dtype,
+            #[cfg(feature = "linalg")]
+            Self::Linalg(kernel) => kernel.number.real() == dtype,
             Self::Attention(AttentionKernel { dtype: own, mask, .. })
             | Self::BlockAttention(BlockKernel { dtype: own, mask, .. }) => {
                 *own == dtype || *mask == Some(dtype)
@@ -101,6 +123,10 @@ impl Builtin {
             Self::Sort(kernel) => kernel.declare(&mut prelude),
             Self::Attention(kernel) => kernel.declare(&mut prelude),
             Self::BlockAttention(kernel) => kernel.declare(&mut prelude),
+            #[cfg(feature = "fft")]
+            Self::Fft(kernel) => kernel.declare(&mut prelude),
+            #[cfg(feature = "linalg")]
+            Self::Linalg(kernel) => kernel.declare(&mut prelude),
         };
         templates.extend([
             template!("ops/f32"),
@@ -117,6 +143,12 @@ impl Builtin {
                 _ => template!("ops/f16_encode_integer"),
             },
         ]);
+        if self.computes(DType::U64) {
+            templates.push(template!("ops/u64"));
+        }
+        if [DType::I8, DType::I16, DType::U16].into_iter().any(|dtype| self.computes(dtype)) {
+            templates.push(template!("ops/narrow"));
+        }
         if has_doubles {
             templates.extend([template!("ops/f64"), template!("round_f64")]);
         }

@@ -23,6 +23,8 @@ pub(crate) struct StridedKernel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum KernelKind {
     Elementwise,
+    /// As that, with [`Formula::interleaved`].
+    Interleave,
     Transpose,
     Gather,
     Scatter,
@@ -76,7 +78,7 @@ pub(crate) enum RowPass {
 impl KernelKind {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Elementwise => "elementwise",
+            Self::Elementwise | Self::Interleave => "elementwise",
             Self::Transpose => "transpose",
             Self::Gather => "gather",
             Self::Scatter => "scatter",
@@ -106,7 +108,9 @@ impl StridedKernel {
         prelude.constant("ROW_AXES", self.row_axes);
         let mut templates = vec![template!("teams"), template!("opaque"), template!("strided")];
         match self.kind {
-            KernelKind::Elementwise => templates.push(template!("elementwise")),
+            KernelKind::Elementwise | KernelKind::Interleave => {
+                templates.push(template!("elementwise"))
+            }
             KernelKind::Transpose => templates.push(template!("transpose")),
             KernelKind::Scan { packs, has_keys } => {
                 declare_reduction(prelude, Reduction::Sum, dtype);

@@ -146,7 +146,10 @@ fn write_hlsl(Entry { shader, .. }: &Entry, path: &Path) {
 
 /// As it was written, and as naga writes it back for a browser.
 fn write_wgsl(Entry { shader, text, .. }: &Entry, path: &Path) {
-    fs::write(path.with_extension("wgsl"), text).unwrap();
+    // A browser's WGSL has no atomics of floats, so it only sees their emulation.
+    if !text.contains("atomic<f32>") {
+        fs::write(path.with_extension("wgsl"), text).unwrap();
+    }
     let back =
         wgsl::write_string(&shader.module, &shader.info, wgsl::WriterFlags::empty()).unwrap();
     // naga does not know these directives.

@@ -3,14 +3,17 @@
 use crate::{
     AttentionOptions,
     DType::{self, *},
-    Device, Error, Result, Tensor, WindowOptions,
+    Device, Error, Result, Tensor, WindowOptions, fft,
     internals::Configuration,
+    linalg::{self, Mode, Triangle},
     optim::Adam,
 };
 
 const ALL: &[DType] = &[F32, F16, BF16, F64, I32, U32, I64, U8, Bool];
 const NUMBERS: &[DType] = &[F32, F16, BF16, F64, I32, U32, I64, U8];
 const INTEGERS: &[DType] = &[I32, U32, I64, U8];
+/// These share most of their kernels' code with the other integers.
+const RARER_INTEGERS: &[DType] = &[I8, I16, U16, U64];
 const FLOATS: &[DType] = &[F32, F16, BF16, F64];
 /// Those that rows and attention have kernels of their own for.
 const UP_TO_F32: &[DType] = &[F32, F16, BF16];
@@ -50,14 +53,10 @@ const fn job(
 }
 
 const JOBS: &[Job] = &[
-    job("arithmetic", NUMBERS, |x| {
-        let (a, b) = (x.square()?, x.square()?);
-        let mixed = ((&a + &b) * &a - b.abs()).minimum(&a).maximum(&b);
-        a.less(&b)
-            .logical_and(a.equal(&mixed))
-            .logical_or(b.less_equal(&mixed))
-            .select(&mixed, &a)
-            .try_neg()
+    job("arithmetic", NUMBERS, arithmetic),
+    job("arithmetic", RARER_INTEGERS, arithmetic),
+    job("complex arithmetic", &[C64, C128], |x| {
+        Ok((x.square()? * x.square()?).conj() / x.square()?)
     }),
     job("roots and rounding", FLOATS, |x| Ok(((x.square()?.sqrt() / 3).floor().ceil()).round())),
     job("exponentials", &[F32, F64], |x| {
@@ -68,15 +67,13 @@ const JOBS: &[Job] = &[
         let a = x.square()?;
         Ok(a.sin().cos().tan().atan2(&a).remainder(&a))
     }),
-    job("bits", INTEGERS, |x| {
-        let (a, b) = (x.square()?, x.square()?);
-        Ok(a.bitwise_and(&b)
-            .bitwise_or(&a)
-            .bitwise_xor(&b)
-            .left_shift(&a)
-            .right_shift(&b)
-            .floor_divide(&a))
+    job("bits", INTEGERS, bits),
+    job("bits", &[U64], bits),
+    job("casts to and from u64", &[F32, F64, I32, U32, I64], |x| {
+        let long = x.square()?.cast(U64);
+        Ok(long.cast(Bool).select(long.cast(x.dtype), 0))
     }),
+    job("reductions", &[U64], |x| x.square()?.max(&[1])?.reshape(&[64, 64])?.min(&[1])?.prod_all()),
     job("casts", ALL, |x| {
         let a = x.square()?;
         let targets = ALL.iter().filter(|&&to| to != F64 || x.dtype == F64);
@@ -126,12 +123,42 @@ const JOBS: &[Job] = &[
     job("gradient of attention of 128 features", &[F32], |x| differentiate(x, 128)),
     job("convolution", FLOATS, |x| convolve(x, 1)),
     job("depthwise convolution", FLOATS, |x| convolve(x, 128)),
+    job("fft", &[C64, C128], |x| fft::fft(&x.of(&[4096, 1024])?, -1)),
+    job("real fft", &[F32], |x| fft::irfft(&fft::rfft(&x.of(&[1024, 4096])?, -1)?, -1)),
+    job("small factorisations", &[F32, C64, F64], |x| {
+        let a = linalg::cholesky(&x.of(&[1000, 8, 8])?, Triangle::Lower)?;
+        let a = linalg::qr(&linalg::solve(&a, &a)?, Mode::Reduced)?.q;
+        linalg::eigvals(&linalg::svd(&linalg::eigh(&a)?.eigenvectors, Mode::Reduced)?.u)
+    }),
+    job("small determinants and values", &[F32], |x| {
+        let a = x.of(&[1000, 8, 8])?;
+        Ok(linalg::det(&a)?.expand_dims(1)? + linalg::eigvalsh(&a)? + linalg::svdvals(&a)?)
+    }),
+    job("blocked factorisations", &[F32], |x| {
+        let a = x.of(&[256, 256])?;
+        Ok(linalg::qr(&linalg::solve(&a, &a)?, Mode::Reduced)?.q)
+    }),
     job("Adam", UP_TO_F32, |x| {
         let mut weights = x.square()?;
         let mut adam = Adam::new(0.1);
         adam.step(&mut weights, &x.square()?).map(|()| weights)
     }),
 ];
+
+fn arithmetic(x: &Operands<'_>) -> Result<Tensor> {
+    let (a, b) = (x.square()?, x.square()?);
+    let mixed = ((&a + &b) * &a - b.abs()).minimum(&a).maximum(&b);
+    a.less(&b)
+        .logical_and(a.equal(&mixed))
+        .logical_or(b.less_equal(&mixed))
+        .select(&mixed, &a)
+        .try_neg()
+}
+
+fn bits(x: &Operands<'_>) -> Result<Tensor> {
+    let (a, b) = (x.square()?, x.square()?);
+    Ok(((((&a & &b) | &a) ^ &b) << &a >> &b).floor_divide(&a).pow(&b))
+}
 
 fn attend(
     x: &Operands<'_>,

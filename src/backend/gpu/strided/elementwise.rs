@@ -4,8 +4,8 @@ use super::{Gpu, LIGHT_CHAIN, Operand, StridedLaunch};
 use crate::{
     Result,
     backend::KernelName,
-    layout::with_last,
-    op::{Chain, Elementwise},
+    layout::{Layout, with_last},
+    op::{Chain, Elementwise, Interleave},
     shader::builtin::KernelKind,
     storage::Storage,
 };
@@ -51,6 +51,25 @@ impl Gpu {
         strided.teams.lanes =
             blocks.next_power_of_two().min(BLOCKS_DOWN).min(strided.teams.workgroup);
         self.launch_strided(&strided)
+    }
+
+    /// A device that only stores f64 can still copy each part to its place.
+    pub(in crate::backend::gpu) fn can_interleave(
+        &self,
+        Interleave { chain }: &Interleave,
+    ) -> bool {
+        chain.sources().count() < self.stream.info.limits.max_bindings as usize
+            && self.check_doubles(chain).is_ok()
+    }
+
+    pub(in crate::backend::gpu) fn interleave(
+        &self,
+        Interleave { chain }: &Interleave,
+        output: &Storage,
+    ) -> Result<KernelName> {
+        let firsts = Layout::contiguous(&chain.shape).of_parts().remove_axis(chain.shape.len());
+        let output = Operand { overhang: 1, ..Operand::new(output, firsts) };
+        self.launch_strided(&StridedLaunch::new(self, chain, output, KernelKind::Interleave, None))
     }
 }
 

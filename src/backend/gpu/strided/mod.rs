@@ -210,6 +210,7 @@ impl<'a> StridedLaunch<'a> {
             KernelKind::Normalize { pass: RowPass::ReadTwice, .. } => {
                 2 * first + read(later, values) + written
             }
+            KernelKind::Interleave => first + 2 * written,
             _ => first + read(later, values) + written,
         }
     }
@@ -280,9 +281,13 @@ impl Gpu {
             strided.middle.is_some_and(|step| strided.chain.steps[step].dtype == DType::F64);
         let can_shuffle = has_lanes && !has_doubles && !matches!(kind, KernelKind::Scan { .. });
         let shuffle_bits = if can_shuffle { self.shuffle_bits()? } else { None };
+        let mut formula = Formula::new(strided.chain, strided.middle, strided.width, others);
+        if kind == KernelKind::Interleave {
+            formula.interleaved = Some(strided.chain.kept[0]);
+        }
         let kernel = StridedKernel {
             kind,
-            formula: Formula::new(strided.chain, strided.middle, strided.width, others),
+            formula,
             output: access(0),
             row_axes: row_axes.len() as u32,
             workgroup: strided.teams.workgroup as u32,
