@@ -124,8 +124,10 @@ fn differentiate<P: Parameters, T>(
     })?;
     let (value, other) = function(traced)?;
     if value.len() != 1 || !value.dtype().is_float() {
+        let advice =
+            if value.dtype().is_complex() { "`real` or `abs`" } else { "`sum_all` or `mean_all`" };
         return Err(refuse(format!(
-            "gives {value:?}, and only one float has a gradient; end it with `sum_all` or `mean_all`"
+            "gives {value:?}, and only one float has a gradient; end it with {advice}"
         )));
     }
     if !variables.is_empty() && !tape.has(&value) {

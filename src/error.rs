@@ -109,6 +109,19 @@ pub enum Error {
     #[non_exhaustive]
     File { path: PathBuf, kind: io::ErrorKind, reason: String },
 
+    /// A model needs what is not implemented. `missing` lists all of that.
+    #[error(
+        "the model needs what anygpu does not implement: {}. Export it with the standard operators alone, and without a runtime's own optimisations",
+        missing.join("; ")
+    )]
+    #[non_exhaustive]
+    Unsupported { missing: Vec<String> },
+
+    /// A node of a model has failed.
+    #[error("in the node `{name}` ({operator}), {cause}")]
+    #[non_exhaustive]
+    Node { name: String, operator: &'static str, cause: Box<Error> },
+
     /// The ranks of a [`Group`](crate::Group) disagree, or another has failed or left.
     #[error("{op}: {reason}")]
     #[non_exhaustive]
@@ -177,6 +190,16 @@ impl Error {
     /// A [`File`](Self::File).
     pub fn file(path: impl Into<PathBuf>, cause: io::Error) -> Self {
         Self::File { path: path.into(), kind: cause.kind(), reason: cause.to_string() }
+    }
+
+    /// An [`Unsupported`](Self::Unsupported).
+    pub fn unsupported(missing: Vec<String>) -> Self {
+        Self::Unsupported { missing }
+    }
+
+    /// A [`Node`](Self::Node).
+    pub fn node(name: impl Into<String>, operator: &'static str, cause: Self) -> Self {
+        Self::Node { name: name.into(), operator, cause: Box::new(cause) }
     }
 
     pub(crate) fn out_of_memory(device: impl fmt::Display, requested: u64, limit: u64) -> Self {

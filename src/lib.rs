@@ -23,6 +23,8 @@ mod layout;
 #[cfg(feature = "linalg")]
 pub mod linalg;
 pub mod nn;
+#[cfg(feature = "onnx")]
+pub mod onnx;
 mod op;
 pub mod optim;
 mod parameters;
@@ -56,7 +58,7 @@ pub use crate::{
     io::{TensorFile, TensorInfo, load, save, save_with_metadata},
     kernel::{FieldValue, Kernel, Launch},
     parameters::{Frozen, LoadOptions, LoadReport, Parameters, Visitor},
-    profile::{KernelTotals, Profile, TimedLaunch},
+    profile::{KernelTotals, Profile, TimedLaunch, with_label},
     selector::Selector,
     shader::CheckOptions,
     tensor::{
@@ -80,6 +82,10 @@ struct ScalingPage;
 #[cfg(all(doctest, feature = "fft", feature = "linalg"))]
 #[doc = include_str!("../docs/linalg.md")]
 struct LinalgPage;
+
+#[cfg(all(doctest, feature = "onnx"))]
+#[doc = include_str!("../docs/onnx.md")]
+struct OnnxPage;
 
 #[cfg(target_endian = "big")]
 compile_error!("anygpu needs a little-endian host, as GPUs and tensor files are");

@@ -44,8 +44,8 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup update stable && rustup default stable
       - uses: Swatinem/rust-cache@v2
-      - run: cargo test --features fft,linalg
-      - run: cargo build --release --locked
+      - run: cargo test --features fft,linalg,onnx
+      - run: cargo build --release --locked --features fft,onnx
       - uses: actions/upload-artifact@v4
         with:
           name: anygpu-${{ runner.os }}-${{ runner.arch }}

@@ -20,6 +20,7 @@ mod models;
 #[allow(dead_code, reason = "nothing plays here")]
 mod network;
 mod numerics;
+mod onnx_files;
 #[path = "../../examples/classify/resnet.rs"]
 mod resnet;
 mod server;
@@ -62,11 +63,16 @@ fn main() {
     if env::args().any(|argument| argument == "--training-memory") {
         return training::print_memory();
     }
+    if let [_, flag, path, inputs] = &env::args().collect::<Vec<_>>()[..]
+        && flag == "--onnx-memory"
+    {
+        return onnx_files::print_memory(path, inputs);
+    }
     let torch =
         || Server::start(Command::new(variable("PEERS_TORCH")).arg("benches/peers/with_torch.py"));
     let python =
         || Server::start(Command::new(variable("PEERS_PYTHON")).arg("benches/peers/peers.py"));
-    let sections: [(&str, &dyn Fn()); 18] = [
+    let sections: [(&str, &dyn Fn()); 19] = [
         ("linalg", &|| numerics::linear_algebra(&python())),
         ("fft", &|| numerics::transforms(&python())),
         ("kernels", &|| kernels::beside_pytorch(&torch())),
@@ -89,6 +95,7 @@ fn main() {
         ("sweep", &|| sweep::run(&python())),
         ("gemm", &|| gemm(&Server::start(&mut Command::new(variable("PEERS_GEMM"))))),
         ("onnx", &|| models::beside_onnx_runtime(&python())),
+        ("files", &|| onnx_files::run(&python)),
         ("clblast", &|| clblast(&python())),
         ("burn", &burn),
     ];

@@ -12,6 +12,7 @@ from collections.abc import Callable
 import loops
 import numerics
 import numpy as np
+import onnx_files
 import sweep
 from numpy.typing import NDArray
 
@@ -156,6 +157,8 @@ def prepared(name: str, *sizes: int) -> Work:
         work = numerics.factorisation(name.removeprefix("linalg_"), *sizes)
     elif name.startswith("fft_"):
         work = numerics.transform(name.removeprefix("fft_"), *sizes)
+    elif name.startswith("file_"):
+        work = onnx_files.opened(name.removeprefix("file_")).run
     elif name in loops.WORK:
         work = functools.partial(loops.WORK[name], *sizes)
     else:
@@ -180,6 +183,8 @@ def answer(request: list[str]) -> str:
             return model_folder(model)
         case ["result", name, size]:
             return str(np.abs(loops.WORK[name](int(size))).sum())
+        case ["open", name, folder]:
+            return onnx_files.share(name, folder)
         case ["logits"]:
             return json.dumps(classify(224)().tolist())
         case ["embedding"]:

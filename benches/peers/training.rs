@@ -60,22 +60,15 @@ pub fn compare_memory(torch: &Server) {
 }
 
 pub fn print_memory() {
-    let peak = || {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        status
-            .split_once("VmHWM:")
-            .unwrap()
-            .1
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<u64>()
-            .unwrap()
-            >> 10
-    };
-    let (mut step, before) = (residual_step(), peak());
+    let (mut step, before) = (residual_step(), peak_mebibytes());
     (0..5).for_each(|_| drop(step()));
-    println!("{}", peak() - before);
+    println!("{}", peak_mebibytes() - before);
+}
+
+pub fn peak_mebibytes() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let kibibytes = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+    kibibytes.parse::<u64>().unwrap() >> 10
 }
 
 fn residual_step() -> impl FnMut() -> Tensor {

@@ -6,6 +6,52 @@
 // For each eigenvalue, as in LAPACK.
 const MAX_ITERATIONS = 30u;
 
+const MAX_BALANCING_SWEEPS = 20u;
+// Of a row of the vectors, whose squares must stay in range.
+const MAX_FACTOR = Real(0x1p40);
+
+// Makes each row about as large as its column, by a similarity of powers of two, which the vectors take in.
+// Without it, a badly scaled matrix loses its eigenvalues to rounding. Returns the largest entry.
+fn balance(team: Team) -> Real {
+    let size = params.rows;
+    var largest = Real();
+    var is_balanced = false;
+    for (var sweep = 0u; sweep < MAX_BALANCING_SWEEPS && !is_balanced; sweep++) {
+        is_balanced = true;
+        largest = 0.0;
+        for (var index = 0u; index < size; index++) {
+            var column = Real();
+            var row = Real();
+            for (var other = 0u; other < size; other++) {
+                column += rough_modulus(entry(team, other, index));
+                row += rough_modulus(entry(team, index, other));
+                largest = max(largest, rough_modulus(entry(team, index, other)));
+            }
+            if min(column, row) < TINY { continue; }
+            let earlier = real(entry(team, index, size + index));
+            var factor = Real(1.0);
+            var inverse = Real(1.0);
+            while 4.0 * column * factor <= row * inverse && earlier * factor < MAX_FACTOR {
+                factor *= 2.0;
+                inverse *= 0.5;
+            }
+            while 4.0 * row * inverse <= column * factor && earlier * factor * MAX_FACTOR > 1.0 {
+                factor *= 0.5;
+                inverse *= 2.0;
+            }
+            if factor == 1.0 { continue; }
+            is_balanced = false;
+            for (var other = 0u; other < size; other++) {
+                if other == index { continue; }
+                set_entry(team, other, index, entry(team, other, index) * factor);
+                set_entry(team, index, other, entry(team, index, other) * inverse);
+            }
+            set_entry(team, index, size + index, from_real(earlier * factor));
+        }
+    }
+    return largest;
+}
+
 // The similarity on rows and columns `top` and `top + 1` that takes (a, b) to (r, 0).
 fn rotate(team: Team, top: u32, a: Scalar, b: Scalar) {
     if rough_modulus(b) < TINY { return; }
@@ -54,6 +100,22 @@ fn shift_for(team: Team, last: u32, iteration: u32) -> Scalar {
     return corner - over(product, divisor);
 }
 
+// Whether the entry to the left of a diagonal one is lost in the rounding of its neighbours there.
+fn is_negligible(team: Team, row: u32, largest: Real) -> bool {
+    let neighbours = rough_modulus(entry(team, row, row)) + rough_modulus(entry(team, row - 1u, row - 1u));
+    return rough_modulus(entry(team, row, row - 1u)) <= max(max(neighbours, largest * EPSILON) * (EPSILON / 2.0), TINY);
+}
+
+// Whether an eigenvalue of a real matrix is complex only by rounding.
+fn is_real(team: Team, column: u32, largest: Real) -> bool {
+    let value = entry(team, column, column);
+    var has_partner = false;
+    for (var other = 0u; other < params.rows; other++) {
+        has_partner |= rough_modulus(entry(team, other, other) - conj(value)) < abs(value.y);
+    }
+    return abs(value.y) <= select(largest, abs(value.x), has_partner) * Real(params.rows) * (4.0 * EPSILON);
+}
+
 // Makes the matrix triangular, and returns whether that has converged.
 fn schur(team: Team, largest: Real) -> bool {
     for (var column = 0u; column + 2u < params.rows; column++) {
@@ -64,7 +126,7 @@ fn schur(team: Team, largest: Real) -> bool {
     var budget = MAX_ITERATIONS * params.rows;
     while last > 0u && budget > 0u {
         var first = last;
-        while first > 0u && rough_modulus(entry(team, first, first - 1u)) > largest * (EPSILON / 2.0) { first--; }
+        while first > 0u && !is_negligible(team, first, largest) { first--; }
         if first > 0u { set_entry(team, first, first - 1u, Scalar()); }
         if first == last {
             last--;
@@ -88,7 +150,7 @@ fn back_substitute(team: Team, column: u32, largest: Real) {
         var sum = Scalar();
         for (var known = left; known <= column; known++) { sum += times(entry(team, row, known), entry(team, size, known)); }
         let gap = entry(team, column, column) - entry(team, row, row);
-        let least = max(largest, 1.0) * EPSILON;
+        let least = select(largest, 1.0, largest < TINY) * EPSILON;
         let x = over(sum, select(gap, from_real(least), rough_modulus(gap) < least));
         set_entry(team, size, row, x);
         // Where eigenvalues repeat, the entries could overflow.
@@ -117,13 +179,14 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let scaling = rescale(team, 0u);
     if !team.is_present || team.lane > 0u { return; }
 
-    let validity = select(not_a_number(), scaling.validity, schur(team, scaling.largest));
+    let largest = balance(team);
+    let validity = select(not_a_number(), scaling.validity, schur(team, largest));
     for (var left = size; left > 0u; left--) {
         let column = left - 1u;
         var value = entry(team, column, column);
-        if IS_REAL && abs(value.y) <= scaling.largest * Real(size) * (4.0 * EPSILON) { value.y = 0.0; }
+        if IS_REAL && is_real(team, column, largest) { value.y = 0.0; }
         values[place(team, 0u, 0u, column)] = value * (scaling.factor * validity);
-        back_substitute(team, column, scaling.largest);
+        back_substitute(team, column, largest);
         for (var row = 0u; row < size; row++) { vectors[place(team, 1u, row, column)] = entry(team, row, size + column) * validity; }
     }
 }

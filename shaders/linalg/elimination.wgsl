@@ -12,6 +12,8 @@ fn find_pivot(team: Team, step: u32) -> u32 {
         }
     }
     let is_best = best == team_max(team, best);
+    // The column is about to be written, and may be in a buffer.
+    synchronize();
     return u32(-team_max(team, -Real(select(params.rows - 1u, best_row, is_best))));
 }
 

@@ -144,7 +144,9 @@ impl TensorFile {
         device: &Device,
     ) -> Result<Tensor> {
         let tensor = self.load(name, device)?;
-        if tensor.shape() != shape || !tensor.dtype().is_float() {
+        let is_convertible =
+            tensor.dtype().is_float() || (tensor.dtype().is_complex() && dtype.is_complex());
+        if tensor.shape() != shape || !is_convertible {
             let reason = format!(
                 "`{name}` is {tensor:?}, but the model needs floats of shape {shape:?}; use the file that goes with its settings"
             );

@@ -2,10 +2,10 @@
 
 use super::{
     blocked::Lu,
-    routine::{Matrices, epsilon, is_diagonal},
+    routine::{Matrices, is_diagonal},
     solve::inverse,
 };
-use crate::{Result, Tensor};
+use crate::{Api, Error, Result, Tensor};
 
 /// A determinant as `sign * exp(logabsdet)`, from [`slogdet`].
 #[derive(Clone, Debug)]
@@ -23,7 +23,16 @@ impl Lu {
     }
 
     fn determinant(&self) -> Result<Tensor> {
-        Ok(self.factors.diagonal(0)?.prod(&[-1])? * self.parity()?)
+        let pivots = self.factors.diagonal(0)?;
+        let mut product = pivots.prod(&[-1])?;
+        // It may leave the dtype's range on its way to a result that is within it. Only the CPU can tell at no cost.
+        let is_in_range = product.isfinite() & product.not_equal(0);
+        if pivots.device().info().api != Api::Cpu || !is_in_range.all_all()?.item::<bool>()? {
+            let size = pivots.abs().log().sum(&[-1])?.exp();
+            product =
+                is_in_range.select(product, pivots.sign().prod(&[-1])? * size.cast(pivots.dtype()));
+        }
+        Ok(product * self.parity()?)
     }
 }
 
@@ -47,15 +56,39 @@ fn adjugate(a: &Tensor) -> Result<Tensor> {
     if a.is_traced() || a.is_empty() {
         return Ok(as_matrices(&det(a)?)? * inverse("det", a)?);
     }
-    // A pivot of zero becomes as small as a rounding error. It then cancels, or leaves a term of that size.
     let mut lu = Lu::of("det", a)?;
-    let largest = a.abs().max_keepdims(&[-2, -1])?;
-    let tiny = (largest.equal(0).select(epsilon(a.dtype()), &largest) * epsilon(a.dtype()))
-        .cast(a.dtype());
-    lu.factors = (is_diagonal(a)? & lu.factors.equal(0)).select(tiny, &lu.factors).eval()?;
-    let identity =
-        Tensor::eye(Matrices::of(a).rows, a.dtype(), a.device())?.broadcast_to(a.shape())?;
-    Ok(as_matrices(&lu.determinant()?)? * lu.solve("det", &identity)?)
+    let of_upper = triangular_adjugate(&lu.factors)?;
+    let identity = is_diagonal(a)?.cast(a.dtype()).broadcast_to(a.shape())?;
+    lu.factors = (lu.factors.tril(-1)? + &identity).eval()?;
+    Ok(of_upper.matmul(&lu.solve("det", &identity)?)? * as_matrices(&lu.parity()?)?)
+}
+
+/// Of an upper triangle, with no division, so that a pivot may be zero. Blocks along the diagonal are joined in pairs:
+/// the adjugate of `[A, B; 0, C]` is `[det(C) adj(A), -adj(A) B adj(C); 0, det(A) adj(C)]`.
+fn triangular_adjugate(upper: &Tensor) -> Result<Tensor> {
+    let size = Matrices::of(upper).rows;
+    let whole = size.next_power_of_two();
+    let mut padded = Tensor::eye(whole, upper.dtype(), upper.device())?
+        .broadcast_to(&[Matrices::of(upper).batch, &[whole, whole]].concat())?;
+    padded.assign(&vec![0; upper.ndim()], upper)?;
+
+    let mut determinants = as_matrices(&padded.diagonal(0)?)?;
+    let mut adjugates = determinants.ones_like();
+    for side in (0..whole.ilog2()).map(|level| 1 << level) {
+        let pairs =
+            |x: &Tensor| Ok::<_, Error>([x.step_by(-3, 2)?, x.slice(-3, 1..)?.step_by(-3, 2)?]);
+        let ([det_a, det_c], [adj_a, adj_c]) = (pairs(&determinants)?, pairs(&adjugates)?);
+        let grid = [(whole / (2 * side)) as isize, 2 * side as isize];
+        let blocks = padded.unflatten(-2, &grid)?.unflatten(-1, &grid)?;
+        let blocks = blocks.moveaxis(&[-4, -2], &[-2, -1])?.diagonal(0)?.moveaxis(&[-1], &[-3])?;
+        let corner =
+            -adj_a.matmul(&blocks.slice(-2, ..side)?.slice(-1, side..)?)?.matmul(&adj_c)?;
+        let top = Tensor::concatenate(&[&adj_a * &det_c, corner], -1)?;
+        let bottom = Tensor::concatenate(&[adj_c.zeros_like(), adj_c * &det_a], -1)?;
+        adjugates = Tensor::concatenate(&[top, bottom], -2)?;
+        determinants = det_a * det_c;
+    }
+    adjugates.squeeze(-3)?.slice(-2, ..size)?.slice(-1, ..size)
 }
 
 /// The determinant's sign and logarithm, which do not overflow where [`det`] would.

@@ -95,10 +95,11 @@ fn of_tall(op: &'static str, a: &Tensor, u_columns: usize) -> Result<Vec<Tensor>
     }
     let [q, r] = blocked::qr(op, a, u_columns.max(columns))?;
     let mut outputs = of_tall(op, &r.slice(-2, ..columns)?, u_columns.min(columns))?;
-    if let Some(u) = outputs.get_mut(1) {
+    if let [s, u, ..] = &mut outputs[..] {
         *u = q.slice(-1, ..columns)?.matmul(u)?;
         if u_columns > columns {
-            *u = Tensor::concatenate(&[u.clone(), q.slice(-1, columns..)?], -1)?;
+            let others = s.isnan().any_keepdims(&[-1])?.select(f64::NAN, q.slice(-1, columns..)?);
+            *u = Tensor::concatenate(&[u.clone(), others], -1)?;
         }
     }
     Ok(outputs)
@@ -108,7 +109,10 @@ fn of_tall(op: &'static str, a: &Tensor, u_columns: usize) -> Result<Vec<Tensor>
 fn gradient(g: &Tensor, u: &Tensor, s: &Tensor, v: &Tensor) -> Result<Tensor> {
     let projection = u.adjoint().matmul(g)?;
     let skew = &projection - projection.adjoint();
-    let mut inner = scale_columns(&over_gaps(&skew, &gaps(&s.square())?)?, s)?;
+    // This is `s[j] / (s[j]^2 - s[i]^2)` with no squares, which could leave the dtype's range.
+    let sums = s.expand_dims(-2)? + s.expand_dims(-1)?;
+    let shares = s.expand_dims(-2)? / sums.equal(0).select(1, &sums);
+    let mut inner = over_gaps(&skew, &gaps(s)?)? * shares.cast(skew.dtype());
     if g.dtype().is_complex() {
         // `U` and `V` share each phase, and so each takes half of its gradient.
         inner += is_diagonal(&skew)?.select(over_values(&(&skew * 0.25), s)?, 0);

@@ -89,7 +89,7 @@ impl<M: Method> Optimizer<M> {
             for &part in self.method.state_names().iter().chain([&MASTER]) {
                 let key = state_name(name, part);
                 if file.tensors().contains_key(&key) || (steps > 0 && part != MASTER) {
-                    expected.insert(key, Tensor::zeros(x.shape(), x.dtype().wide(), x.device())?);
+                    expected.insert(key, x.zeros_like().as_reals()?.widened().zeros_like());
                 }
             }
         }

@@ -92,11 +92,15 @@ pub trait Parameters: Sized {
         self.map_tensors(|_, x| x.to(device))
     }
 
-    /// With every tensor of floats in a dtype. Batch norm's running statistics keep at least 32 bits.
+    /// With every tensor of floats in a dtype. Batch norm's running statistics keep at least 32 bits, as do the parts
+    /// of complex numbers.
     fn to_dtype(&self, dtype: DType) -> Result<Self> {
-        Visitor::all(self, |leaf, x| match x.dtype().is_float() {
-            true => evaluated(x.cast(if leaf.stays_wide { dtype.wide() } else { dtype })),
-            false => Ok(x.clone()),
+        Visitor::all(self, |leaf, x| match x.dtype() {
+            own if own.is_complex() => evaluated(x.cast(dtype.complex().unwrap_or(DType::C64))),
+            own if own.is_float() => {
+                evaluated(x.cast(if leaf.stays_wide { dtype.wide() } else { dtype }))
+            }
+            _ => Ok(x.clone()),
         })
     }
 

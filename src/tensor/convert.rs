@@ -1,10 +1,12 @@
 //! Values in and out: vectors, single elements and ndarray.
 
+use std::io::Read;
+
 use ndarray::{ArrayBase, ArrayD, Data, Dimension};
 
 use super::{Tensor, checked_len, graph::Node};
 use crate::{
-    Api, Device, Element, Error, Result,
+    Api, DType, Device, Element, Error, Result,
     backend::Source,
     storage::{HostBuffer, Memory},
 };
@@ -34,6 +36,41 @@ impl Tensor {
     /// ```
     pub fn from_slice<T: Element>(values: &[T], shape: &[usize], device: &Device) -> Result<Self> {
         Self::from_vec(values.to_vec(), shape, device)
+    }
+
+    /// A tensor of row-major, little-endian values from a file or from bytes. It reads no more than it needs, straight
+    /// into the tensor's memory on the CPU.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::from_reader(&[1, 0, 0, 1][..], &[2], DType::U16, &device)?;
+    /// assert_eq!(x.to_vec::<u16>()?, [1, 256]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn from_reader(
+        mut reader: impl Read,
+        shape: &[usize],
+        dtype: DType,
+        device: &Device,
+    ) -> Result<Self> {
+        let len = checked_len("from_reader", shape)?;
+        device.engine().check_size(dtype, len)?;
+        let mut values = HostBuffer::allocate(dtype, len)?;
+        reader.read_exact(values.bytes_mut()).map_err(|cause| {
+            let bytes = len * dtype.size();
+            Error::shape(
+                "from_reader",
+                shape,
+                format!("it needs {bytes} bytes, and reading them failed: {cause}"),
+            )
+        })?;
+        if dtype == DType::Bool {
+            for byte in values.bytes_mut() {
+                *byte = u8::from(*byte != 0);
+            }
+        }
+        Self::from_host(values, shape, device)
     }
 
     /// A tensor from an array or a view in any layout. An owned array in standard layout enters the

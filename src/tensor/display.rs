@@ -56,11 +56,12 @@ impl Tensor {
         if !self.dtype().is_complex() {
             return shown.real_values(precision);
         }
-        let parts = shown.as_reals()?.real_values(precision)?;
-        let joined = |[real, imaginary]: &[String; 2]| {
+        let [reals, imaginaries] =
+            [shown.real(), shown.imag()].map(|part| part.real_values(precision));
+        let joined = |(real, imaginary): (String, String)| {
             format!("{real}{}{imaginary}i", if imaginary.starts_with('-') { "" } else { "+" })
         };
-        Ok(parts.as_chunks().0.iter().map(joined).collect())
+        Ok(reals?.into_iter().zip(imaginaries?).map(joined).collect())
     }
 
     fn real_values(&self, precision: Option<usize>) -> Result<Vec<String>> {

@@ -82,7 +82,8 @@ impl Tensor {
         let edges = Self::linspace(low, high, bins.saturating_add(1), x.dtype(), x.device())?;
         // The first and the last count are of what lies outside.
         let places = x.equal(high).select(bins as u32, edges.search(OP, &x, Side::Right)?);
-        Ok(places.bincount(bins + 2)?.part(0, 1..bins + 1))
+        // An edge past the dtype's range is infinite.
+        Ok(x.isinf().select(0, places).bincount(bins + 2)?.part(0, 1..bins + 1))
     }
 
     /// At each of these floats, the value of the straight lines through some points, as NumPy's `interp`. `xs` and `ys`

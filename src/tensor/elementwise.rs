@@ -243,6 +243,8 @@ methods! {
         match exponent.into_value() {
             Value::Scalar(Scalar::Int(2) | Scalar::Float(2.0)) => Ok(x * x),
             Value::Scalar(Scalar::Int(3) | Scalar::Float(3.0)) if x.dtype().is_inexact() => x.analytic("pow", |x| x * x * x),
+            Value::Scalar(Scalar::Int(whole @ -100..=100)) if x.dtype().is_complex() => Ok(complex::whole_power(x, whole as i32)),
+            Value::Scalar(Scalar::Float(whole @ -100.0..=100.0)) if x.dtype().is_complex() && whole.fract() == 0.0 => x.try_pow(whole as i32),
             exponent => x.combine(Primitive::Pow, exponent),
         }
     }

@@ -21,6 +21,7 @@ use crate::{
     backend::Outputs,
     layout::Dims,
     op::{Chain, Convolution, Matmul, Op, View},
+    profile::{Label, current_label, under_label},
     storage::Storage,
 };
 
@@ -35,6 +36,8 @@ pub(super) struct Product {
     /// These two are for the placement log.
     name: &'static str,
     operand_shapes: [Dims; 2],
+    /// For the profiler.
+    label: Label,
     has_run: AtomicBool,
 }
 
@@ -70,6 +73,7 @@ impl Product {
             device: device.clone(),
             name,
             operand_shapes: operands.map(|operand| operand.layout.shape.clone()),
+            label: current_label(),
             has_run: AtomicBool::new(false),
         })
     }
@@ -91,7 +95,8 @@ impl Product {
             false => Ok(()),
         });
         let what = format_args!("{name} {lhs:?} {between} {rhs:?}{then}");
-        self.device.engine().compute_all(self.kind.op().then(epilogue), &what)
+        let op = self.kind.op().then(epilogue);
+        under_label(self.label.clone(), || self.device.engine().compute_all(op, &what))
     }
 
     /// The pending tensor of its row-major results.

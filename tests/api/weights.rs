@@ -17,7 +17,8 @@ fn a_copy_gives_the_same_bits_and_goes_when_the_weight_is_written() -> Result<()
     let images = random(&[1, 48, 13, 13], 1, device)?;
     let rows = random(&[20, 600], 2, device)?;
     type Layer<'a> = &'a dyn Fn(&Tensor) -> Result<Tensor>;
-    let layers: [(&[usize], Layer<'_>); 3] = [
+    let layers: [(&[usize], Layer<'_>); 4] = [
+        (&[600, 150], &|w| rows.matmul(w)),
         (&[150, 600], &|w| rows.linear(w, None)),
         (&[80, 48, 3, 3], &|w| images.conv(w, &WindowOptions::default().padding(&[1]))),
         (&[150, 48, 4, 4], &|w| images.conv(w, &WindowOptions::default().stride(&[2]))),

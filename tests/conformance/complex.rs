@@ -3,7 +3,7 @@
 use std::f64::consts::{FRAC_PI_2, PI};
 
 use anygpu::{
-    Complex32, Complex64, DType, Device, Kernel, Result, Tensor,
+    Complex32, Complex64, DType, Device, Kernel, Parameters, Result, Tensor, TensorFile,
     ndarray::{Array1, Axis, Ix2, Zip, concatenate, s},
     optim::Adam,
     value_and_grad,
@@ -21,7 +21,8 @@ use crate::{
 crate::cases! {
     Driver, Split: arithmetic, moving_and_writing;
     Kernel: extreme_magnitudes, sums_and_products;
-    Host: elementary_functions, branch_cuts, a_chain_is_one_launch, order, parts_and_printing, refusals, in_kernels, training;
+    Host: elementary_functions, branch_cuts, a_chain_is_one_launch, order, parts_and_printing, refusals, in_kernels, training,
+        whole_powers, checkpoints;
     Sweep: inverse_functions;
 }
 
@@ -309,5 +310,43 @@ fn training(device: &Device) -> Result<()> {
         .and(&download(&gradient)?)
         .map_collect(|z, g| z - c(g.re.signum(), g.im.signum()) * 0.25);
     assert_near("the step", &z, &moved, Complex64::norm);
+    Ok(())
+}
+
+fn whole_powers(device: &Device) -> Result<()> {
+    let z = vector(&[Complex32::new(1., 1.), Complex32::new(0., 2.)], device);
+    assert_eq!(
+        z.pow(5).to_vec::<Complex32>()?,
+        [Complex32::new(-4., -4.), Complex32::new(0., 32.)]
+    );
+    assert_eq!(z.pow(0.0).to_vec::<Complex32>()?, [Complex32::ONE; 2]);
+    assert_near("-4", &z.pow(-4), &list(&[c(-0.25, 0.), c(0.0625, 0.)]), Complex64::norm);
+    let loss = |z: &Tensor| (z.pow(1) + z.pow(z.ones_like().detach())).real().sum_all();
+    assert_eq!(
+        value_and_grad(&z.zeros_like(), loss)?.1.to_vec::<Complex32>()?,
+        [Complex32::new(2., 0.); 2]
+    );
+    Ok(())
+}
+
+fn checkpoints(device: &Device) -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("checkpoint.safetensors");
+    let step = |model: &mut Vec<Tensor>, adam: &mut Adam| {
+        let (_, gradients) = value_and_grad(model, |model| model[0].abs().sum_all())?;
+        adam.step(model, &gradients)
+    };
+    let (mut model, mut adam) =
+        (vec![vector(&[Complex32::new(1., -2.); 3], device)], Adam::new(0.1));
+    step(&mut model, &mut adam)?;
+    adam.save_checkpoint(&path, &model)?;
+    let (mut restored, mut other) = (vec![model[0].zeros_like()], Adam::new(0.1));
+    other.load_checkpoint(&path, &mut restored)?;
+    let weight = TensorFile::open(&path)?.load_weight("0", &[3], DType::C64, device)?;
+    assert_eq!(weight.to_vec::<Complex32>()?, model[0].to_vec::<Complex32>()?);
+    step(&mut model, &mut adam)?;
+    step(&mut restored, &mut other)?;
+    assert_eq!(restored[0].to_vec::<Complex32>()?, model[0].to_vec::<Complex32>()?);
+    assert_eq!(model.to_device(&Device::cpu())?.to_dtype(DType::F64)?[0].dtype(), DType::C128);
     Ok(())
 }

@@ -9,6 +9,10 @@ mod derivatives;
 mod forks;
 mod heap;
 mod lifetime;
+#[cfg(feature = "onnx")]
+mod onnx;
+#[cfg(feature = "onnx")]
+mod onnx_text;
 mod opencl;
 mod process;
 #[path = "../support/routes.rs"]
@@ -99,6 +103,8 @@ fn main() {
         #[cfg(target_os = "linux")]
         forks::tests,
         lifetime::tests,
+        #[cfg(feature = "onnx")]
+        onnx::tests,
         opencl::tests,
         #[cfg(target_os = "linux")]
         scarcity::tests,

@@ -8,7 +8,7 @@ use faer::{
     dyn_stack::{MemBuffer, MemStack},
     linalg::{cholesky::llt, lu::partial_pivoting, triangular_solve},
     prelude::*,
-    traits::math_utils::{abs1, from_f64, from_real, real, recip, zero},
+    traits::math_utils::{abs1, from_f64, from_real, is_nan, real, recip, zero},
 };
 
 use super::{
@@ -68,7 +68,8 @@ impl<T: Scalar> Lu<T> {
         self.exchanges = 0;
         for step in 0..a.ncols() {
             let larger = |best: usize, row: usize| {
-                if abs1(&a[(row, step)]) > abs1(&a[(best, step)]) { row } else { best }
+                let entry = &a[(row, step)];
+                if is_nan(entry) || abs1(entry) > abs1(&a[(best, step)]) { row } else { best }
             };
             let pivot = (step..a.nrows()).fold(step, larger);
             if pivot != step {

@@ -35,6 +35,37 @@ fn rescale<T: Scalar<Real = f64>>(a: &mut Mat<T>, size: f64) -> Option<f64> {
     largest.is_finite().then_some(unit)
 }
 
+/// Makes each row about as large as its column, by a similarity of powers of two, and returns what each row of the
+/// vectors must then be multiplied by. Without it, a badly scaled matrix loses its eigenvalues to rounding.
+fn balance<T: Scalar<Real = f64>>(a: &mut Mat<T>) -> Vec<f64> {
+    const MAX_SWEEPS: usize = 100;
+    const MAX_EXPONENT: f64 = 200.0;
+    let mut exponents = vec![0f64; a.nrows()];
+    for _ in 0..MAX_SWEEPS {
+        let mut is_balanced = true;
+        for (index, exponent) in exponents.iter_mut().enumerate() {
+            let column: f64 = a.col(index).iter().map(absmax).sum();
+            let row: f64 = a.row(index).iter().map(absmax).sum();
+            let ideal = ((row.log2() - column.log2()) / 2.0).trunc();
+            let change = ideal.clamp(-MAX_EXPONENT - *exponent, MAX_EXPONENT - *exponent);
+            if ideal.is_finite() && change != 0.0 {
+                let (factor, diagonal) = (2f64.powi(change as i32), a[(index, index)]);
+                for other in 0..a.nrows() {
+                    a[(other, index)] = mul_real(&a[(other, index)], &factor);
+                    a[(index, other)] = mul_real(&a[(index, other)], &factor.recip());
+                }
+                a[(index, index)] = diagonal;
+                *exponent += change;
+                is_balanced = false;
+            }
+        }
+        if is_balanced {
+            break;
+        }
+    }
+    exponents.into_iter().map(|exponent| 2f64.powi(exponent as i32)).collect()
+}
+
 fn fill_with_nan<T: Scalar>(outputs: [&mut [u8]; 3]) -> bool {
     for output in outputs.into_iter().filter(|output| !output.is_empty()) {
         cast_slice_mut::<u8, T::Real>(output).fill(nan());
@@ -146,6 +177,7 @@ pub(super) fn eig_of_reals<R: Scalar<Double = f64>, C: Scalar<Double = c64>>(
         scratch(evd::evd_scratch::<f64>(size, left, right, parallelism, Default::default()))?;
     task.for_each(|matrix, outputs| {
         source.load_with(matrix, &mut a, R::widen);
+        let factors = balance(&mut a);
         // `faer` takes two pairs for equal if the square of their gap is below epsilon times the norm. At this
         // size, that is about where the gap itself is.
         let unit = rescale(&mut a, 2f64.powi(64)).filter(|_| {
@@ -181,7 +213,7 @@ pub(super) fn eig_of_reals<R: Scalar<Double = f64>, C: Scalar<Double = c64>>(
             }
             column += 1 + usize::from(is_pair);
         }
-        store_eigenpairs::<C>(&values, &vectors, unit, outputs)
+        store_eigenpairs::<C>(&values, &mut vectors, &factors, unit, outputs)
     })
 }
 
@@ -195,6 +227,7 @@ pub(super) fn eig_of_complex<C: Scalar<Double = c64>>(task: Task<'_>) -> Outcome
         scratch(evd::evd_scratch::<c64>(size, left, right, parallelism, Default::default()))?;
     task.for_each(|matrix, outputs| {
         source.load_with(matrix, &mut a, C::widen);
+        let factors = balance(&mut a);
         let unit = rescale(&mut a, 1.0).filter(|_| {
             let stack = MemStack::new(&mut scratch);
             evd::evd_cplx(
@@ -209,17 +242,23 @@ pub(super) fn eig_of_complex<C: Scalar<Double = c64>>(task: Task<'_>) -> Outcome
             .is_ok()
         });
         let Some(unit) = unit else { return fill_with_nan::<C>(outputs) };
-        store_eigenpairs::<C>(&values, &vectors, unit, outputs)
+        store_eigenpairs::<C>(&values, &mut vectors, &factors, unit, outputs)
     })
 }
 
 /// Each vector gets a length of 1. Far down a Jordan block `faer`'s overflow, but they are parallel to the first.
 fn store_eigenpairs<C: Scalar<Double = c64>>(
     values: &Mat<c64>,
-    vectors: &Mat<c64>,
+    vectors: &mut Mat<c64>,
+    factors: &[f64],
     unit: f64,
     outputs: [&mut [u8]; 3],
 ) -> bool {
+    for column in 0..vectors.ncols() {
+        for (entry, factor) in vectors.col_as_slice_mut(column).iter_mut().zip(factors) {
+            *entry *= factor;
+        }
+    }
     let lengths = Vec::from_iter(vectors.col_iter().map(|vector| vector.norm_l2()));
     let sources = Vec::from_iter((0..lengths.len()).map(|column| {
         let gap = |other: usize| (values[(other, 0)] - values[(column, 0)]).l1_norm();

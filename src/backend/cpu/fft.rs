@@ -4,11 +4,11 @@ use std::{any::Any, sync::Arc};
 
 use anygpu_routines::fft::{self, ComplexToReal, FftDirection, Precision, RealToComplex};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use ndarray::{ArrayViewMut3, Axis, NdFloat};
+use ndarray::{ArrayViewMut2, ArrayViewMut3, Axis, NdFloat};
 use num_complex::Complex;
 use parking_lot::Mutex;
 
-use super::{parallel, simd};
+use super::{blocks::blocks, parallel, simd};
 use crate::{
     DType, Result,
     backend::recent::Recent,
@@ -21,6 +21,9 @@ const TASK: usize = 1 << 13;
 
 /// So many neighbouring columns are transformed together, so that whole cache lines are read and written.
 const COLUMNS: usize = 16;
+
+/// So many points of each of those columns are transposed together, so that their cache misses overlap.
+const POINTS: usize = 8;
 
 /// Keeps the lines in a buffer out of each other's sets of the cache.
 const GAP: usize = 16;
@@ -158,12 +161,9 @@ fn transform<T: Real>(op: &Fft, plans: &Plans, output: &mut [T]) -> Result<()> {
                 {
                     plan.run(&mut source[..source_len], &mut line[..output_len], scratch, scale);
                 }
-                for (point, row) in output.rows_mut().into_iter().enumerate() {
-                    let row = row.into_slice().expect("its last axis is dense");
-                    match parts {
-                        1 => scatter::<T, 1>(&outputs[point..], output_len + GAP, row),
-                        _ => scatter::<T, 2>(&outputs[2 * point..], output_len + GAP, row),
-                    }
+                match parts {
+                    1 => scatter::<T, 1>(outputs, output_len + GAP, output),
+                    _ => scatter::<T, 2>(outputs, output_len + GAP, output),
                 }
             }
         },
@@ -200,20 +200,46 @@ fn gather<T: Real, const PARTS: usize>(op: &Fft, [outer, inner]: [usize; 2], lin
                 .copy_from_slice(&source[column * inner_stride..][..points * PARTS]);
         }
     }
-    if stride != PARTS {
-        let columns = lines.len() / pitch;
-        for point in 0..points {
-            for column in 0..columns {
-                let value = &source[point * stride + column * inner_stride..][..PARTS];
-                lines[column * pitch + point * PARTS..][..PARTS].copy_from_slice(value);
+    if stride == PARTS {
+        return;
+    }
+    let columns = lines.len() / pitch;
+    let mut tile = [[[T::zero(); PARTS]; COLUMNS]; POINTS];
+    for block in blocks(0..points, POINTS) {
+        for (row, point) in tile.iter_mut().zip(block.clone()) {
+            let values = &source[point * stride..];
+            if inner_stride == PARTS && columns == COLUMNS {
+                row.as_flattened_mut().copy_from_slice(&values[..COLUMNS * PARTS]);
+                continue;
+            }
+            for (column, value) in row[..columns].iter_mut().enumerate() {
+                value.copy_from_slice(&values[column * inner_stride..][..PARTS]);
+            }
+        }
+        for (column, line) in (0..COLUMNS).zip(lines.chunks_exact_mut(pitch)) {
+            for (value, row) in line.as_chunks_mut().0[block.clone()].iter_mut().zip(&tile) {
+                *value = row[column];
             }
         }
     }
 }
 
-/// Writes the first point of each line to a row.
-fn scatter<T: Real, const PARTS: usize>(lines: &[T], pitch: usize, row: &mut [T]) {
-    for (column, point) in row.as_chunks_mut::<PARTS>().0.iter_mut().enumerate() {
-        point.copy_from_slice(&lines[column * pitch..][..PARTS]);
+/// Writes each line to a column.
+fn scatter<T: Real, const PARTS: usize>(
+    lines: &[T],
+    pitch: usize,
+    mut output: ArrayViewMut2<'_, T>,
+) {
+    let mut tile = [[[T::zero(); PARTS]; COLUMNS]; POINTS];
+    for block in blocks(0..output.nrows(), POINTS) {
+        for (column, line) in (0..COLUMNS).zip(lines.chunks_exact(pitch)) {
+            for (value, row) in line.as_chunks().0[block.clone()].iter().zip(&mut tile) {
+                row[column] = *value;
+            }
+        }
+        for (row, point) in tile.iter().zip(block) {
+            let own = output.row_mut(point).into_slice().expect("its last axis is dense");
+            own.copy_from_slice(&row.as_flattened()[..own.len()]);
+        }
     }
 }

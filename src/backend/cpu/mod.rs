@@ -162,6 +162,7 @@ impl Cpu {
         if let Some(start) = start {
             self.profiler.record(&TimedLaunch {
                 kernel: kernel.into(),
+                label: crate::profile::current_label(),
                 start,
                 time: host_time() - start,
                 bytes,

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     DeviceInfo, Result, TimedLaunch, backend::profiler::Profiler, platform::clock::host_time,
+    profile::current_label,
 };
 
 pub(super) struct Timing {
@@ -40,6 +41,7 @@ impl Timing {
     ) -> Result<()> {
         let mut own = TimedLaunch {
             kernel: kernel.into(),
+            label: current_label(),
             start: Default::default(),
             time: Default::default(),
             bytes,

@@ -1,8 +1,10 @@
 //! The `anygpu` command.
 
+mod assignment;
 mod bench;
 mod devices;
 mod doctor;
+mod infer;
 mod matmul;
 mod output;
 mod probe;
@@ -16,7 +18,7 @@ use clap::{Args, Parser, Subcommand};
 
 anygpu::request_high_performance_gpu!();
 
-/// Runs WGSL kernels and matrix products on whichever GPU this machine has, or on the CPU.
+/// Runs WGSL kernels, ONNX models and matrix products on whichever GPU this machine has, or on the CPU.
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
@@ -34,6 +36,8 @@ enum Command {
     Matmul(matmul::Options),
     /// Run a WGSL kernel on arrays in files
     Run(run::Options),
+    /// Run an ONNX model on arrays in files, or describe it
+    Infer(infer::Options),
     /// Measure every route
     Bench(bench::Options),
     /// Search for the fastest matmul tiles, and keep them
@@ -85,6 +89,7 @@ fn main() -> ExitCode {
         Command::Doctor(options) => doctor::run(&options),
         Command::Matmul(options) => matmul::run(&options),
         Command::Run(options) => run::run(&options),
+        Command::Infer(options) => infer::run(&options),
         Command::Bench(options) => bench::run(&options),
         Command::Tune(options) => tune::run(&options),
         Command::Probe(options) => probe::run(&options),

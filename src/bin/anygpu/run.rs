@@ -4,7 +4,11 @@ use std::{path::PathBuf, str::FromStr};
 
 use anygpu::{CheckOptions, Device, Kernel, internals};
 
-use crate::{Adapter, Outcome, output};
+use crate::{
+    Adapter, Outcome,
+    assignment::{Assignment, assignment},
+    output,
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -48,23 +52,6 @@ impl Options {
         let options = if self.nan { options.nans() } else { options };
         Some(self.max_steps.map_or(options, |steps| options.max_loop_steps(steps)))
     }
-}
-
-#[derive(Clone)]
-struct Assignment<T> {
-    name: String,
-    value: T,
-}
-
-fn assignment<T: FromStr<Err: ToString>>(text: &str) -> Result<Assignment<T>, String> {
-    let (name, value) = text
-        .split_once('=')
-        .filter(|(name, value)| !name.is_empty() && !value.is_empty())
-        .ok_or("write it as NAME=VALUE")?;
-    Ok(Assignment {
-        name: name.into(),
-        value: value.parse().map_err(|error: T::Err| error.to_string())?,
-    })
 }
 
 #[derive(Clone)]

@@ -46,7 +46,8 @@ pub(in crate::tensor) fn apply(primitive: Primitive, operands: &[&Tensor], dtype
         Pow => {
             // 0 has no logarithm, but it has powers.
             let is_zero = a.equal(0) & (b.real().greater(0) | b.equal(0));
-            is_zero.select(b.equal(0).cast(dtype), (is_zero.select(1, a).log() * b).exp())
+            let at_zero = b.equal(1).select(a, b.equal(0).cast(dtype));
+            is_zero.select(at_zero, (is_zero.select(1, a).log() * b).exp())
         }
         Sqrt => holomorphic(a, functions::sqrt, |z| 0.5 / z.sqrt()),
         Exp => holomorphic(a, functions::exp, Tensor::exp),
@@ -72,7 +73,7 @@ fn multiply([a, b]: [Tensor; 2], [c, d]: [Tensor; 2]) -> Tensor {
     }
 }
 
-/// By Smith's method, which squares nothing, and so does not overflow where the quotient fits.
+/// By Smith's method, which squares nothing, and so overflows early only for parts near the largest float.
 fn divide([a, b]: [Tensor; 2], [c, d]: [Tensor; 2]) -> Tensor {
     if d.is_known_zero() {
         return Tensor::from_parts(a / &c, b / c);
@@ -84,6 +85,18 @@ fn divide([a, b]: [Tensor; 2], [c, d]: [Tensor; 2]) -> Tensor {
     let divisor = large + small * &ratio;
     let imaginary = (&second - &first * &ratio) / &divisor;
     Tensor::from_parts((first + second * ratio) / divisor, is_steep.select(-&imaginary, &imaginary))
+}
+
+/// By repeated squaring, which is exact where the parts are small whole numbers.
+pub(in crate::tensor) fn whole_power(z: &Tensor, exponent: i32) -> Tensor {
+    let Some(bits) = exponent.unsigned_abs().checked_ilog2() else {
+        return z.ones_like().flat_in(&[z]);
+    };
+    let base = if exponent < 0 { z.reciprocal() } else { z.clone() };
+    (0..bits).rev().fold(base.clone(), |power, bit| match exponent.unsigned_abs() >> bit & 1 {
+        0 => power.square(),
+        _ => power.square() * &base,
+    })
 }
 
 pub(in crate::tensor) fn sign(z: &Tensor) -> Tensor {

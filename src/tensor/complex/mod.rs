@@ -8,7 +8,7 @@ mod functions;
 mod parts;
 
 pub(super) use self::{
-    arithmetic::{apply, has_rule, matmul, sign},
+    arithmetic::{apply, has_rule, matmul, sign, whole_power},
     functions::{acos, acosh, asin, asinh, atan, atanh, cosh, sinh},
 };
 use super::{Operand, Tensor, elementwise::methods, operand::or_panic};

@@ -19,8 +19,8 @@ use crate::{
 crate::cases! {
     Driver, Split: small_matrices, blocked_factorisations;
     Kernel: complex_matrices, sizes_at_the_edges, degenerate_matrices, extreme_magnitudes, values_that_are_not_finite,
-        failures_name_their_matrix;
-    Host: determinants, triangles, least_squares, very_tall_matrices, large_spectra, norms_and_powers, shapes, refusals;
+        failures_name_their_matrix, badly_scaled_eigenvalues;
+    Host: determinants, determinants_at_the_edges, singular_vectors_of_any_size, triangles, least_squares, very_tall_matrices, large_spectra, norms_and_powers, shapes, refusals;
     Host, GpuOnly: launches_and_waits;
     Sweep: doubles;
     Sweep, Large: large_matrices;
@@ -448,6 +448,60 @@ fn launches_and_waits(device: &Device) -> Result<()> {
         let before = device.stats().waits;
         factorize(&large)?.eval()?;
         assert_eq!(device.stats().waits, before);
+    }
+    Ok(())
+}
+
+fn badly_scaled_eigenvalues(device: &Device) -> Result<()> {
+    let sorted = |x: Tensor| x.sorted(0);
+    let rotation = linalg::eigvals(&matrix(&[[0., 1e8], [-1., 0.]], device))?;
+    assert_within(&sorted(rotation.imag())?, &[-1e4, 1e4], CLOSE);
+    let small_block =
+        linalg::eigvals(&matrix(&[[1e6, 0., 0.], [0., 0., 1.], [0., -1., 0.]], device))?;
+    assert_within(&sorted(small_block.imag())?, &[-1., 0., 1.], CLOSE);
+
+    // Its eigenvalues are the roots of (x - 2^17) (x - 2 * 2^17) (x - 3 * 2^17) (x - 4 * 2^17).
+    let unit = 2f32.powi(17);
+    let first = [10. * unit, -35. * unit.powi(2), 50. * unit.powi(3), -24. * unit.powi(4)];
+    let companion = matrix(&[first, [1., 0., 0., 0.], [0., 1., 0., 0.], [0., 0., 1., 0.]], device);
+    let linalg::Eigen { eigenvalues, eigenvectors } = linalg::eig(&companion)?;
+    assert_within(&sorted(eigenvalues.real() / unit)?, &[1., 2., 3., 4.], [1e-4, 0.]);
+    let ratios = eigenvectors.at(&[0])? / eigenvectors.at(&[1])? / eigenvalues;
+    assert_within(&ratios.real(), &[1.; 4], [1e-4, 0.]);
+    Ok(())
+}
+
+fn determinants_at_the_edges(device: &Device) -> Result<()> {
+    let diagonal = |values: &[f32]| {
+        Ok::<_, Error>(Tensor::eye(values.len(), DType::F32, device)? * vector(values, device))
+    };
+    let gradient = |a: Tensor| value_and_grad(&a, linalg::det).map(|(_, gradient)| gradient);
+    assert_within(&linalg::det(&diagonal(&[1e30, 1e30, -1e-30, 1e-30])?)?, &[-1.], [1e-4, 0.]);
+    assert_within(&linalg::det(&diagonal(&[1e30, 1e30, 1e30, 0.])?)?, &[0.], CLOSE);
+    assert!(linalg::det(&matrix(&[[0., 1.], [f32::NAN, 1.]], device))?.item::<f32>()?.is_nan());
+
+    for (values, cofactors) in
+        [([1e8, 1., 0.], [0., 0., 1e8]), ([1e-15; 3], [1e-30; 3]), ([1e15; 3], [1e30; 3])]
+    {
+        assert_within(&gradient(diagonal(&values)?)?.sum(&[0])?, &cofactors, [1e-6, 0.]);
+    }
+    let shift = gradient(Tensor::eye_with(9, 9, 1, DType::F32, device)?)?;
+    assert_eq!(
+        shift.to_vec::<f32>()?,
+        Tensor::eye_with(9, 9, -8, DType::F32, device)?.to_vec::<f32>()?
+    );
+    Ok(())
+}
+
+/// The nearest rotation to `[a, b; c, d]` has the angle `atan2(c - b, a + d)`, and this loss is minus its sine.
+fn singular_vectors_of_any_size(device: &Device) -> Result<()> {
+    for scale in [1e-30, 1e30] {
+        let loss = |a: &Tensor| {
+            linalg::svd(a, Mode::Reduced).and_then(|svd| svd.u.matmul(&svd.vh)?.at(&[0, 1]))
+        };
+        let (_, gradient) = value_and_grad(&(matrix(&[[2., 1.], [0., 1.]], device) * scale), loss)?;
+        let expected = [-3., 9., -9., -3.].map(|entry| entry / 10f64.powf(1.5));
+        assert_within(&(gradient * scale), &expected, CLOSE);
     }
     Ok(())
 }

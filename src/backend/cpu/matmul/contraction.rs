@@ -16,7 +16,7 @@ use super::{
     real::Real,
     task::{self, Batches},
     tile::{self, ROWS},
-    weights::{Form, WeightCache},
+    weights::{FEW_ROWS, Form, WeightCache},
     winograd,
 };
 use crate::{
@@ -34,7 +34,6 @@ use crate::{
 /// The most terms that are added in turn. Their panel stays in the cache, beside the next one.
 const MAX_DEPTH: usize = 576;
 /// With few rows, a weight has to come from memory in long stretches, and so in few terms at a time.
-const FEW_ROWS: usize = 128;
 const SHORT_DEPTH: usize = 128;
 const MANY_ROWS: usize = 512;
 /// In a task. With more, its sums would leave the cache.
@@ -55,8 +54,11 @@ pub(in crate::backend::cpu) fn convolve(
         return "conv_winograd";
     }
     let MatmulSize { m, k, n, .. } = product.size();
-    let is_worth_keeping =
-        op.groups == 1 && m <= 8 * MANY_ROWS && op.input.storage.dtype != DType::F64;
+    // A weight with its outputs innermost is packed about as fast as a copy of it could be read.
+    let is_worth_keeping = op.groups == 1
+        && m <= 8 * MANY_ROWS
+        && product.rhs.layout.strides[product.column] != 1
+        && op.input.storage.dtype != DType::F64;
     let pack = || Panels::<f32>::pack(&rhs_blocks(product, &inner_axes(product, 0, 0)[1], 0..k, n));
     let kept = is_worth_keeping
         .then(|| weights.get(&op.weight, Form::Filters, Panels::<f32>::bytes(k, n), pack))

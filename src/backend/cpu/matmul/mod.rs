@@ -97,7 +97,10 @@ fn run_as<T: Real>(
     let columns = n.div_ceil(n.div_ceil(widest).next_multiple_of(shares)).next_multiple_of(unit);
     let rows = m.div_ceil(shares.div_ceil(n.div_ceil(columns))).next_multiple_of(tile::ROWS);
     let pack = || Panels::<T>::pack(&[Matrix::of(&product.rhs, 0)]);
-    let is_worth_keeping = is_swapped && batches == 1;
+    // A matrix that lies along n packs quickly, which is a large share of the work only with few rows.
+    let has_few_rows =
+        !is_vector && m <= weights::FEW_ROWS && n >= m && product.dtype() != DType::BF16;
+    let is_worth_keeping = batches == 1 && (is_swapped || has_few_rows);
     let kept = is_worth_keeping
         .then(|| weights.get(&product.rhs, Form::Matrix, Panels::<T>::bytes(size.k, n), pack))
         .flatten();

@@ -17,6 +17,8 @@ use crate::{
 
 /// A smaller weight is packed in the cache, in no time.
 const MIN_BYTES: usize = 32 << 10;
+/// With so few rows, a product waits for its weight to come from memory.
+pub(super) const FEW_ROWS: usize = 128;
 /// Of one storage.
 const MAX_VIEWS: usize = 16;
 
