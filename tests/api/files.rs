@@ -40,6 +40,8 @@ fn odd_but_valid_files() {
     let big_endian =
         load(&npy("'>i2'", "True", "(2L, 2L)", &[0, 1, 0, 2, 255, 253, 1, 0])).unwrap();
     assert_eq!(big_endian["arr_0"].to_vec::<i16>().unwrap(), [1, -3, 2, 256]);
+    let greatest = load(&npy("'<u8'", "False", "(1,)", &[255; 8])).unwrap();
+    assert_eq!(greatest["arr_0"].item::<u64>().unwrap(), u64::MAX);
     assert!(
         load(&npy("'|b1'", "False", "()", &[7])).unwrap()["arr_0"]
             .equal(true)
@@ -72,7 +74,6 @@ fn wrong_files_are_named_before_any_large_allocation() {
         (npy("'|O'", "False", "(2,)", b""), "object array"),
         (npy("[('a', '<f4')]", "False", "(2,)", b""), "structured"),
         (npy("'<c32'", "False", "(2,)", b""), "complex128"),
-        (npy("'<u8'", "False", "(1,)", &[255; 8]), "18446744073709551615"),
         (npy("'<f4'", "False", "(1000000000,)", b"1234"), "4000000000 bytes, and 4"),
         (npy("'<f4'", "False", "(4294967296, 4294967296, 0)", b""), "impossible shape"),
         (npy("'<f4'", "False", "(-1,)", b""), "damaged"),
