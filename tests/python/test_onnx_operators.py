@@ -66,7 +66,6 @@ def other_cases():
         yield case("Slice", 13, IMAGE, ints(start), ints(end), ints(2), ints(step))
     yield case("Pad", 10, IMAGE, pads=[0, 1, -2, 3, 0, 0, 1, -1], value=2.5)
     yield case("Pad", 13, codes("u1", 3, 4), ints(1, -1, 0, 2), np.uint8(7))
-    yield case("Concat", 13, floats(1, 4, 0, 6), IMAGE, axis=2)
     for limit, step in [(0.3, 0.1), (0.6, 0.2), (2.1, 0.3), (0.9, 0.3)]:
         yield case("Range", 11, F(0), F(limit), F(step))
     yield case("Split", 11, IMAGE, outputs=2, split=[3, 4], axis=-2)
@@ -170,6 +169,14 @@ def other_cases():
 @pytest.mark.parametrize(("arguments", "attributes"), list(other_cases()))
 def test_as_onnx_runtime(arguments, attributes):
     model, inputs = single_node(*arguments, **attributes)
+    assert_close(infer(model, inputs).outputs, runtime(model, inputs))
+
+
+def test_an_empty_cache_may_have_another_batch():
+    model = parsed(
+        "g (float[A,B] a, float[C,D] b) => (float[E,F] y) { y = Concat <axis = 1> (a, b) }"
+    )
+    inputs = {"a": floats(1, 0), "b": floats(3, 4)}
     assert_close(infer(model, inputs).outputs, runtime(model, inputs))
 
 
