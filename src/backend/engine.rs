@@ -3,6 +3,7 @@
 use std::{fmt, slice, sync::Arc};
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::{Argument, Backend, KernelName, Workgroups};
 use crate::{
@@ -26,7 +27,7 @@ pub(crate) struct Engine {
 }
 
 /// An operation's result, and then the steps that its chain keeps.
-pub(crate) type Outputs = Vec<Storage>;
+pub(crate) type Outputs = SmallVec<[Storage; 1]>;
 
 impl Engine {
     pub fn new(info: DeviceInfo, counters: Arc<Counters>, backend: impl Backend + 'static) -> Self {
@@ -99,7 +100,7 @@ impl Engine {
             return self.compute_in_two_passes(fused.op, epilogue, what);
         }
         let len = fused.op.len();
-        let mut outputs = Outputs::with_capacity(2);
+        let mut outputs = Outputs::new();
         for dtype in fused.output_dtypes() {
             outputs.push(self.allocate(dtype, len)?);
         }

@@ -31,6 +31,8 @@ const MAX_REPEATED_OPERATIONS: u32 = 6;
 /// So they do in any kernel of no more elements than this.
 const MAX_SMALL_LEN: usize = 2048;
 
+const USUAL_VISITS: usize = 16;
+
 /// One kernel's work.
 pub(super) struct Plan {
     /// With a product, this is its epilogue.
@@ -108,7 +110,7 @@ impl Planner {
         Self {
             chain: Chain::new(shape.clone()),
             input_steps: SmallVec::new(),
-            visits: Vec::with_capacity(16),
+            visits: Vec::new(),
             owns_kernel,
             may_have_root: owns_kernel && result.size().has_product,
             max_buffers: max_buffers(&result.device),
@@ -157,6 +159,8 @@ impl Planner {
         }
         let step = self.expand(node, &pending, layout)?;
         let view = (!is_whole).then(|| Box::new(layout.clone()));
+        // A lone operation allocates nothing here, and most chains once.
+        self.visits.reserve(USUAL_VISITS.saturating_sub(self.visits.len()));
         self.visits.push(Visit { node: node.clone(), step, uses: 1, view });
         Ok(step)
     }

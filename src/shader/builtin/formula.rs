@@ -16,7 +16,7 @@ use crate::{
 /// All of a chain that its code depends on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Formula {
-    pub steps: Vec<Step>,
+    pub steps: SmallVec<[Step; 4]>,
     /// The step that the kernel works on, if it does more than store the last. The later ones are its epilogue.
     pub middle: Option<usize>,
     pub inputs: SmallVec<[Access; 8]>,
@@ -42,8 +42,14 @@ impl Formula {
         mut access: impl Iterator<Item = Access>,
     ) -> Self {
         let (inputs, kept) = (SmallVec::new(), SmallVec::new());
-        let mut formula =
-            Self { steps: chain.steps.clone(), middle, inputs, kept, interleaved: None, width };
+        let mut formula = Self {
+            steps: SmallVec::from_slice(&chain.steps),
+            middle,
+            inputs,
+            kept,
+            interleaved: None,
+            width,
+        };
         for access in access.by_ref().take(chain.inputs.len()) {
             formula.inputs.push(access);
         }
