@@ -8,7 +8,6 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[cfg_attr(not(feature = "onnx"), expect(dead_code))]
 pub struct Options {
     /// An ONNX file. With nothing to bind or save, it is only described
     model: PathBuf,
