@@ -57,8 +57,12 @@ fn rotate(team: Team, top: u32, a: Scalar, b: Scalar) {
     if rough_modulus(b) < TINY { return; }
     let size = params.rows;
     let norm = hypotenuse(modulus(a), modulus(b));
-    let u = shrunk(a, norm);
-    let v = shrunk(b, norm);
+    var u = shrunk(a, norm);
+    var v = shrunk(b, norm);
+    // A device's roots and quotients may always err the same way, which would add up over the iterations.
+    let correction = 0.5 * (1.0 - (squared(u) + squared(v)));
+    u += u * correction;
+    v += v * correction;
     for (var column = 0u; column < size; column++) {
         let x = entry(team, top, column);
         let y = entry(team, top + 1u, column);

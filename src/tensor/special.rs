@@ -92,7 +92,9 @@ methods! {
     /// ```
     fn acosh / try_acosh(x) {
         let root = |x: &Self| (x - 1).sqrt() * (x + 1).sqrt();
-        x.extended("acosh", complex::acosh, |x| inverse_hyperbolic(x, x - 1 + root(x)), move |x| 1f64 / root(x))
+        // With fast maths, the root of a negative number need not be NaN.
+        let acosh = |x: &Self| x.less(1).select(f64::NAN, inverse_hyperbolic(x, x - 1 + root(x)));
+        x.extended("acosh", complex::acosh, acosh, move |x| 1f64 / root(x))
     }
     /// The inverse hyperbolic tangent.
     ///
