@@ -70,8 +70,8 @@ impl DType {
         !self.is_inexact() && !matches!(self, Self::Bool)
     }
 
-    /// Real or complex floats, which are what has gradients.
-    pub(crate) const fn is_inexact(self) -> bool {
+    /// Whether this is a real or a complex floating-point type. Only those have gradients.
+    pub const fn is_inexact(self) -> bool {
         self.is_float() || self.is_complex()
     }
 
@@ -91,6 +91,58 @@ impl DType {
             Self::F64 => Some(Self::C128),
             _ => None,
         }
+    }
+
+    /// The dtype in which to combine values of two dtypes. Tensors never promote by themselves.
+    ///
+    /// Within a kind it is the least that holds both, as in the Python array API standard. A float wins over any
+    /// integer, as in PyTorch, and u64 with a signed integer gives f64, as in NumPy.
+    ///
+    /// ```
+    /// use anygpu::DType;
+    ///
+    /// assert_eq!(DType::U8.promote(DType::I8), DType::I16);
+    /// assert_eq!(DType::I64.promote(DType::F32), DType::F32);
+    /// ```
+    #[must_use]
+    pub fn promote(self, other: Self) -> Self {
+        if self == other {
+            return self;
+        }
+        let both = [self, other];
+        match both.map(Self::is_inexact) {
+            [true, false] => self,
+            [false, true] => other,
+            [true, true] => {
+                let real =
+                    if both.map(Self::real).contains(&Self::F64) { Self::F64 } else { Self::F32 };
+                real.complex().filter(|_| both.into_iter().any(Self::is_complex)).unwrap_or(real)
+            }
+            [false, false] => {
+                let holds = |wide: &Self| {
+                    let wide = wide.range();
+                    both.map(Self::range)
+                        .iter()
+                        .all(|own| wide.contains(own.start()) && wide.contains(own.end()))
+                };
+                let by_size = [
+                    Self::U8,
+                    Self::I8,
+                    Self::U16,
+                    Self::I16,
+                    Self::U32,
+                    Self::I32,
+                    Self::U64,
+                    Self::I64,
+                ];
+                by_size.into_iter().find(holds).unwrap_or(Self::F64)
+            }
+        }
+    }
+
+    /// The values of an integer type.
+    pub fn integer_range(self) -> Option<RangeInclusive<i128>> {
+        self.is_integer().then(|| self.range())
     }
 
     /// The values of an integer type, or of bools.

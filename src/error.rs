@@ -94,6 +94,10 @@ pub enum Error {
     #[non_exhaustive]
     Forked { device: String },
 
+    /// The program asked for a wait to end, within [`interruptible`](crate::interruptible).
+    #[error("the wait was interrupted")]
+    Interrupted,
+
     /// A driver refused a call.
     #[error("the driver of {device} failed: {reason}; `anygpu doctor` tests each route")]
     #[non_exhaustive]

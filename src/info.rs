@@ -226,7 +226,7 @@ impl Limits {
 /// Counts of what a device has done since it was opened, over all threads.
 ///
 /// All but `waits` leave out the checks that anygpu makes of a GPU's features, once, at their first use.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Stats {
     /// Kernels launched.

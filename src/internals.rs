@@ -8,13 +8,11 @@ use crate::{
     io::{self, Target},
 };
 pub use crate::{
-    doctor::{Probe, RouteTest, report, test_routes},
+    doctor::{answer_probe, diagnose_in_children, format_bytes},
     kernel::fields::Number,
     trial::{Trial, fastest},
     tune::Configuration,
 };
-
-pub const APIS: [Api; Api::ALL.len()] = Api::ALL;
 
 /// Opens every route of every API, but for those to hidden cards.
 pub fn routes() -> impl Iterator<Item = Result<Device>> {
@@ -36,10 +34,6 @@ pub fn without_vendor_library(device: &Device) -> Result<Device> {
         tuning.avoid_vendor();
     }
     Ok(own)
-}
-
-pub fn is_uniform(kernel: &Kernel, name: &str) -> bool {
-    kernel.address_space(name) == Some(naga::AddressSpace::Uniform)
 }
 
 pub fn bind_as_declared<'a>(
@@ -70,4 +64,15 @@ pub fn print_npy(tensor: &Tensor) -> Result<()> {
 /// As [`Tensor::load_npy`], but refuses numbers that it would widen.
 pub fn load_unchanged(path: &Path, device: &Device) -> Result<Tensor> {
     io::load_one(path, Target { device, widens: false })
+}
+
+/// Has the search for NVIDIA's libraries look among these folders of Python packages too. It comes before any device is listed.
+pub fn search_python_packages(folders: Vec<std::path::PathBuf>) {
+    crate::platform::variables::extend_python_path(folders);
+}
+
+/// Whether evaluating or dropping a tensor may take far longer than its own size suggests.
+#[inline]
+pub fn has_pending_product(tensor: &Tensor) -> bool {
+    tensor.has_pending_product()
 }

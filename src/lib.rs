@@ -17,6 +17,7 @@ mod info;
 #[doc(hidden)]
 #[allow(missing_docs)]
 pub mod internals;
+mod interrupt;
 mod io;
 mod kernel;
 mod layout;
@@ -55,14 +56,16 @@ pub use crate::{
     error::{Error, Result},
     group::{Group, ReduceOp},
     info::{Api, CudaLibrary, DeviceInfo, DeviceKind, Limits, Stats, SubgroupSizes},
+    interrupt::interruptible,
     io::{TensorFile, TensorInfo, load, save, save_with_metadata},
-    kernel::{FieldValue, Kernel, Launch},
+    kernel::{FieldValue, Kernel, Launch, VariableKind},
     parameters::{Frozen, LoadOptions, LoadReport, Parameters, Visitor},
     profile::{KernelTotals, Profile, TimedLaunch, with_label},
     selector::Selector,
     shader::CheckOptions,
     tensor::{
-        AttentionOptions, Indexing, Operand, PadMode, Reading, Side, Tensor, Unique, WindowOptions,
+        AttentionOptions, Indexing, Operand, PadMode, Profiling, Reading, Region, Side, Subscript,
+        Tensor, Unique, WindowOptions,
     },
     tune::{TuneReport, TuneTrial, tune},
 };

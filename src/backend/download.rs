@@ -71,9 +71,13 @@ impl Engine {
 
     /// Fails if a storage's values cannot be trusted.
     pub fn verify(&self, storage: &Storage) -> Result<()> {
+        self.verify_checks(&storage.checks)
+    }
+
+    pub fn verify_checks(&self, checks: &Checks) -> Result<()> {
         self.health()?;
-        self.wait_for_checks(storage.checks.as_slice())?;
-        self.report(&storage.checks)
+        self.wait_for_checks(checks.as_slice())?;
+        self.report(checks)
     }
 
     /// The first failure among the results so far. A sync then reports none of these checks.

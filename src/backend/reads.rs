@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc, task::Waker};
 
 use super::{Backend, Part};
 use crate::{
-    Result,
+    Result, interrupt,
     storage::{HostBuffer, Storage},
 };
 
@@ -53,11 +53,11 @@ impl PendingRead for Vec<HostBuffer> {
     }
 }
 
-/// Reads a storage and waits for it, with no regard to its checks.
+/// Reads a storage and waits for it, with no regard to its checks. Nothing interrupts it.
 pub(super) fn read_whole(
     backend: &dyn Backend,
     storage: impl Into<Arc<Storage>>,
 ) -> Result<HostBuffer> {
     let sources = vec![Source::whole(storage.into())];
-    Ok(backend.start_read(sources, ReadAhead::Bounded)?.wait()?.remove(0))
+    interrupt::shielded(|| Ok(backend.start_read(sources, ReadAhead::Bounded)?.wait()?.remove(0)))
 }

@@ -1,10 +1,14 @@
 //! The report on a machine: its devices, a test of each route, and the diagnosis.
 
+mod isolation;
+mod page;
 mod probe;
 mod report;
 
+use self::probe::{Probe, RouteTest};
 pub use self::{
-    probe::{Probe, RouteTest},
+    isolation::{answer_probe, diagnose_in_children},
+    page::format_bytes,
     report::*,
 };
 use crate::{
@@ -32,7 +36,7 @@ pub fn diagnose() -> Report {
 }
 
 /// Records a test of each route, given its API's position and its own. A hidden card is left alone.
-pub fn test_routes(probes: &mut [Probe; Api::ALL.len()], test: impl Fn(usize, usize) -> RouteTest) {
+fn test_routes(probes: &mut [Probe; Api::ALL.len()], test: impl Fn(usize, usize) -> RouteTest) {
     let probed = Probed { enumerations: probes.each_ref().map(Probe::enumerate), probes };
     let cards = (&probed).cards(&Api::ALL);
     let visible = probed.enumerations.each_ref().map(|found| {
@@ -46,7 +50,7 @@ pub fn test_routes(probes: &mut [Probe; Api::ALL.len()], test: impl Fn(usize, us
 }
 
 /// The report on probes of every API, in the order of `Api::ALL`.
-pub fn report(probes: &[Probe; Api::ALL.len()]) -> Report {
+fn report(probes: &[Probe; Api::ALL.len()]) -> Report {
     let probed = Probed { enumerations: probes.each_ref().map(Probe::enumerate), probes };
     let facts = System::this_machine().facts();
     let cards = (&probed).cards(&Api::ALL);

@@ -12,7 +12,7 @@ use crate::{
 
 /// One API's answer.
 #[derive(Serialize, Deserialize)]
-pub struct Probe {
+pub(super) struct Probe {
     pub(super) api: Api,
     pub(super) routes: Vec<ProbedRoute>,
     pub(super) problems: Vec<Problem>,
@@ -29,7 +29,7 @@ pub(super) struct ProbedRoute {
 
 /// What opening a route and using it gave.
 #[derive(Serialize, Deserialize)]
-pub struct RouteTest {
+pub(super) struct RouteTest {
     pub(super) opens: bool,
     pub(super) result: SelfTest,
     pub(super) free_bytes: Option<u64>,

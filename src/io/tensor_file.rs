@@ -38,6 +38,7 @@ pub struct TensorFile {
     shards: Vec<Shard>,
     tensors: BTreeMap<String, TensorInfo>,
     metadata: Metadata,
+    is_npy: bool,
 }
 
 /// What a file's header says of a tensor.
@@ -84,13 +85,18 @@ impl TensorFile {
         Self::from_input(path, file, len)
     }
 
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Self::from_input(Path::new(""), Box::new(Cursor::new(bytes.to_vec())), bytes.len() as u64)
+    /// As [`open`](Self::open), for the contents of a file.
+    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        let bytes = bytes.into();
+        let len = bytes.len() as u64;
+        Self::from_input(Path::new("the bytes"), Box::new(Cursor::new(bytes)), len)
     }
 
     fn from_input(path: &Path, mut file: Box<dyn Input>, len: u64) -> Result<Self> {
         let here = |failure: Failure| failure.at(path);
-        let (shards, mut metadata) = match format_of(&mut file).map_err(here)? {
+        let format = format_of(&mut file).map_err(here)?;
+        let is_npy = matches!(format, Format::Npy);
+        let (shards, mut metadata) = match format {
             Format::Index => shards::open(path, &mut file)?,
             format => {
                 let contents = contents(format, file, len).map_err(here)?;
@@ -105,7 +111,12 @@ impl TensorFile {
                 (name.clone(), TensorInfo { shape: shape.clone(), dtype })
             }));
         }
-        Ok(Self { path: path.into(), shards, tensors, metadata })
+        Ok(Self { path: path.into(), shards, tensors, metadata, is_npy })
+    }
+
+    /// Whether it is a `.npy` file, whose one tensor has no name but `arr_0`.
+    pub fn is_npy(&self) -> bool {
+        self.is_npy
     }
 
     /// Every tensor, by name.

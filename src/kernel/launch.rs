@@ -3,10 +3,10 @@
 use std::{marker::PhantomData, sync::Arc};
 
 use bytemuck::Pod;
-use naga::{AddressSpace, Span, StorageAccess};
+use naga::{AddressSpace, Span};
 
 use super::{
-    Kernel, binding,
+    Kernel, VariableKind, binding,
     dispatch::{self, Bound, Size},
     fields::{self, Field, FieldValue},
     outputs::Outputs,
@@ -150,17 +150,14 @@ impl<'a, Output: Outputs> Launch<'a, Output> {
 
     /// Binds a tensor in whichever way its variable is declared. A uniform takes its bytes.
     pub(crate) fn bind_as_declared(self, name: &'a str, tensor: &'a mut Tensor) -> Result<Self> {
-        Ok(match self.plain.kernel.declared(name).map(|global| (global.space, global.ty)) {
-            Some((AddressSpace::Uniform, ty)) => {
-                binding::check_elements(&self.plain.kernel.user().module, ty, tensor.dtype())
+        let kernel = self.plain.kernel;
+        Ok(match kernel.variable(name).zip(kernel.declared(name)) {
+            Some((VariableKind::Uniform, global)) => {
+                binding::check_elements(&kernel.user().module, global.ty, tensor.dtype())
                     .map_err(|problem| self.plain.error(format!("`{name}` {problem}")))?;
                 self.bind(name, Bound::Uniform(tensor.to_host()?.bytes().to_vec().into(), None))
             }
-            Some((AddressSpace::Storage { access }, _))
-                if access.contains(StorageAccess::STORE) =>
-            {
-                self.write(name, tensor)
-            }
+            Some((VariableKind::Write, _)) => self.write(name, tensor),
             _ => self.read(name, tensor),
         })
     }

@@ -15,6 +15,8 @@ use std::{
     sync::Arc,
 };
 
+use naga::{AddressSpace, StorageAccess};
+
 pub use self::{fields::FieldValue, launch::Launch};
 use crate::{
     Error, Result,
@@ -47,6 +49,19 @@ use crate::{
 pub struct Kernel {
     parsed: Arc<Parsed>,
     name: Option<Arc<str>>,
+}
+
+/// How a [`Kernel`] declares a variable, and so which method of a [`Launch`] sets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VariableKind {
+    /// `var<storage, read>`, for [`Launch::read`].
+    Read,
+    /// `var<storage, read_write>`, for [`Launch::write`].
+    Write,
+    /// `var<uniform>`, for [`Launch::field`].
+    Uniform,
+    /// `override`, for [`Launch::set`].
+    Override,
 }
 
 struct Parsed {
@@ -114,8 +129,26 @@ impl Kernel {
         Launch::new(self)
     }
 
-    pub(crate) fn address_space(&self, name: &str) -> Option<naga::AddressSpace> {
-        self.declared(name).map(|global| global.space)
+    /// How the source declares a name, if it is one that a launch gives a value to.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// let kernel = Kernel::new("override gain = 1.0; @compute @workgroup_size(1) fn main() {}")?;
+    /// assert_eq!(kernel.variable("gain"), Some(VariableKind::Override));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn variable(&self, name: &str) -> Option<VariableKind> {
+        let mut overrides = self.user().module.overrides.iter();
+        if overrides.any(|(_, own)| own.name.as_deref() == Some(name)) {
+            return Some(VariableKind::Override);
+        }
+        Some(match self.declared(name)?.space {
+            AddressSpace::Uniform => VariableKind::Uniform,
+            AddressSpace::Storage { access } if access.contains(StorageAccess::STORE) => {
+                VariableKind::Write
+            }
+            _ => VariableKind::Read,
+        })
     }
 
     fn user(&self) -> &UserModule {

@@ -1,5 +1,6 @@
 //! All that the library takes from the operating system, apart from the GPU drivers themselves.
 
+pub(crate) mod child;
 pub(crate) mod clock;
 pub(crate) mod exit;
 pub(crate) mod files;

@@ -1,6 +1,6 @@
 //! Threads: rayon's for the CPU's work, and a few of our own.
 
-pub(crate) use std::thread::sleep;
+pub(crate) use std::thread::{sleep, yield_now};
 use std::{
     io,
     sync::{LazyLock, OnceLock},

@@ -1,6 +1,8 @@
 //! Environment variables.
 
-use std::{env, ffi::OsString, path::PathBuf};
+use std::{env, ffi::OsString, path::PathBuf, sync::OnceLock};
+
+static PYTHON_PATH: OnceLock<Vec<PathBuf>> = OnceLock::new();
 
 /// A variable's value, even an empty one.
 pub(crate) fn raw(name: &str) -> Option<OsString> {
@@ -20,4 +22,14 @@ pub(crate) fn path(name: &str) -> Option<PathBuf> {
 pub(crate) fn all() -> impl Iterator<Item = (String, String)> {
     let text = |text: OsString| text.to_string_lossy().into_owned();
     env::vars_os().map(move |(name, value)| (text(name), text(value)))
+}
+
+/// For a Python interpreter to tell where its packages are, which no variable says. The first call counts.
+pub(crate) fn extend_python_path(folders: Vec<PathBuf>) {
+    PYTHON_PATH.get_or_init(|| folders);
+}
+
+#[cfg(feature = "cuda")]
+pub(crate) fn python_path() -> &'static [PathBuf] {
+    PYTHON_PATH.get().map_or(&[], Vec::as_slice)
 }

@@ -14,6 +14,20 @@ use crate::{
 };
 
 impl Tensor {
+    /// Gives now any error that reading this tensor would give for an index out of range or a singular matrix.
+    /// **It waits for the device**, unless no such check is open.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let x = Tensor::arange(0..3, DType::I32, &device)?;
+    /// assert!(x.take(&(&x + 1), 0)?.verify().is_err());
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn verify(&self) -> Result<()> {
+        self.device().engine().verify_checks(&self.checks())
+    }
+
     /// This tensor, whose values and all that come of them stand only if the status is `valid`, as
     /// in [`Check`]. The status is read along with them, so nothing waits here.
     pub(crate) fn with_check(

@@ -159,7 +159,7 @@ methods! {
         if x.dtype().is_complex() {
             return Ok(complex::sign(x));
         }
-        Ok(x.greater(0).select(1, x.less(0).select(-1, x.detach())).flat_in(&[x]))
+        Ok(x.greater(0).select(1, x.less(0).select(-1, x.detach().abs())).flat_in(&[x]))
     }
     /// `x * sigmoid(x)`.
     ///

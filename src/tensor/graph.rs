@@ -253,6 +253,10 @@ impl Tensor {
         self
     }
 
+    pub(crate) fn has_pending_product(&self) -> bool {
+        self.node.size().has_product
+    }
+
     /// Those that its values will carry. This computes nothing.
     pub(super) fn checks(&self) -> Checks {
         let mut checks = Checks::default();

@@ -133,7 +133,11 @@ impl Tensor {
             // `first` has the dividend's sign. Being exact, it leaves a whole multiple of the divisor.
             let is_opposed = first.not_equal(0) & (first.less(0) ^ b.less(0));
             let quotient = ((&a - &first) / &b).round() - is_opposed.cast(b.dtype());
-            (b.equal(0).select(a / &b, quotient), is_opposed.select(&first + b, first))
+            let remainder = is_opposed.select(&first + &b, first);
+            // Only a zero can have the wrong sign.
+            let signed = remainder.detach().copysign(b.detach()).with_identity_gradient(&remainder);
+            let exact = a / &b;
+            (b.equal(0).select(&exact, quotient.copysign(exact.detach())), signed)
         } else {
             (first.clone(), b.equal(0).select(0, a - first * b))
         };

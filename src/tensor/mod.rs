@@ -19,6 +19,7 @@ mod fusion;
 mod gather;
 mod graph;
 mod identity;
+mod index;
 mod indices;
 mod integer;
 mod interop;
@@ -26,6 +27,7 @@ mod join;
 mod loss;
 mod mask;
 mod matmul;
+mod memory;
 mod nextafter;
 mod normalize;
 mod operand;
@@ -37,6 +39,7 @@ mod queue;
 mod random;
 mod reading;
 mod reduce;
+mod region;
 mod resize;
 mod scan;
 mod scatter;
@@ -47,6 +50,7 @@ mod shape;
 mod sort;
 mod special;
 mod statistics;
+mod subscript;
 pub(crate) mod trace;
 mod vector_products;
 mod view;
@@ -56,7 +60,8 @@ use std::sync::Arc;
 
 pub use self::{
     attention::AttentionOptions, broadcast::Indexing, operand::Operand, pad::PadMode,
-    reading::Reading, sets::Unique, sort::Side, window::WindowOptions,
+    queue::Profiling, reading::Reading, region::Region, sets::Unique, sort::Side,
+    subscript::Subscript, window::WindowOptions,
 };
 pub(crate) use self::{checks::Gate, identity::Identity};
 use self::{graph::Node, trace::Marks};

@@ -3,7 +3,7 @@
 use super::product;
 use crate::{
     Device, Profile, Result,
-    backend::profiler::{Detail, Listener, Profiler},
+    backend::profiler::{Detail, Listener},
 };
 
 impl Device {
@@ -34,19 +34,57 @@ impl Device {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn profile<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Profile)> {
-        /// Stops the timing, also after an error or a panic.
-        struct Session<'a>(&'a Profiler, Listener);
-        impl Drop for Session<'_> {
-            fn drop(&mut self) {
-                self.0.dismiss(&self.1);
-            }
-        }
-        let backend = &self.engine().backend;
-        let wait = || product::queue_latest(self).and_then(|()| backend.sync());
-        wait()?;
-        let session = Session(backend.profiler(), backend.profiler().listen(Detail::EachLaunch));
+        let profiling = self.start_profile()?;
         let value = work();
-        wait()?;
-        Ok((value?, session.1.take()))
+        let profile = profiling.finish()?;
+        Ok((value?, profile))
+    }
+
+    /// As [`profile`](Self::profile), for work that is not one closure.
+    ///
+    /// ```
+    /// # use anygpu::*;
+    /// # let device = Device::auto();
+    /// let profiling = device.start_profile()?;
+    /// Tensor::ones(&[8, 100], DType::F32, &device)?.softmax(-1)?;
+    /// assert_eq!(profiling.finish()?.kernels["normalize"].launches, 1);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn start_profile(&self) -> Result<Profiling> {
+        self.drain()?;
+        let listener = self.engine().backend.profiler().listen(Detail::EachLaunch);
+        Ok(Profiling { device: self.clone(), listener })
+    }
+
+    /// As [`Self::sync`], but it leaves failed checks for the reads to report.
+    fn drain(&self) -> Result<()> {
+        product::queue_latest(self)?;
+        self.engine().backend.sync()
+    }
+}
+
+/// Times a device's kernels, from [`Device::start_profile`] until it is finished or dropped.
+#[must_use = "dropping it ends the timing"]
+pub struct Profiling {
+    device: Device,
+    listener: Listener,
+}
+
+impl Profiling {
+    /// Waits for the device, and gives what it has run.
+    pub fn finish(self) -> Result<Profile> {
+        self.device.drain().map(|()| self.listener.take())
+    }
+}
+
+impl Drop for Profiling {
+    fn drop(&mut self) {
+        self.device.engine().backend.profiler().dismiss(&self.listener);
+    }
+}
+
+impl std::fmt::Debug for Profiling {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Profiling({})", self.device.info())
     }
 }

@@ -233,11 +233,24 @@ impl Tensor {
             .equal(NOWHERE)
             .select(positions, positions * whole.strides[axis] as u32 + starts);
         let flat = flat.broadcast_to(values.shape())?;
-        let values = self.apart_from(values)?.flatten()?;
+        self.change_reshaped(&[self.len()], &values.flatten()?, |own, values| {
+            own.scatter(op, &flat, values, 0, repeats)
+        })
+    }
+
+    /// Lets `change` write some values to this tensor, in place, while it has another shape.
+    pub(super) fn change_reshaped(
+        &mut self,
+        shape: &[usize],
+        values: &Self,
+        change: impl FnOnce(&mut Self, &Self) -> Result<()>,
+    ) -> Result<()> {
+        let values = self.apart_from(values)?;
+        let own = self.layout.shape.clone();
         self.storage_mut()?;
-        *self = self.flatten()?;
-        let outcome = self.scatter(op, &flat, &values, 0, repeats);
-        *self = self.reshape(&whole.shape)?;
+        *self = self.reshape(shape)?;
+        let outcome = change(self, &values);
+        *self = self.reshape(&own)?;
         outcome
     }
 

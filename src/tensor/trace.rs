@@ -199,8 +199,9 @@ impl Tensor {
         Self { node: self.node.clone(), layout: self.layout.clone(), marks: Marks::default() }
     }
 
+    /// Whether [`value_and_grad`](crate::value_and_grad) is recording what is computed from it.
     #[inline]
-    pub(crate) fn is_traced(&self) -> bool {
+    pub fn is_traced(&self) -> bool {
         self.marks.0.is_some() && self.marks.open().next().is_some()
     }
 

@@ -12,15 +12,7 @@ impl Tensor {
     /// The same row-major values in another shape. As in NumPy, this copies only where no strides
     /// can describe the result, as after most permutations.
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
-        let len = checked_len("reshape", shape)?;
-        if len != self.len() {
-            return Err(Error::shapes(
-                "reshape",
-                self.shape(),
-                shape,
-                format!("they have {} and {len} elements; make those equal", self.len()),
-            ));
-        }
+        check_reshape(self.shape(), shape)?;
         match self.layout.compose(&Layout::contiguous(shape)) {
             Some(layout) => Ok(self.regrouped(layout)),
             None => self.contiguous()?.reshape(shape),
@@ -82,13 +74,7 @@ impl Tensor {
 
     /// Repeats axes of size 1, and adds leading axes, to give `shape`.
     pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
-        checked_len("broadcast_to", shape)?;
-        let reason = "from the last axis back, each size must stay or grow from 1; use `expand_dims` to line them up";
-        let layout = self
-            .layout
-            .broadcast(shape)
-            .ok_or_else(|| Error::shapes("broadcast_to", self.shape(), shape, reason))?;
-        Ok(self.with_layout(layout).with_identity_gradient(self))
+        Ok(self.with_layout(broadcast(&self.layout, shape)?).with_identity_gradient(self))
     }
 
     /// Without an axis of size 1.
@@ -260,4 +246,21 @@ impl Tensor {
         let repeated = (0..self.ndim()).filter(|&axis| self.layout.strides[axis] == 0);
         repeated.fold(self.clone(), |x, axis| x.part(axis, 0..1))
     }
+}
+
+pub(super) fn check_reshape(old: &[usize], new: &[usize]) -> Result<()> {
+    let [before, after] = [old.iter().product(), checked_len("reshape", new)?];
+    if before != after {
+        let reason = format!("they have {before} and {after} elements; make those equal");
+        return Err(Error::shapes("reshape", old, new, reason));
+    }
+    Ok(())
+}
+
+pub(super) fn broadcast(layout: &Layout, shape: &[usize]) -> Result<Layout> {
+    checked_len("broadcast_to", shape)?;
+    let reason = "from the last axis back, each size must stay or grow from 1; use `expand_dims` to line them up";
+    layout
+        .broadcast(shape)
+        .ok_or_else(|| Error::shapes("broadcast_to", &layout.shape, shape, reason))
 }

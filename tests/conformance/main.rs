@@ -39,6 +39,7 @@ mod rows;
 mod sizes;
 mod statistics;
 mod subgroups;
+mod subscripts;
 mod training;
 mod traps;
 mod watching;
@@ -104,6 +105,7 @@ fn main() {
         memory::cases,
         dtypes::cases,
         indexing::cases,
+        subscripts::cases,
         arrays::cases,
         writing::cases,
         order::cases,

@@ -2,8 +2,8 @@
 //! every device, so this runs on the CPU.
 
 use anygpu::{
-    AttentionOptions, DType, Device, Indexing, PadMode, Result, Tensor, WindowOptions,
-    custom_gradient, nn, value_and_grad,
+    AttentionOptions, DType, Device, Indexing, PadMode, Region, Result, Subscript, Tensor,
+    WindowOptions, custom_gradient, nn, value_and_grad,
 };
 use fastrand::Rng;
 
@@ -38,6 +38,10 @@ macro_rules! table {
 
 fn indices(values: &[i32], shape: &[usize]) -> Tensor {
     Tensor::from_vec(values.to_vec(), shape, &Device::cpu()).unwrap()
+}
+
+fn picks() -> Subscript {
+    Subscript::Tensor(indices(&[1, 0, 1], &[3]))
 }
 
 fn changed(x: &Tensor, change: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<Tensor> {
@@ -108,7 +112,13 @@ fn rows() -> Vec<Row> {
         x [2, 2, 4, 3] w [2, 2, 2, 2]: x.conv(w, &window().padding(&[1]))?, x.conv(w, &window().stride(&[3, 2]).dilation(&[2, 1]))?,
             x.conv_transpose(w, &window().stride(&[2]).padding(&[1, 0]).output_padding(&[1]))?,
             x.conv(&w.slice(1, ..1)?, &window().groups(2))?, x.conv_transpose(w, &window().groups(2))?;
-        x [2, 3]: x.nextafter(0)?;
+        x [2, 3]: x.nextafter(0)?, x.index(&[Subscript::REVERSED, (1..).into()])?, x.t().index(&[picks()])?,
+            x.index(&[picks(), picks()])?, x.index(&[(&x.greater(1)).into()])?,
+            x.index_region(&Region::whole(&[2, 3])?.diagonal(1)?.broadcast_to(&[3, 2])?, &[])?;
+        x [2, 3] y [3]: changed(x, |x| x.assign_index(&[picks()], y))?, changed(x, |x| x.assign_index(&[picks(), picks()], y))?,
+            changed(x, |x| x.assign_index(&[(&x.greater(2)).into()], &y.at(&[0])?))?,
+            changed(x, |x| x.assign_index(&[], &(&*x * y)))?,
+            changed(x, |x| x.assign_region(&Region::whole(&[2, 3])?.permute(&[1, 0])?, &[Subscript::REVERSED, 1.into()], y))?;
     };
     rows.extend(complex_rows());
     #[cfg(feature = "fft")]
@@ -190,7 +200,8 @@ fn linalg_rows() -> Vec<Row> {
 }
 
 /// These make tensors, read them, or give no floats.
-const WITHOUT_GRADIENT: &str = "
+const WITHOUT_GRADIENT: &str = "as_bytes as_bytes_mut is_traced verify \
+    
     shape ndim len is_empty dtype device detach is_absent from_vec from_slice from_reader from_ndarray to_vec into_vec to_ndarray into_ndarray item to_vec_async try_take wait
     from_wgpu_buffer copy_to_wgpu_buffer zeros ones full arange linspace zeros_like ones_like full_like eye uniform
     normal randint permutation choice one_hot view equal not_equal less less_equal greater greater_equal logical_and

@@ -8,7 +8,7 @@ use crate::{process::in_child, stand_in};
 
 crate::tests! {
     StandIn: uploads_and_releases, uploads_wait_only_for_room, a_training_step, large_reads_that_do_not_block,
-        dropped_reads, kernels_that_leave_the_cache, checks_at_first_use_are_counted;
+        dropped_reads, kernels_that_leave_the_cache, checks_at_first_use_are_counted, an_interrupted_wait_loses_nothing;
 }
 
 fn on_a_busy_device(work: fn(&Device)) {
@@ -118,5 +118,16 @@ fn checks_at_first_use_are_counted() {
             assert_waits(expected, device, || (&x + 1).eval().unwrap());
             assert_waits(expected, device, || x.matmul(&x).unwrap().eval().unwrap());
         }
+    });
+}
+
+fn an_interrupted_wait_loses_nothing() {
+    on_a_busy_device(|device| {
+        let x = Tensor::from_vec(vec![1f32, 2.], &[2], device).unwrap() + 1.0;
+        x.eval().unwrap();
+        let is_interrupted = |error| matches!(error, Some(anygpu::Error::Interrupted));
+        assert!(is_interrupted(anygpu::interruptible(|| true, || x.to_vec::<f32>().err())));
+        assert!(is_interrupted(anygpu::interruptible(|| true, || device.sync().err())));
+        assert_eq!(x.to_vec::<f32>().unwrap(), [2., 3.]);
     });
 }

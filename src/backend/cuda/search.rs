@@ -73,6 +73,8 @@ pub(super) struct Places<'a> {
     pub windows: bool,
     pub root: &'a Path,
     pub variable: &'a dyn Fn(&str) -> Option<OsString>,
+    /// Where the Python that this runs in has its packages.
+    pub packages: &'a [PathBuf],
 }
 
 pub(super) struct Candidates {
@@ -83,8 +85,13 @@ pub(super) struct Candidates {
 }
 
 pub(super) fn candidates(component: Component) -> Candidates {
-    Places { windows: cfg!(windows), root: Path::new("/"), variable: &variables::raw }
-        .candidates(component)
+    Places {
+        windows: cfg!(windows),
+        root: Path::new("/"),
+        variable: &variables::raw,
+        packages: variables::python_path(),
+    }
+    .candidates(component)
 }
 
 impl Places<'_> {
@@ -193,7 +200,7 @@ impl Places<'_> {
             };
             folders_of(bases, site, &inner)
         };
-        let mut in_wheels = wheels(&self.paths("PYTHONPATH"), "");
+        let mut in_wheels = wheels(&[self.packages, &self.paths("PYTHONPATH")].concat(), "");
         if self.windows {
             add(&toolkits, &["bin", "bin/x64"]);
             add(
@@ -294,8 +301,9 @@ mod tests {
                 .find(|(known, _)| *known == name)
                 .map(|(_, value)| value.replace('~', root.path().to_str().unwrap()).into())
         };
-        let files =
-            Places { windows, root: root.path(), variable: &variable }.candidates(component).files;
+        let files = Places { windows, root: root.path(), variable: &variable, packages: &[] }
+            .candidates(component)
+            .files;
         files
             .iter()
             .filter_map(|file| {
@@ -369,6 +377,7 @@ mod tests {
                 windows,
                 root: Path::new("/nowhere"),
                 variable: &|name| (!name.starts_with("ANYGPU")).then(|| ".".into()),
+                packages: &[],
             };
             let searched = places.candidates(Component::Nvrtc).searched;
             assert!(

@@ -199,7 +199,7 @@ pub(crate) trait Driver: Send + Sync {
     fn launch_times(&self) -> DriverResult<Vec<Range<Duration>>>;
 
     /// Queues a read of whole words, up to [`STAGE_BYTES`] in all, after the work so far, and starts it
-    /// all. It does not wait.
+    /// all. It does not wait. A read of no spans arrives when that work has ended.
     fn start_read(&self, spans: &[Span<'_>]) -> DriverResult<Handle>;
 
     /// Whether a read has arrived. It does not wait.

@@ -148,7 +148,7 @@ impl PendingRead for Read {
     fn wait(&mut self) -> Result<Vec<HostBuffer>> {
         self.stream.count_wait();
         while let Some(StartedStage { read, .. }) = self.started.front() {
-            self.stream.call(0, |driver| driver.wait_for_read(read))?;
+            self.stream.wait_for_read(read)?;
             self.finish_stage()?;
         }
         self.stream.after_wait()?;

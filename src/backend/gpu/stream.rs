@@ -15,7 +15,7 @@ use super::{
     waiter::{Block, Waiter},
 };
 use crate::{
-    Api, DType, DeviceInfo, DeviceKind, Error, Result,
+    Api, DType, DeviceInfo, DeviceKind, Error, Result, interrupt,
     platform::{exit, process::Process},
     storage::Counters,
 };
@@ -184,9 +184,21 @@ impl Stream {
     }
 
     pub fn sync(&self) -> Result<()> {
+        if interrupt::is_possible() {
+            self.poll_first(&self.call(0, |driver| driver.start_read(&[]))?)?;
+        }
         let _running = self.begin_wait();
         self.call(0, |driver| driver.sync())?;
         self.timing.collect(self)
+    }
+
+    pub fn wait_for_read(&self, read: &Handle) -> Result<()> {
+        self.poll_first(read)?;
+        self.call(0, |driver| driver.wait_for_read(read))
+    }
+
+    fn poll_first(&self, read: &Handle) -> Result<()> {
+        interrupt::poll_first(|| self.call(0, |driver| driver.poll_read(read)))
     }
 
     /// Lets the device catch up with the host, by waiting for it if that is allowed.
@@ -248,7 +260,7 @@ impl Stream {
 impl Block for Stream {
     fn block_on(&self, read: &Handle) {
         // The task meets the same failure when it polls.
-        let _ = self.call(0, |driver| driver.wait_for_read(read));
+        let _ = self.wait_for_read(read);
     }
 }
 

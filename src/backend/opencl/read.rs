@@ -82,6 +82,10 @@ impl Read {
             }?);
             done += span.len();
         }
+        if spans.is_empty() {
+            // SAFETY: a marker touches no memory.
+            read.transfer.events.push(unsafe { queue.enqueue_marker_with_wait_list(&[]) }?);
+        }
         Ok(read)
     }
 

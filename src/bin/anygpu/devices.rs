@@ -10,7 +10,7 @@ pub fn run(format: &Format) -> Outcome {
     let mut rows = vec![["RANK", "DEVICE", "KIND", "ROUTES", "MEMORY"].map(String::from).to_vec()];
     for (rank, device) in devices.iter().enumerate() {
         let routes: Vec<_> = device.routes.iter().map(ToString::to_string).collect();
-        let memory = device.memory_bytes.map_or("-".into(), output::bytes);
+        let memory = device.memory_bytes.map_or("-".into(), anygpu::internals::format_bytes);
         rows.push(vec![
             rank.to_string(),
             device.name.clone(),

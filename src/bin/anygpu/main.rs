@@ -7,7 +7,6 @@ mod doctor;
 mod infer;
 mod matmul;
 mod output;
-mod probe;
 mod run;
 mod tune;
 
@@ -43,7 +42,7 @@ enum Command {
     /// Search for the fastest matmul tiles, and keep them
     Tune(tune::Options),
     #[command(hide = true)]
-    Probe(probe::Options),
+    Probe(doctor::Question),
 }
 
 #[derive(Args)]
@@ -92,7 +91,7 @@ fn main() -> ExitCode {
         Command::Infer(options) => infer::run(&options),
         Command::Bench(options) => bench::run(&options),
         Command::Tune(options) => tune::run(&options),
-        Command::Probe(options) => probe::run(&options),
+        Command::Probe(question) => doctor::answer(&question),
     };
     match outcome {
         // Whoever was reading has seen enough.

@@ -26,10 +26,6 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
-pub fn bytes(count: u64) -> String {
-    indicatif::HumanBytes(count).to_string().replace(".00", "")
-}
-
 /// Columns that line up, the first row being their titles.
 pub fn table(rows: &[Vec<String>]) -> String {
     let width = |column: usize| {

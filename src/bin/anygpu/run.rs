@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, str::FromStr};
 
-use anygpu::{CheckOptions, Device, Kernel, internals};
+use anygpu::{CheckOptions, Device, Kernel, VariableKind, internals};
 
 use crate::{
     Adapter, Outcome,
@@ -120,7 +120,11 @@ pub fn run(options: &Options) -> Outcome {
     let load = |bound: &Assignment<PathBuf>| {
         internals::load_unchanged(
             &bound.value,
-            if internals::is_uniform(&kernel, &bound.name) { &cpu } else { &device },
+            if kernel.variable(&bound.name) == Some(VariableKind::Uniform) {
+                &cpu
+            } else {
+                &device
+            },
         )
     };
     let mut tensors = options.bind.iter().map(load).collect::<Result<Vec<_>, _>>()?;

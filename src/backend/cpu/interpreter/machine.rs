@@ -9,7 +9,13 @@ use super::{
     memory::{Access, Memory},
     registers::{Form, Register, Registers},
 };
-use crate::{Result, backend::cpu::simd};
+use crate::{
+    Result,
+    backend::cpu::{parallel::Stop, simd},
+};
+
+/// How many batches and steps of loops go between two looks for an interruption.
+const STEPS_PER_CHECK: u32 = 1024;
 
 pub(super) struct Machine<'a> {
     program: &'a Program,
@@ -22,6 +28,8 @@ pub(super) struct Machine<'a> {
     /// At the end of each block around it.
     waiting: Vec<Mask>,
     leaving: Mask,
+    stop: &'a Stop,
+    steps: u32,
 }
 
 /// What the active lanes have for the operands of a site.
@@ -41,7 +49,12 @@ impl Observation<'_> {
 pub(super) type Observer<'a> = dyn FnMut(Observation<'_>) -> Result<()> + 'a;
 
 impl<'a> Machine<'a> {
-    pub fn new(program: &'a Program, lanes: usize, memories: Vec<Memory<'a>>) -> Self {
+    pub fn new(
+        program: &'a Program,
+        lanes: usize,
+        memories: Vec<Memory<'a>>,
+        stop: &'a Stop,
+    ) -> Self {
         Self {
             program,
             registers: Registers::new(&program.code.registers, lanes.div_ceil(CHUNK)),
@@ -50,6 +63,8 @@ impl<'a> Machine<'a> {
             active: Mask::default(),
             waiting: vec![Mask::default(); program.code.depth],
             leaving: Mask::default(),
+            stop,
+            steps: 0,
         }
     }
 
@@ -58,10 +73,11 @@ impl<'a> Machine<'a> {
         for (input, value) in inputs {
             self.registers.set_uniform(Register(input.number()), value.into());
         }
-        self.execute(&self.program.code.prologue, &mut |_| Ok(())).expect("nothing observes it");
+        self.execute(&self.program.code.prologue, &mut |_| Ok(()))
+            .expect("it has no loops or sites");
     }
 
-    /// Only the observer can fail.
+    /// It fails only if the observer does, or by an interruption.
     pub fn run(&mut self, batch: &Batch, observer: &mut Observer<'_>) -> Result<()> {
         if batch.extent != self.registers.extent() {
             self.registers.set_extent(batch.extent);
@@ -72,7 +88,14 @@ impl<'a> Machine<'a> {
         }
         self.active = self.all.clone();
         self.memories.last().expect("there is workgroup memory").clear();
+        self.count_step()?;
         self.execute(&self.program.code.instructions, observer)
+    }
+
+    #[inline(always)]
+    fn count_step(&mut self) -> Result<()> {
+        self.steps = self.steps.wrapping_add(1);
+        if self.steps.is_multiple_of(STEPS_PER_CHECK) { self.stop.check() } else { Ok(()) }
     }
 
     fn execute(&mut self, code: &[Instruction], observer: &mut Observer<'_>) -> Result<()> {
@@ -108,7 +131,10 @@ impl<'a> Machine<'a> {
                         next = otherwise;
                     }
                 }
-                Instruction::Jump(target) => next = target,
+                Instruction::Jump(target) => {
+                    self.count_step()?;
+                    next = target;
+                }
                 Instruction::Observe { site, ref from } => {
                     observer(Observation { site, active, registers, operands: from })?;
                 }

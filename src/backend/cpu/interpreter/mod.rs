@@ -34,7 +34,10 @@ use self::{
     mask::{CHUNK, MAX_CHUNKS},
     memory::Memory,
 };
-use super::{blocks::blocks, parallel};
+use super::{
+    blocks::blocks,
+    parallel::{self, Stop},
+};
 use crate::{
     Error, Result,
     backend::Argument,
@@ -144,7 +147,8 @@ impl Program {
             .collect::<Result<Vec<_>>>()?;
         // A copy for each thread pays if the kernel has more to do than clearing it.
         let max_totals = (MAX_TOTALS / threads).min(invocations.saturating_mul(self.cost) / 16);
-        let machine = || self.machine(&buffers, &batches, workgroups, max_totals);
+        let stop = Stop::default();
+        let machine = || self.machine(&buffers, &batches, workgroups, max_totals, &stop);
 
         if let Some(options) = shader.check() {
             let mut machine = machine();
@@ -156,12 +160,10 @@ impl Program {
             return Ok(());
         }
         let tasks = blocks(0..batches.len(), (batches.len() / (64 * threads)).max(1));
-        parallel::for_each(threads.min(batches.len()), tasks, machine, |machine, numbers| {
-            for number in numbers {
-                machine.run(&batches.get(number), &mut |_| Ok(())).expect("nothing observes it");
-            }
-        });
-        Ok(())
+        let threads = threads.min(batches.len());
+        parallel::for_each_until_stopped(threads, tasks, &stop, machine, |machine, mut numbers| {
+            numbers.try_for_each(|number| machine.run(&batches.get(number), &mut |_| Ok(())))
+        })
     }
 
     fn machine<'a>(
@@ -170,6 +172,7 @@ impl Program {
         batches: &Batches,
         workgroups: [u32; 3],
         max_totals: usize,
+        stop: &'a Stop,
     ) -> Machine<'a> {
         let view = |(buffer, slot): (&'a Buffer<'_>, &Slot)| match (&buffer.words, slot.summed) {
             (Words::ReadOnly(words), _) => Memory::ReadOnly(words),
@@ -180,7 +183,7 @@ impl Program {
         };
         let slots = buffers.iter().zip(&self.slots).map(view);
         let memories = slots.chain([Memory::own(batches.workgroup_bytes())]).collect();
-        let mut machine = Machine::new(self, batches.lanes(), memories);
+        let mut machine = Machine::new(self, batches.lanes(), memories, stop);
         let counts = (0..3).map(Input::WorkgroupCount).zip(workgroups);
         let lengths = (0..).map(Input::Length).zip(buffers.iter().map(|buffer| buffer.len));
         machine.start(counts.chain(lengths));
