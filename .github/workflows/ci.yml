@@ -52,3 +52,29 @@ jobs:
           path: |
             target/release/anygpu
             target/release/anygpu.exe
+
+  wheels:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, ubuntu-24.04-arm, windows-latest, macos-latest]
+    runs-on: ${{ matrix.os }}
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: PyO3/maturin-action@v1
+        with:
+          args: --release --out dist
+          manylinux: "2_28"
+          rust-toolchain: stable
+      - run: pip install dist/*.whl --requirement python/tests/requirements.txt
+      - run: pytest python/tests
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ runner.os }}-${{ runner.arch }}
+          path: dist/*.whl

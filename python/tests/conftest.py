@@ -1,4 +1,4 @@
-"""These tests take the installed package. Each that has a `device` runs on the CPU and on a GPU API."""
+"""These test the installed package. Each that has a `device` runs on the CPU and through wgpu."""
 
 import os
 import subprocess

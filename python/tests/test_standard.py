@@ -1,4 +1,4 @@
-"""The array API standard, against `array-api-strict`, and NumPy's other functions, against NumPy."""
+"""The standard's functions against `array-api-strict`, and NumPy's others against NumPy."""
 
 import inspect
 import itertools
@@ -134,7 +134,7 @@ def test_integers_compare_exactly_with_any_number(device):
     assert (xp.asarray([2**24, 2**24 + 1]) == float(2**24)).tolist() == [True, False]
 
 
-# Each runs with `n` as either library. `x` is [4, 3], `y` is [3, 3], `v` is [3], and `k` has integers.
+# `n` is either library. `x` is [4, 3], `y` is [3, 3], `v` is [3], and `k` has integers.
 EXPRESSIONS = """
 n.sum(x, axis=0), n.prod(x, axis=(0, 1), keepdims=True), n.max(x, axis=-1), n.min(x), n.mean(x, axis=1)
 n.std(x, axis=0, correction=1), n.var(x, correction=0.5), n.argmax(x, axis=0), n.argmin(x, keepdims=True)
@@ -254,7 +254,7 @@ def test_special_values(device):
     z = np.stack(np.meshgrid(parts, parts), -1).view("complex64").ravel()
     for name in "exp sqrt log sin cos sinh cosh asin acos atan asinh acosh atanh".split():
         found, expected = np.asarray(getattr(xp, name)(xp.asarray(z))), getattr(np, name)(z)
-        # Beside a NaN, or with no angle, C leaves some signs open. At 0 + NaN i, it changed its mind.
+        # Beside a NaN, or with no angle, C leaves some signs open.
         is_open = np.isnan(z) | (np.isinf(z.real) & np.isinf(z.imag)) | np.isnan(expected)
         for part in (np.real, np.imag):
             ours, theirs = (

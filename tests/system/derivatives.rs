@@ -200,8 +200,7 @@ fn linalg_rows() -> Vec<Row> {
 }
 
 /// These make tensors, read them, or give no floats.
-const WITHOUT_GRADIENT: &str = "as_bytes as_bytes_mut is_traced verify \
-    
+const WITHOUT_GRADIENT: &str = "as_bytes as_bytes_mut is_traced verify
     shape ndim len is_empty dtype device detach is_absent from_vec from_slice from_reader from_ndarray to_vec into_vec to_ndarray into_ndarray item to_vec_async try_take wait
     from_wgpu_buffer copy_to_wgpu_buffer zeros ones full arange linspace zeros_like ones_like full_like eye uniform
     normal randint permutation choice one_hot view equal not_equal less less_equal greater greater_equal logical_and
