@@ -215,6 +215,11 @@ pub(crate) trait Driver: Send + Sync {
         Ok(())
     }
 
+    /// Whether starting more work now would wait, within the driver, for the work before it.
+    fn is_full(&self) -> DriverResult<bool> {
+        Ok(false)
+    }
+
     /// Starts the queued work, without waiting for it.
     fn flush(&self) -> DriverResult<()>;
 

@@ -95,6 +95,7 @@ impl Read {
         while (self.ahead == ReadAhead::All || self.started.len() < STAGES_AHEAD)
             && let Some(stage) = self.unstarted.pop_front()
         {
+            self.stream.poll_for_room()?;
             let span = |Words { source, bytes }: &Words| Span {
                 buffer: handle(self.sources[*source].storage.lease()),
                 bytes: bytes.start as u64..bytes.end as u64,

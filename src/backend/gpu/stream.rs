@@ -178,13 +178,20 @@ impl Stream {
         }
     }
 
+    /// Goes before each call that starts work, so that a wait for room can be interrupted.
+    pub fn poll_for_room(&self) -> Result<()> {
+        interrupt::poll_first(|| self.call(0, |driver| driver.is_full()).map(|is_full| !is_full))
+    }
+
     pub fn flush(&self) -> Result<()> {
+        self.poll_for_room()?;
         self.end_batch();
         self.call(0, |driver| driver.flush())
     }
 
     pub fn sync(&self) -> Result<()> {
         if interrupt::is_possible() {
+            self.poll_for_room()?;
             self.poll_first(&self.call(0, |driver| driver.start_read(&[]))?)?;
         }
         let _running = self.begin_wait();

@@ -240,6 +240,12 @@ impl Driver for WgpuDriver {
         batch.try_submit().map(|_| true)
     }
 
+    /// lavapipe 22 takes one submission at a time.
+    fn is_full(&self) -> DriverResult<bool> {
+        Ok(self.is_software
+            && self.device.poll(wgpu::PollType::Poll).is_ok_and(|status| !status.is_queue_empty()))
+    }
+
     fn flush(&self) -> DriverResult<()> {
         self.batch.lock().submit().map(drop)
     }
