@@ -9,6 +9,8 @@ from ._errors import FallbackWarning, reword
 
 _LOGGER = logging.getLogger("anygpu")
 is_enabled_for = _LOGGER.isEnabledFor
+# Its answers, until any level changes. To call it would add a fifth to each small operation.
+answers: dict[int, bool] = getattr(_LOGGER, "_cache", {})
 
 
 def log(level: int, text: str) -> None:

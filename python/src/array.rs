@@ -46,6 +46,7 @@ impl Part {
 }
 
 impl From<Tensor> for Array {
+    #[inline]
     fn from(tensor: Tensor) -> Self {
         let region = Region::whole(tensor.shape()).expect("a tensor has that shape");
         let (dtype, len, device) = (tensor.dtype(), tensor.len(), tensor.device().clone());
@@ -91,7 +92,17 @@ impl Array {
     }
 
     /// Its values as they are now.
+    #[inline]
     pub fn tensor(&self, py: Python<'_>) -> PyResult<Tensor> {
+        if !self.is_view
+            && let Some(whole) = self.base.idle_tensor()
+        {
+            return Ok(whole);
+        }
+        self.read(py)
+    }
+
+    fn read(&self, py: Python<'_>) -> PyResult<Tensor> {
         let tensor = self.index(py, &[])?;
         // Pending work would hold all of the base, and so make each later write copy that.
         if self.is_view && self.is_small_part() && self.base.is_written.load(Relaxed) {
@@ -117,7 +128,7 @@ impl Array {
         let is_view = subscripts.is_empty() && region.strides().all(|stride| stride >= 0);
         run_sized(py, is_view, || {
             let values = whole.index_region(region, subscripts)?;
-            Ok(self.part.map_or(values.clone(), |part| part.of(&values)))
+            Ok(if let Some(part) = self.part { part.of(&values) } else { values })
         })
     }
 

@@ -56,9 +56,19 @@ impl Values {
 }
 
 impl Base {
+    #[inline]
     pub fn new(values: Values, dtype: DType, len: usize, device: Device) -> Arc<Self> {
         let values = ReentrantMutex::new(RefCell::new(values));
         Arc::new(Self { dtype, device, len, is_written: AtomicBool::new(false), values })
+    }
+
+    /// The usual case of [`Self::with_values`], for a read. It never lets go of the GIL, and so costs less.
+    #[inline]
+    pub fn idle_tensor(&self) -> Option<Tensor> {
+        match &*self.values.try_lock()?.try_borrow().ok()? {
+            Values::Own(tensor) => Some(tensor.clone()),
+            _ => None,
+        }
     }
 
     /// Keeps other threads from the values while `work` runs.

@@ -30,6 +30,7 @@ pub fn run<T: Send>(
 }
 
 /// As [`run`], but work that [is brief](is_brief) keeps the GIL.
+#[inline]
 pub fn run_sized<T: Send>(
     py: Python<'_>,
     is_brief: bool,
@@ -39,12 +40,14 @@ pub fn run_sized<T: Send>(
 }
 
 /// Whether elementwise work on a tensor may keep the GIL. On a GPU, even a little may compile or wait.
+#[inline]
 pub fn is_brief(x: &Tensor) -> bool {
     x.len() <= BRIEF_LEN && x.device().info().api == Api::Cpu && !has_pending_product(x)
 }
 
 /// Runs work with the GIL.
-pub fn attached<T>(py: Python<'_>, work: impl FnOnce() -> anygpu::Result<T>) -> PyResult<T> {
+#[inline]
+fn attached<T>(py: Python<'_>, work: impl FnOnce() -> anygpu::Result<T>) -> PyResult<T> {
     logging::follow_level(py)?;
     let outcome = catch_unwind(AssertUnwindSafe(work));
     // The library may have put off the work that was interrupted, and so give no error.

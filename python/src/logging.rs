@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use parking_lot::Mutex;
-use pyo3::{prelude::*, sync::PyOnceLock};
+use pyo3::{prelude::*, sync::PyOnceLock, types::PyDict};
+
+const MODULE: &str = "anygpu._logging";
 
 /// The levels of `logging`.
 const DEBUG: u8 = 10;
@@ -52,9 +54,12 @@ pub fn install() {
 
 /// Spares the placement log's lines unless `logging` would take them.
 pub fn follow_level(py: Python<'_>) -> PyResult<()> {
-    static IS_ENABLED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let is_enabled = IS_ENABLED.import(py, "anygpu._logging", "is_enabled_for")?;
-    let wants_all = is_enabled.call1((DEBUG,))?.is_truthy()?;
+    static ANSWERS: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    let answer = match ANSWERS.import(py, MODULE, "answers")?.get_item(DEBUG)? {
+        Some(known) => known,
+        None => py.import(MODULE)?.call_method1("is_enabled_for", (DEBUG,))?,
+    };
+    let wants_all = answer.is_truthy()?;
     log::set_max_level(if wants_all { LevelFilter::Debug } else { LevelFilter::Info });
     Ok(())
 }
@@ -65,7 +70,7 @@ pub fn deliver(py: Python<'_>) -> PyResult<()> {
     }
     QUEUE.has_lines.store(false, SeqCst);
     let lines = std::mem::take(&mut *QUEUE.lines.lock());
-    let module = py.import("anygpu._logging")?;
+    let module = py.import(MODULE)?;
     for Line { level, is_about_choice, text } in lines {
         match level {
             Level::Warn if is_about_choice => module.call_method1("warn_of_fallback", (text,))?,

@@ -155,6 +155,7 @@ impl Operand {
         Self::plain(&convert.call1((object, Device(device.clone()), Dtype(dtype)))?)
     }
 
+    #[inline]
     fn plain(object: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
         match object.cast_exact::<Array>() {
             Ok(array) => array.get().tensor(object.py()).map(|tensor| Some(Self::Tensor(tensor))),
@@ -178,6 +179,7 @@ impl Operand {
 }
 
 /// An array's values, or those that `asarray` would give.
+#[inline]
 pub fn tensor_of(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
     let py = object.py();
     if let Ok(array) = object.cast_exact::<Array>() {

@@ -87,6 +87,7 @@ impl Binary {
         })
     }
 
+    #[inline]
     fn with_other(self, own: DType, other: Operand, is_reflected: bool) -> PyResult<Partial> {
         let (dtype, other) = match other {
             Operand::Tensor(other) => {
@@ -127,6 +128,7 @@ impl Partial {
         if let Value::Tensor(other) = &self.other { is_brief(other) } else { true }
     }
 
+    #[inline]
     fn apply(self, own: Tensor) -> anygpu::Result<Tensor> {
         let Binary { domain, function } = self.function;
         let are_bools = domain == Domain::Arithmetic && self.dtype == DType::Bool;
