@@ -190,7 +190,7 @@ def eye(
     """A matrix of zeros with ones on a diagonal: 0 is the main one, and 1 the next above it."""
     rows, columns = as_shape((n_rows, n_rows if n_cols is None else n_cols))
     own = float32 if dtype is None else as_dtype(dtype)
-    return _core.eye(rows, columns, k, own, as_device(device))
+    return _core.eye(rows, columns, max(-rows, min(k, columns)), own, as_device(device))
 
 
 def identity(

@@ -56,6 +56,7 @@ def test_a_device_without_float64_says_what_to_do(gpu):
         xp.exp(x).tolist()
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_no_arguments_make_a_panic(rng, cpu):
     """Every function, on a few of all sorts."""
     arrays = [xp.ones(()), xp.ones(0), xp.ones((2, 0)), xp.arange(3), xp.eye(2) * 1j, xp.eye(3) > 0]

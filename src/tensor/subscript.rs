@@ -131,7 +131,15 @@ impl Region {
                 Subscript::NewAxis => rest.push(Axis::NEW),
                 Subscript::Ellipsis => rest.extend((0..untaken).map(|_| next())),
                 Subscript::Tensor(ref tensor) => {
-                    let axes = Vec::from_iter((0..subscript.rank()).map(|_| next()));
+                    let mut axes = Vec::from_iter((0..subscript.rank()).map(|_| next()));
+                    if tensor.dtype() == DType::Bool {
+                        // An empty axis of a mask fits any.
+                        for (axis, _) in
+                            axes.iter_mut().zip(tensor.shape()).filter(|(_, size)| **size == 0)
+                        {
+                            axis.size = 0;
+                        }
+                    }
                     self.check_pick(tensor, &axes)?;
                     picks.push(Pick { tensor, axes });
                 }

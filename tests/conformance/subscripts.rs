@@ -28,6 +28,7 @@ fn rows(device: &Device) -> Result<Vec<Row>> {
     Ok(vec![
         row(vec![At(-1), (1..).into(), backwards.clone()], &[2, 2], &[19, 17, 23, 21]),
         row(vec![Ellipsis, NewAxis, At(0), (..1).into()], &[2, 1, 1], &[0, 12]),
+        row(vec![(&vector::<bool>(&[], device)).into()], &[0, 3, 4], &[]),
         row(vec![(5..9).into()], &[0, 3, 4], &[]),
         row(vec![(..).into(), indices(&[-1])], &[2, 1, 4], &[8, 9, 10, 11, 20, 21, 22, 23]),
         row(vec![At(0), indices(&[2, 0]), backwards.clone()], &[2, 2], &[11, 9, 3, 1]),

@@ -49,7 +49,8 @@ pub(super) fn exp(x: &Tensor, y: &Tensor) -> Parts {
 }
 
 pub(super) fn expm1(x: &Tensor, y: &Tensor) -> Parts {
-    let size = x.expm1();
+    // Adding 0 drops the sign of a zero.
+    let size = x.expm1() + 0;
     let real = &size * y.cos() - (y * 0.5).sin().square() * 2;
     [(x.isinf() & !y.isfinite()).select(size, real), imaginary_exp(x, y, x.exp())]
 }
