@@ -213,9 +213,9 @@ ARRAY: dict[str, object] = {
 }
 
 
-def stats(device: Device) -> Stats:
+def stats(self: Device) -> Stats:
     """What it has done so far, and the memory that it holds now."""
-    return Stats(**device._stats())
+    return Stats(**self._stats())
 
 
 DEVICE: dict[str, object] = {
