@@ -57,7 +57,7 @@ pub enum Error {
     /// Text is not a [`Selector`](crate::Selector).
     #[error(
         "`{text}` is not a device selector; use auto, gpu, discrete, integrated, cpu, wgpu, vulkan, \
-         metal, dx12, gl, cuda or opencl, any of those with an index (cuda:1), or name:TEXT"
+         metal, dx12, gl, webgpu, cuda or opencl, any of those with an index (cuda:1), or name:TEXT"
     )]
     #[non_exhaustive]
     InvalidSelector { text: String },
@@ -93,6 +93,11 @@ pub enum Error {
     )]
     #[non_exhaustive]
     Forked { device: String },
+
+    /// A call would have to wait for a GPU, in a browser. The device stays usable.
+    #[error("this would wait for {device}, which a browser does not allow; {}", way_out(*async_form))]
+    #[non_exhaustive]
+    WouldBlock { device: String, async_form: Option<&'static str> },
 
     /// The program asked for a wait to end, within [`interruptible`](crate::interruptible).
     #[error("the wait was interrupted")]
@@ -134,6 +139,15 @@ pub enum Error {
 
 fn in_batch(index: &[usize]) -> String {
     if index.is_empty() { String::new() } else { format!(" at {index:?} in the batch") }
+}
+
+fn way_out(async_form: Option<&str>) -> String {
+    let on_the_cpu = "move the operands to the CPU with `to_async`";
+    match async_form {
+        // The read may be one that an operation makes for itself.
+        Some(name) => format!("await `{name}` or, if an operation reads for itself, {on_the_cpu}"),
+        None => on_the_cpu.into(),
+    }
 }
 
 fn shortage(requested: u64, limit: u64, kernel: Option<&str>) -> String {
@@ -208,6 +222,14 @@ impl Error {
 
     pub(crate) fn out_of_memory(device: impl fmt::Display, requested: u64, limit: u64) -> Self {
         Self::OutOfMemory { device: device.to_string(), requested, limit, kernel: None }
+    }
+
+    /// Has a [`WouldBlock`](Self::WouldBlock) name the call to use instead.
+    pub(crate) fn with_async_form(self, name: &'static str) -> Self {
+        match self {
+            Self::WouldBlock { device, .. } => Self::WouldBlock { device, async_form: Some(name) },
+            other => other,
+        }
     }
 
     pub(crate) fn kernel(message: impl Into<String>) -> Self {

@@ -19,6 +19,8 @@ pub enum Api {
     Dx12,
     /// OpenGL, through wgpu.
     Gl,
+    /// A browser's WebGPU, through wgpu.
+    WebGpu,
     /// OpenCL 1.2 or later.
     OpenCl,
     /// The native back end, which needs no driver.
@@ -26,9 +28,18 @@ pub enum Api {
 }
 
 impl Api {
-    pub(crate) const WGPU: [Self; 4] = [Self::Vulkan, Self::Metal, Self::Dx12, Self::Gl];
-    pub(crate) const ALL: [Self; 7] =
-        [Self::Cuda, Self::Vulkan, Self::Metal, Self::Dx12, Self::Gl, Self::OpenCl, Self::Cpu];
+    pub(crate) const WGPU: [Self; 5] =
+        [Self::Vulkan, Self::Metal, Self::Dx12, Self::Gl, Self::WebGpu];
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Cuda,
+        Self::Vulkan,
+        Self::Metal,
+        Self::Dx12,
+        Self::Gl,
+        Self::WebGpu,
+        Self::OpenCl,
+        Self::Cpu,
+    ];
 }
 
 impl fmt::Display for Api {
@@ -39,6 +50,7 @@ impl fmt::Display for Api {
             Self::Metal => "metal",
             Self::Dx12 => "dx12",
             Self::Gl => "gl",
+            Self::WebGpu => "webgpu",
             Self::OpenCl => "opencl",
             Self::Cpu => "cpu",
         })

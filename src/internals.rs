@@ -53,7 +53,7 @@ pub fn compile_for_cpu(kernel: &Kernel) -> Result<()> {
 
 /// Whether bytes load as a tensor file.
 pub fn loads(bytes: &[u8]) -> bool {
-    io::load_bytes(bytes).is_ok()
+    io::load_bytes(bytes, &Device::cpu()).is_ok()
 }
 
 /// Writes a `.npy` file to standard output.
@@ -75,4 +75,9 @@ pub fn search_python_packages(folders: Vec<std::path::PathBuf>) {
 #[inline]
 pub fn has_pending_product(tensor: &Tensor) -> bool {
     tensor.has_pending_product()
+}
+
+/// Lets calls wait in a browser, by suspending the module with this function.
+pub fn wait_by_suspending(suspend: fn()) {
+    crate::platform::threads::SUSPEND.get_or_init(|| suspend);
 }

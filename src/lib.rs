@@ -57,7 +57,10 @@ pub use crate::{
     group::{Group, ReduceOp},
     info::{Api, CudaLibrary, DeviceInfo, DeviceKind, Limits, Stats, SubgroupSizes},
     interrupt::interruptible,
-    io::{TensorFile, TensorInfo, load, save, save_with_metadata},
+    io::{
+        FileFormat, TensorFile, TensorInfo, load, load_bytes, save, save_bytes, save_bytes_async,
+        save_with_metadata,
+    },
     kernel::{FieldValue, Kernel, Launch, VariableKind},
     parameters::{Frozen, LoadOptions, LoadReport, Parameters, Visitor},
     profile::{KernelTotals, Profile, TimedLaunch, with_label},
@@ -77,6 +80,10 @@ struct KernelsPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/training.md")]
 struct TrainingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/browser.md")]
+struct BrowserPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/scaling.md")]

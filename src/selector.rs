@@ -38,6 +38,8 @@ pub enum Selector {
     Dx12,
     /// OpenGL, through wgpu.
     Gl,
+    /// A browser's WebGPU.
+    WebGpu,
     /// CUDA.
     Cuda,
     /// OpenCL.
@@ -49,7 +51,7 @@ pub enum Selector {
 }
 
 impl Selector {
-    pub(crate) const WORDS: [Self; 12] = [
+    pub(crate) const WORDS: [Self; 13] = [
         Self::Auto,
         Self::Gpu,
         Self::Discrete,
@@ -60,6 +62,7 @@ impl Selector {
         Self::Metal,
         Self::Dx12,
         Self::Gl,
+        Self::WebGpu,
         Self::Cuda,
         Self::OpenCl,
     ];
@@ -82,6 +85,7 @@ impl Selector {
             Self::Metal => &[Api::Metal],
             Self::Dx12 => &[Api::Dx12],
             Self::Gl => &[Api::Gl],
+            Self::WebGpu => &[Api::WebGpu],
             Self::Cuda => &[Api::Cuda],
             Self::OpenCl => &[Api::OpenCl],
             Self::Nth(inner, _) => inner.apis(),

@@ -20,6 +20,9 @@ jobs:
           # The `released` step takes programs from earlier commits.
           fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
       - run: rustup component add clippy rustfmt
       - run: git config --global --add safe.directory "$PWD"
       - uses: Swatinem/rust-cache@v2

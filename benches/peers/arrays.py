@@ -101,7 +101,8 @@ def main() -> None:
     def uniform(*shape: int) -> Any:
         return rng.random(shape, np.float32)
 
-    options = uniform(3, 1 << 22) * np.float32([[25], [99], [9]]) + np.float32([[5], [1], [0.25]])
+    spans, least = np.array([[[25], [99], [9]], [[5], [1], [0.25]]], np.float32)
+    options = uniform(3, 1 << 22) * spans + least
     clusters = uniform(100_000, 16) + np.tile(uniform(16, 16) * 9, (100_000 // 16, 1))
     print("| Work | anygpu, ms | NumPy, ms | Speed ratio |\n|---|--:|--:|--:|")
     ratios = [

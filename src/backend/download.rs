@@ -1,10 +1,15 @@
 //! The engine's reads, which bring back the status of deferred checks along with the values.
 
-use std::{slice, sync::Arc, task::Waker};
+use std::{
+    future::poll_fn,
+    slice,
+    sync::Arc,
+    task::{Poll, Waker},
+};
 
 use super::{Engine, PendingRead, ReadAhead, Source};
 use crate::{
-    Api, DType, Result,
+    Api, DType, Error, Result,
     storage::{Check, Checks, HostBuffer, Storage},
 };
 
@@ -69,6 +74,11 @@ impl Engine {
         self.wait_for_download(self.start_download(source, ReadAhead::Bounded)?)
     }
 
+    pub async fn download_async(&self, source: Source) -> Result<HostBuffer> {
+        let mut download = self.start_download(source, ReadAhead::Bounded)?;
+        arrival(|waker| self.poll_download(&mut download, Some(waker))).await
+    }
+
     /// Fails if a storage's values cannot be trusted.
     pub fn verify(&self, storage: &Storage) -> Result<()> {
         self.verify_checks(&storage.checks)
@@ -102,7 +112,13 @@ impl Engine {
         if unreported.len() > MAX_UNREPORTED {
             let all = unreported.clone();
             drop(unreported);
-            self.wait_for_checks(&all)?;
+            match self.wait_for_checks(&all) {
+                // The oldest are then reported only by the reads that depend on them.
+                Err(Error::WouldBlock { .. }) => {
+                    drop(self.unreported.lock().drain(..MAX_UNREPORTED / 2))
+                }
+                other => other?,
+            }
             let mut is_first = true;
             self.unreported.lock().retain(|check| {
                 check.result().is_none() || (check.has_failed() && std::mem::take(&mut is_first))
@@ -120,8 +136,23 @@ impl Engine {
         } else {
             read.wait()?;
         }
+        self.report_synced(&checks)
+    }
+
+    pub async fn sync_async(&self) -> Result<()> {
+        let checks = self.unreported.lock().clone();
+        let mut read = self.start_read(&checks, None, ReadAhead::Bounded)?;
+        if read.open.is_empty() {
+            read.pending = self.backend.start_read(Vec::new(), ReadAhead::Bounded)?;
+        }
+        let arrived = arrival(|waker| read.pending.poll(Some(waker))).await?;
+        read.validate(arrived);
+        self.report_synced(&checks)
+    }
+
+    fn report_synced(&self, checks: &[Arc<Check>]) -> Result<()> {
         self.unreported.lock().retain(|own| !checks.iter().any(|check| Arc::ptr_eq(own, check)));
-        first_failure(&checks)
+        first_failure(checks)
     }
 
     fn wait_for_checks(&self, checks: &[Arc<Check>]) -> Result<()> {
@@ -151,6 +182,11 @@ impl Engine {
         self.report(&download.checks)?;
         values.map_or_else(|| HostBuffer::allocate(download.dtype, 0), Ok)
     }
+}
+
+/// Awaits what is polled as a [`PendingRead`] is.
+async fn arrival<T>(mut poll: impl FnMut(&Waker) -> Result<Option<T>>) -> Result<T> {
+    poll_fn(|context| poll(context.waker()).transpose().map_or(Poll::Pending, Poll::Ready)).await
 }
 
 fn first_failure(checks: &[Arc<Check>]) -> Result<()> {

@@ -1,13 +1,13 @@
 //! Where operations run: the native CPU, or a GPU behind a driver.
 
 pub(crate) mod cpu;
-#[cfg(feature = "cuda")]
+#[cfg(cuda)]
 pub(crate) mod cuda;
 mod download;
 mod engine;
 pub(crate) mod gpu;
 mod hardware;
-#[cfg(feature = "opencl")]
+#[cfg(opencl)]
 pub(crate) mod opencl;
 pub(crate) mod profiler;
 mod reads;

@@ -23,6 +23,10 @@ pub(crate) fn enumerate(api: Api) -> &'static Enumeration {
     static INTERRUPTED: LazyLock<Enumeration> = LazyLock::new(|| {
         Enumeration::failed("this process was forked while its parent loaded the driver")
     });
+    #[cfg(web)]
+    if api == Api::WebGpu {
+        return super::web::enumerate();
+    }
     let Slot { asked_by, answer } = &SLOTS[api as usize];
     if !asked_by.get_or_init(Process::current).is_current() && api != Api::Cpu {
         return answer.get().unwrap_or(&INTERRUPTED);
@@ -42,12 +46,13 @@ pub(crate) fn enumerate(api: Api) -> &'static Enumeration {
 fn ask(api: Api) -> Enumeration {
     match api {
         Api::Cpu => backend::cpu::enumerate(),
-        Api::Vulkan | Api::Metal | Api::Dx12 | Api::Gl => backend::wgpu::enumerate(api),
-        #[cfg(feature = "cuda")]
+        #[cfg(not(web))]
+        Api::Vulkan | Api::Metal | Api::Dx12 | Api::Gl => backend::wgpu::native::enumerate(api),
+        #[cfg(cuda)]
         Api::Cuda => backend::cuda::enumerate(),
-        #[cfg(feature = "opencl")]
+        #[cfg(opencl)]
         Api::OpenCl => backend::opencl::enumerate(),
-        #[cfg(not(all(feature = "cuda", feature = "opencl")))]
+        _ if cfg!(web) || api == Api::WebGpu => Enumeration::default(),
         _ => {
             Enumeration::failed(format!("this program was built without anygpu's `{api}` feature"))
         }

@@ -32,6 +32,10 @@ impl Machine<'static, Arc<Engine>> for ThisMachine {
     }
 
     fn diagnose(&self, apis: &[Api]) -> Option<String> {
+        #[cfg(web)]
+        if apis.contains(&Api::Cpu) {
+            return super::web::absence();
+        }
         diagnosis::cause(&DIAGNOSES, apis)
     }
 }

@@ -1,5 +1,6 @@
 //! Finding, choosing and opening devices.
 
+mod asynchronous;
 mod inventory;
 mod machine;
 mod parse;
@@ -8,6 +9,8 @@ pub(crate) mod selection;
 #[cfg(test)]
 mod tests;
 mod visibility;
+#[cfg(web)]
+mod web;
 
 use std::{
     fmt,
@@ -79,6 +82,13 @@ impl Device {
             return Self::chosen(selection::auto(&OnlyTheCpu));
         }
         let mut choice = selection::auto(&ThisMachine);
+        #[cfg(web)]
+        if let Some(cause) = web::absence() {
+            choice.selection.reason = format!("no usable GPU was found: {cause}");
+            if !web::has_asked() {
+                log::warn!("using {}, since {cause}", choice.info);
+            }
+        }
         if choice.selection.requested == Selector::Auto
             && choice.info.kind != DeviceKind::Discrete
             && let Some(cause) = diagnosis::better_gpu(&DIAGNOSES, choice.info.kind)

@@ -45,10 +45,10 @@ impl Probe {
             high_performance: route.high_performance,
             test: None,
         });
-        #[cfg(feature = "cuda")]
+        #[cfg(cuda)]
         let libraries =
             if api == Api::Cuda { crate::backend::cuda::libraries() } else { Vec::new() };
-        #[cfg(not(feature = "cuda"))]
+        #[cfg(not(cuda))]
         let libraries = Vec::new();
         Self { api, routes: routes.collect(), problems: problems.clone(), libraries }
     }

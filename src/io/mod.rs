@@ -1,7 +1,7 @@
 //! Files that hold values only, and so open on any device: safetensors, `.npy` and `.npz`.
 
 mod array;
-
+mod bytes;
 mod format;
 mod fp8;
 mod npy;
@@ -17,7 +17,10 @@ use std::{
     path::Path,
 };
 
-pub use self::tensor_file::{TensorFile, TensorInfo};
+pub use self::{
+    bytes::{FileFormat, load_bytes, save_bytes, save_bytes_async},
+    tensor_file::{TensorFile, TensorInfo},
+};
 use crate::{Device, Error, Result, Tensor, platform::files};
 
 type Named = BTreeMap<String, Tensor>;
@@ -74,14 +77,7 @@ pub fn save_with_metadata<N: AsRef<str>, T: Borrow<Tensor>>(
     let metadata: Metadata = (metadata.into_iter())
         .map(|(key, value)| (key.as_ref().into(), value.as_ref().into()))
         .collect();
-    let mut named = Named::new();
-    for (name, tensor) in tensors {
-        if named.insert(name.as_ref().into(), tensor.borrow().clone()).is_some() {
-            return Err(
-                misused(format!("two tensors are named `{}`; rename one", name.as_ref())).at(path)
-            );
-        }
-    }
+    let named = by_name(path, tensors)?;
     let written = match path.extension().map(std::ffi::OsStr::to_ascii_lowercase) {
         Some(extension) if extension == "npy" => Err(misused(
             "a .npy file has no names; use `save_npy`, or end the name in .npz or .safetensors",
@@ -95,6 +91,21 @@ pub fn save_with_metadata<N: AsRef<str>, T: Borrow<Tensor>>(
         _ => files::replace(path, |file| safetensors::write(file, &named, metadata)),
     };
     written.map_err(|failure| failure.at(path))
+}
+
+fn by_name<N: AsRef<str>, T: Borrow<Tensor>>(
+    path: &Path,
+    tensors: impl IntoIterator<Item = (N, T)>,
+) -> Result<Named> {
+    let mut named = Named::new();
+    for (name, tensor) in tensors {
+        if named.insert(name.as_ref().into(), tensor.borrow().clone()).is_some() {
+            return Err(
+                misused(format!("two tensors are named `{}`; rename one", name.as_ref())).at(path)
+            );
+        }
+    }
+    Ok(named)
 }
 
 impl Tensor {
@@ -122,10 +133,6 @@ pub(crate) fn load_one(path: &Path, target: Target<'_>) -> Result<Tensor> {
         ))
         .at(path)),
     }
-}
-
-pub(crate) fn load_bytes(bytes: &[u8]) -> Result<Named> {
-    TensorFile::from_bytes(bytes)?.read_all(Target { device: &Device::cpu(), widens: true })
 }
 
 /// `name` stands for the sink in errors.

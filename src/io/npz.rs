@@ -15,7 +15,6 @@ use super::{
     tensor_file::{Contents, Entry, Source},
 };
 use crate::Tensor;
-use crate::platform::files::File;
 
 /// Deflate cannot do better, so a larger claim is a lie.
 const MAX_COMPRESSION: u64 = 1032;
@@ -105,7 +104,7 @@ fn as_damage(failure: Failure) -> Failure {
     }
 }
 
-pub(super) fn write(file: &mut File, named: &Named) -> Result<(), Failure> {
+pub(super) fn write(file: &mut dyn Write, named: &Named) -> Result<(), Failure> {
     // As a stream, so that a failed write cannot fail again, and loudly, when the writer is dropped.
     let mut sink = FirstError { file: BufWriter::new(file), error: None };
     let mut archive = ZipWriter::new_stream(&mut sink);

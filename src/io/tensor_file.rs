@@ -89,7 +89,7 @@ impl TensorFile {
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
         let bytes = bytes.into();
         let len = bytes.len() as u64;
-        Self::from_input(Path::new("the bytes"), Box::new(Cursor::new(bytes)), len)
+        Self::from_input(Path::new(super::bytes::NAME), Box::new(Cursor::new(bytes)), len)
     }
 
     fn from_input(path: &Path, mut file: Box<dyn Input>, len: u64) -> Result<Self> {
@@ -112,6 +112,10 @@ impl TensorFile {
             }));
         }
         Ok(Self { path: path.into(), shards, tensors, metadata, is_npy })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Whether it is a `.npy` file, whose one tensor has no name but `arr_0`.

@@ -113,7 +113,9 @@ impl Linalg {
     pub fn multiplications(&self) -> usize {
         let [m, n] = self.matrix();
         let passes = match self.method {
-            Method::Whole(Routine::SolveTriangular { .. }) => return n * n * self.sides(),
+            Method::Whole(Routine::SolveTriangular { .. }) => {
+                return (n * n).saturating_mul(self.sides());
+            }
             Method::Whole(Routine::Eigh { .. } | Routine::Eig | Routine::Svd { .. }) => 16,
             _ => 1,
         };

@@ -34,8 +34,14 @@ impl MatmulSize {
         self.batches * self.m * self.n
     }
 
-    pub fn multiplications(self) -> usize {
+    /// As [`Self::multiplications`], for a guess at the CPU's time.
+    pub fn work(self) -> usize {
         self.outputs().saturating_mul(self.k)
+    }
+
+    /// It can pass 32 bits, though no tensor does.
+    pub fn multiplications(self) -> u64 {
+        (self.outputs() as u64).saturating_mul(self.k as u64)
     }
 }
 

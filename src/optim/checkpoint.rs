@@ -32,6 +32,16 @@ impl<M: Method> Optimizer<M> {
         path: impl AsRef<Path>,
         parameters: &impl Parameters,
     ) -> Result<()> {
+        crate::save(path, self.checkpoint(parameters)?)
+    }
+
+    /// The tensors that [`save_checkpoint`](Self::save_checkpoint) saves, as for [`save_bytes`](crate::save_bytes).
+    /// In a browser, await [`Device::sync_async`] first, so that the outcome of each step is known.
+    pub fn checkpoint(&self, parameters: &impl Parameters) -> Result<Vec<(String, Tensor)>> {
+        self.tensors(parameters).map_err(|error| error.with_async_form("sync_async"))
+    }
+
+    fn tensors(&self, parameters: &impl Parameters) -> Result<Vec<(String, Tensor)>> {
         let trained = trained_tensors(parameters)?;
         let mut all = each_tensor(parameters)?;
         let mut most_steps = None;
@@ -53,7 +63,7 @@ impl<M: Method> Optimizer<M> {
         if most_steps != Some(steps) {
             all.push((ALL_STEPS.into(), count(steps)?));
         }
-        crate::save(path, all)
+        Ok(all)
     }
 
     /// Restores both, so that training goes on to the same bits as if it had not stopped. It checks the
@@ -63,10 +73,18 @@ impl<M: Method> Optimizer<M> {
         path: impl AsRef<Path>,
         parameters: &mut impl Parameters,
     ) -> Result<()> {
-        let path = path.as_ref();
+        self.load_checkpoint_from(&mut TensorFile::open(path)?, parameters)
+    }
+
+    /// As [`load_checkpoint`](Self::load_checkpoint), from a file that is open, or from [bytes](TensorFile::from_bytes).
+    pub fn load_checkpoint_from(
+        &mut self,
+        file: &mut TensorFile,
+        parameters: &mut impl Parameters,
+    ) -> Result<()> {
+        let path = file.path().to_owned();
         let refuse =
-            |reason| Error::File { path: path.into(), kind: ErrorKind::InvalidData, reason };
-        let mut file = TensorFile::open(path)?;
+            |reason| Error::File { path: path.clone(), kind: ErrorKind::InvalidData, reason };
         let named = parameters.named_tensors();
 
         let mut counts = BTreeMap::new();
@@ -93,7 +111,7 @@ impl<M: Method> Optimizer<M> {
                 }
             }
         }
-        let (mut loaded, _) = load_matching(&mut file, path, &expected, &LoadOptions::default())?;
+        let (mut loaded, _) = load_matching(file, &expected, &LoadOptions::default())?;
         let Some(&steps) = counts.values().max() else {
             return Err(refuse(
                 "it has no optimiser's state, such as `state.NAME.step`; use `load_parameters`"

@@ -35,9 +35,10 @@ impl StepCount {
 
     /// The true count. This may wait for the device.
     pub fn read(&self) -> Result<u64> {
-        match &self.unsure {
+        let settled = self.settled();
+        match &settled.unsure {
             Some(unsure) => Ok(unsure.count.item::<i64>()? as u64),
-            None => Ok(self.least),
+            None => Ok(settled.least),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Loads the tensors that a model expects from a file.
 
-use std::{fmt, io::ErrorKind, path::Path};
+use std::{fmt, io::ErrorKind};
 
 use super::Named;
 use crate::{DType, Device, Error, Result, Tensor, TensorFile, TensorInfo};
@@ -72,11 +72,11 @@ impl fmt::Display for LoadReport {
 /// A file's tensors by the names of `expected`, on their devices and in their dtypes.
 pub(crate) fn load_matching(
     file: &mut TensorFile,
-    path: &Path,
     expected: &Named,
     options: &LoadOptions,
 ) -> Result<(Named, LoadReport)> {
-    let refuse = |reason| Error::File { path: path.into(), kind: ErrorKind::InvalidData, reason };
+    let path = file.path().to_owned();
+    let refuse = |reason| Error::File { path: path.clone(), kind: ErrorKind::InvalidData, reason };
     let mut report = LoadReport::default();
     let mut unused = file.tensors().clone();
     for (name, own) in expected {

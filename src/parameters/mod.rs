@@ -137,9 +137,17 @@ pub trait Parameters: Sized {
         path: impl AsRef<Path>,
         options: &LoadOptions,
     ) -> Result<LoadReport> {
-        let path = path.as_ref();
-        let (loaded, report) =
-            load_matching(&mut TensorFile::open(path)?, path, &self.named_tensors(), options)?;
+        self.load_parameters_from(&mut TensorFile::open(path)?, options)
+    }
+
+    /// As [`load_parameters_with`](Self::load_parameters_with), from a file that is open, or from
+    /// [bytes](TensorFile::from_bytes).
+    fn load_parameters_from(
+        &mut self,
+        file: &mut TensorFile,
+        options: &LoadOptions,
+    ) -> Result<LoadReport> {
+        let (loaded, report) = load_matching(file, &self.named_tensors(), options)?;
         *self = self.map_tensors(|name, x| Ok(loaded.get(name).unwrap_or(x).clone()))?;
         Ok(report)
     }

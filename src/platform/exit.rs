@@ -82,6 +82,10 @@ pub(crate) fn register() {
     }
 }
 
+#[cfg(web)]
+pub(crate) fn at_exit(_: extern "C" fn()) {}
+
+#[cfg(not(web))]
 pub(crate) fn at_exit(handler: extern "C" fn()) {
     unsafe extern "C" {
         // SAFETY: this is the C standard's signature, and any handler may be registered.

@@ -24,6 +24,9 @@ enum Workers {
 fn workers() -> Workers {
     static OWN: LazyLock<PerProcess<OnceLock<Option<rayon::ThreadPool>>>> =
         LazyLock::new(PerProcess::default);
+    if cfg!(web) {
+        return Workers::None;
+    }
     if !Process::current().is_forked() || rayon::current_thread_index().is_some() {
         return Workers::Ambient;
     }
@@ -78,10 +81,14 @@ pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Res
 }
 
 /// Runs recursive work on a stack of this size, whatever the caller's. It gives `None` after a panic.
+/// A browser has only the caller's stack.
 pub(crate) fn with_stack<T: Send>(
     bytes: usize,
     work: impl FnOnce() -> T + Send,
 ) -> io::Result<Option<T>> {
+    if cfg!(web) {
+        return Ok(Some(work()));
+    }
     thread::scope(|scope| {
         let builder = thread::Builder::new().name("anygpu-compile".into()).stack_size(bytes);
         Ok(builder.spawn_scoped(scope, work)?.join().ok())
@@ -102,3 +109,6 @@ pub(crate) fn default_stack_bytes() -> u64 {
     }
     2 << 20
 }
+
+/// Lets a browser's event loop run, from within a call. Only tests set it, so that their table can block as elsewhere.
+pub(crate) static SUSPEND: OnceLock<fn()> = OnceLock::new();

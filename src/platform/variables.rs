@@ -21,7 +21,9 @@ pub(crate) fn path(name: &str) -> Option<PathBuf> {
 
 pub(crate) fn all() -> impl Iterator<Item = (String, String)> {
     let text = |text: OsString| text.to_string_lossy().into_owned();
-    env::vars_os().map(move |(name, value)| (text(name), text(value)))
+    // A browser has none, and asking panics there.
+    let all = (!cfg!(web)).then(env::vars_os).into_iter().flatten();
+    all.map(move |(name, value)| (text(name), text(value)))
 }
 
 /// For a Python interpreter to tell where its packages are, which no variable says. The first call counts.
@@ -29,7 +31,7 @@ pub(crate) fn extend_python_path(folders: Vec<PathBuf>) {
     PYTHON_PATH.get_or_init(|| folders);
 }
 
-#[cfg(feature = "cuda")]
+#[cfg(cuda)]
 pub(crate) fn python_path() -> &'static [PathBuf] {
     PYTHON_PATH.get().map_or(&[], Vec::as_slice)
 }

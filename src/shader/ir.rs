@@ -361,7 +361,7 @@ pub(crate) fn target_type(module: &Module, ty: &TypeInner) -> TypeInner {
 
 /// A block as runs of expressions to evaluate, each followed by a statement unless the block ends.
 /// naga breaks such a run at every literal, though nothing happens in between.
-#[cfg(any(feature = "cuda", feature = "opencl"))]
+#[cfg(any(cuda, opencl))]
 pub(crate) fn steps(
     block: &Block,
 ) -> impl Iterator<Item = (Vec<Handle<Expression>>, Option<&Statement>)> {

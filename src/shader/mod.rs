@@ -2,7 +2,7 @@
 
 mod aliases;
 pub(crate) mod builtin;
-#[cfg(any(feature = "cuda", feature = "opencl"))]
+#[cfg(any(cuda, opencl))]
 pub(crate) mod c;
 mod cache;
 mod check_options;
@@ -26,6 +26,8 @@ mod tokens;
 mod types;
 mod uniformity;
 mod user;
+#[cfg(web)]
+pub(crate) mod wgsl;
 mod zero_vectors;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -60,10 +62,10 @@ pub(crate) struct Shader {
     pub slots: Vec<Slot>,
     pub origin: Origin,
     /// Whether the f16 in its cooperative matrices stands for bf16, which WGSL cannot say.
-    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), expect(dead_code))]
+    #[cfg_attr(not(any(cuda, opencl)), expect(dead_code))]
     pub has_bf16_matrices: bool,
     /// How many of its workgroups should fit on one multiprocessor, where a compiler can be told.
-    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), expect(dead_code))]
+    #[cfg_attr(not(any(cuda, opencl)), expect(dead_code))]
     pub min_resident: u32,
     /// Whether it counts on workgroup memory to start at zero.
     pub needs_cleared_memory: bool,

@@ -27,7 +27,7 @@ pub(crate) enum Doubles {
 pub(crate) enum Subgroups {
     Nowhere,
     /// Where all the invocations of a scope arrive together.
-    #[cfg_attr(not(feature = "opencl"), allow(dead_code))]
+    #[cfg_attr(not(opencl), allow(dead_code))]
     InUniformFlow(Scope),
     Anywhere,
 }

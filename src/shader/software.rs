@@ -57,13 +57,13 @@ pub(crate) fn check_for_llvmpipe(
     Ok(())
 }
 
-#[cfg_attr(not(feature = "opencl"), expect(dead_code))]
+#[cfg_attr(not(opencl), expect(dead_code))]
 pub(crate) fn is_pocl(device: &DeviceInfo) -> bool {
     !device.kind.is_gpu() && device.driver.contains("Portable Computing Language")
 }
 
 /// PoCL keeps the variables of a whole workgroup on one thread's stack.
-#[cfg_attr(not(feature = "opencl"), expect(dead_code))]
+#[cfg_attr(not(opencl), expect(dead_code))]
 pub(crate) fn check_for_pocl(shader: &Shader, device: &DeviceInfo) -> Result<()> {
     let invocations: u64 = shader.workgroup_size().into_iter().map(u64::from).product();
     let bytes = extent::check(&shader.module, &shader.source)? * invocations;

@@ -16,11 +16,11 @@ use crate::{Error, Result, platform::threads};
 
 pub(super) const MAX_BYTES: usize = 1 << 20;
 
-/// Of brackets in the text, and of blocks, `else if`s and calls taken together.
-pub(super) const MAX_NESTING: usize = 200;
+/// Of brackets in the text, and of blocks, `else if`s and calls taken together. A browser has a small stack.
+pub(super) const MAX_NESTING: usize = if cfg!(web) { 48 } else { 200 };
 
 /// In one expression. The parser makes each a level of its tree.
-const MAX_OPERATORS: usize = 4000;
+const MAX_OPERATORS: usize = if cfg!(web) { 200 } else { 4000 };
 const OPERATORS: &[u8] = b"+-*/%&|^<>!~.";
 
 #[derive(Clone)]

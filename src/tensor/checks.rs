@@ -25,7 +25,10 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn verify(&self) -> Result<()> {
-        self.device().engine().verify_checks(&self.checks())
+        self.device()
+            .engine()
+            .verify_checks(&self.checks())
+            .map_err(|error| error.with_async_form("sync_async"))
     }
 
     /// This tensor, whose values and all that come of them stand only if the status is `valid`, as

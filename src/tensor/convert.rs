@@ -105,7 +105,7 @@ impl Tensor {
     /// The values in row-major order. This waits for the device.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.check_element::<T>("to_vec")?;
-        Ok(self.to_host()?.into_vec())
+        Ok(self.to_host().map_err(|error| error.with_async_form("to_vec_async"))?.into_vec())
     }
 
     /// As [`to_vec`](Self::to_vec), without a copy if this is the only tensor on CPU storage that
@@ -115,7 +115,10 @@ impl Tensor {
         let range = self.layout.as_range();
         let engine = self.device().clone();
         if range.is_some() {
-            engine.engine().verify(self.node.evaluate()?)?;
+            engine
+                .engine()
+                .verify(self.node.evaluate()?)
+                .map_err(|error| error.with_async_form("to_vec_async"))?;
         }
         if self.node.storage().is_some_and(|storage| self.covers(storage))
             && let Some(storage) = Node::unshared_storage(&mut self.node)
@@ -140,6 +143,17 @@ impl Tensor {
 
     /// The value of a tensor that has just one.
     pub fn item<T: Element>(&self) -> Result<T> {
+        self.check_item::<T>()?;
+        Ok(self.to_vec().map_err(|error| error.with_async_form("item_async"))?[0])
+    }
+
+    /// As [`item`](Self::item), on every target.
+    pub async fn item_async<T: Element>(&self) -> Result<T> {
+        self.check_item::<T>()?;
+        Ok(self.to_host_async().await?.into_vec()[0])
+    }
+
+    fn check_item<T: Element>(&self) -> Result<()> {
         if self.len() != 1 {
             return Err(Error::shape(
                 "item",
@@ -147,8 +161,7 @@ impl Tensor {
                 format!("it has {} elements, not one; reduce it, or use `to_vec`", self.len()),
             ));
         }
-        self.check_element::<T>("item")?;
-        Ok(self.to_vec()?[0])
+        self.check_element::<T>("item")
     }
 
     pub(crate) fn from_host(values: HostBuffer, shape: &[usize], device: &Device) -> Result<Self> {
@@ -164,6 +177,10 @@ impl Tensor {
 
     pub(crate) fn to_host(&self) -> Result<HostBuffer> {
         Ok(self.device().engine().download(self.to_source()?)?.regrouped(self.dtype()))
+    }
+
+    pub(super) async fn to_host_async(&self) -> Result<HostBuffer> {
+        Ok(self.device().engine().download_async(self.to_source()?).await?.regrouped(self.dtype()))
     }
 
     /// What has to be read for its values.

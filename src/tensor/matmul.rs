@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    layout::{broadcast_shapes, joined},
+    layout::{MAX_ELEMENTS, broadcast_shapes, joined},
     op::{Matmul, Op},
 };
 
@@ -83,7 +83,7 @@ impl Tensor {
             .ok_or_else(|| mismatch(format!("batch axes {lhs_batch:?} and {rhs_batch:?} do not broadcast; make each pair equal, or one of them 1")))?;
         let batched = |sizes: &[usize]| joined([&batch, sizes]);
         let shape = batched(&[*m, *n]);
-        let product = match checked_len("matmul", &batched(&[*m, *k, *n]))? {
+        let product = match multiplications(checked_len("matmul", &shape)?, &batch, [*m, *k, *n])? {
             0 => {
                 Self::zeros(&shape, self.dtype(), self.device())?.flat_in(&[self, other]).plus(bias)
             }
@@ -120,6 +120,9 @@ impl Tensor {
                 Product::new(name, ProductKind::Matmul(matmul), [self, other], bias)?.record(shape)
             );
         }
+        if matmul.size().multiplications() > MAX_ELEMENTS as u64 {
+            return self.multiply_halves(other, bias, shape);
+        }
         let (terms, reduction) = matmul.terms();
         let k = terms.shape.len() - 2;
         let what = format_args!("matmul {:?} x {:?}", self.shape(), other.shape());
@@ -127,6 +130,22 @@ impl Tensor {
         let sums = engine.reduce(terms, reduction, &[k], |sums| sums.cast(dtype), what)?;
         let sums = Self::from_view(sums, device).reshape(shape)?;
         Ok(sums.plus(bias.map(Self::widened).as_ref()).cast(self.dtype()))
+    }
+
+    /// Where `usize` has 32 bits, the terms may be too many for one shape.
+    fn multiply_halves(&self, other: &Self, bias: Option<&Self>, shape: &[usize]) -> Result<Self> {
+        let last = shape.len() - 1;
+        let axis = (0..=last).max_by_key(|&axis| shape[axis]).unwrap_or(last);
+        let middle = shape[axis] / 2;
+        let half = |range: std::ops::Range<usize>| {
+            let part =
+                |x: &Self, has_axis| if has_axis { x.part(axis, range.clone()) } else { x.clone() };
+            let mut own = shape.to_vec();
+            own[axis] = range.len();
+            part(self, axis != last).multiply_batches(&part(other, axis != last - 1), None, &own)
+        };
+        Ok(Self::concatenate(&[half(0..middle)?, half(middle..shape[axis])?], axis as isize)?
+            .plus(bias))
     }
 
     fn trace_product(self, lhs: &Self, rhs: &Self, bias: Option<&Self>) -> Self {
@@ -169,4 +188,17 @@ impl Factor {
         let (a, b) = (rows(a)?, rows(b)?);
         if self.is_transposed { Ok(b.t().matmul(&a)?.t()) } else { a.t().matmul(&b) }
     }
+}
+
+/// Of a product with so many results, unless it is past the limit. They may be more than a `usize` counts.
+fn multiplications(results: usize, batch: &[usize], [m, k, n]: [usize; 3]) -> Result<u64> {
+    const MOST: u64 = i64::MAX as u64 / 8;
+    let operand =
+        batch.iter().chain([&m.max(n), &k]).try_fold(1usize, |all, &size| all.checked_mul(size));
+    let count =
+        (results as u64).checked_mul(k as u64).filter(|&count| count <= MOST && operand.is_some());
+    count.ok_or_else(|| {
+        let reason = format!("it is past the limit of {MOST} multiplications, or an operand broadcasts past a `usize`");
+        Error::shape("matmul", &joined([batch, &[m, k, n]]), reason)
+    })
 }

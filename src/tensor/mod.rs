@@ -69,7 +69,7 @@ use crate::{
     DType, Device, Error, Result,
     layout::{Dims, Layout, MAX_ELEMENTS, MAX_RANK, element_count},
     op::View,
-    storage::Storage,
+    storage::{HostBuffer, Storage},
 };
 
 /// An n-dimensional array of one [`DType`] on one [`Device`].
@@ -145,16 +145,31 @@ impl Tensor {
 
     /// The same values on another device, or this tensor if it is there already.
     pub fn to(&self, device: &Device) -> Result<Self> {
+        let values = self.needs_transfer(device)?.then(|| self.to_host()).transpose();
+        self.transferred(values.map_err(|error| error.with_async_form("to_async"))?, device)
+    }
+
+    /// As [`to`](Self::to), on every target.
+    pub async fn to_async(&self, device: &Device) -> Result<Self> {
+        let values =
+            if self.needs_transfer(device)? { Some(self.to_host_async().await?) } else { None };
+        self.transferred(values, device)
+    }
+
+    fn needs_transfer(&self, device: &Device) -> Result<bool> {
         if self.device() == device {
-            return Ok(self.clone());
+            return Ok(false);
         }
-        device.engine().check_size(self.dtype(), self.len())?;
-        let source = self.device().clone();
-        let moved = if self.is_absent() {
-            Self::absent(self.shape(), self.dtype(), device)
-        } else {
-            Self::from_host(self.to_host()?, self.shape(), device)?
+        device.engine().check_size(self.dtype(), self.len()).map(|()| !self.is_absent())
+    }
+
+    fn transferred(&self, values: Option<HostBuffer>, device: &Device) -> Result<Self> {
+        let moved = match values {
+            Some(values) => Self::from_host(values, self.shape(), device)?,
+            None if self.device() == device => return Ok(self.clone()),
+            None => Self::absent(self.shape(), self.dtype(), device),
         };
+        let source = self.device().clone();
         Ok(moved.with_gradient(self, [], move |g, []| g.to(&source)))
     }
 

@@ -17,7 +17,13 @@ impl Device {
     /// Waits for all that [`flush`](Self::flush) starts, and reports any failure in it.
     pub fn sync(&self) -> Result<()> {
         product::queue_latest(self)?;
-        self.engine().sync()
+        self.engine().sync().map_err(|error| error.with_async_form("sync_async"))
+    }
+
+    /// As [`sync`](Self::sync), on every target.
+    pub async fn sync_async(&self) -> Result<()> {
+        product::queue_latest(self)?;
+        self.engine().sync_async().await
     }
 
     /// Runs `work`, and times each kernel that this device runs meanwhile, for any thread.

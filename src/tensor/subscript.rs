@@ -249,14 +249,14 @@ impl Selection<'_> {
             |x: &Tensor, axes: usize| x.reshape(&[x.shape(), &vec![1; axes]].concat());
         let after = self.rest.shape().len() - self.place;
         for Positions { tensor, axis } in positions {
-            flat = flat + followed_by(tensor, after)? * axis.stride as u32;
+            flat = &flat + followed_by(tensor, after)? * axis.stride as u32;
         }
         let picked = shape.len() - self.rest.shape().len();
         for (number, Axis { size, stride }) in self.rest.axes().enumerate() {
             let later = self.rest.shape().len() - 1 - number;
             let later = if number < self.place { later + picked } else { later };
             let entries = Tensor::counter(OP, &[size], DType::U8, whole.device())?;
-            flat = flat + followed_by(&entries, later)? * stride as u32;
+            flat = &flat + followed_by(&entries, later)? * stride as u32;
         }
         // An index out of range is an error by now, and must still name an element.
         flat.minimum((whole.len() - 1) as u32).flatten()

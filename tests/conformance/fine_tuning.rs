@@ -152,6 +152,7 @@ fn resizing(device: &Device) -> Result<()> {
     assert_as_in_pytorch(&x.resize_bilinear(&[7, 2], false)?, "/resized/edges");
     assert_as_in_pytorch(&x.resize_bilinear(&[7, 2], true)?, "/resized/corners");
     assert_refused(x.resize_bilinear(&[1; 5], false), &["[1, 1, 1, 1, 1]"]);
+    #[cfg(target_pointer_width = "64")]
     assert_refused(x.resize_bilinear(&[1 << 40], false), &["out of memory"]);
     Ok(())
 }

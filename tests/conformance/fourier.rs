@@ -222,6 +222,7 @@ fn refusals(device: &Device) -> Result<()> {
     assert_refused(fft::fft(&x, [1, -1]), &["twice"]);
     assert_refused(fft::irfft(&x, 0), &["lengths [0]"]);
     assert_refused(fft::fft(&x, Options::along(&[0]).lengths(&[2, 2])), &["lengths [2, 2]"]);
+    #[cfg(target_pointer_width = "64")]
     assert_refused(fft::fft(&x, Options::along(&[1]).lengths(&[1 << 50])), &["out of memory"]);
     assert_refused(fft::fftfreq(0, 1.0, DType::F32, device), &["length is 0"]);
     Ok(())

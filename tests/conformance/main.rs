@@ -43,6 +43,8 @@ mod subscripts;
 mod training;
 mod traps;
 mod watching;
+#[cfg(web)]
+mod web;
 mod writing;
 
 use anygpu::{Api, Device};
@@ -92,8 +94,7 @@ fn family(api: Api) -> String {
     if matches!(api, Api::Cpu | Api::Cuda | Api::OpenCl) { api.to_string() } else { "wgpu".into() }
 }
 
-fn main() {
-    env_logger::init();
+fn all_cases() -> Vec<Case> {
     let topics = [
         elementwise::cases,
         fusion::cases,
@@ -132,7 +133,16 @@ fn main() {
         sizes::cases,
         faults::cases,
     ];
-    let cases: Vec<_> = topics.iter().flat_map(|cases| cases()).collect();
+    topics.iter().flat_map(|cases| cases()).collect()
+}
+
+fn main() {
+    // A page calls `web` instead.
+    if cfg!(web) {
+        return;
+    }
+    env_logger::init();
+    let cases = all_cases();
     let routes = reach::open_routes();
     // By case, so that threads are on different routes. Some drivers serve one thread at a time.
     let mut trials = Vec::new();

@@ -79,6 +79,10 @@ fn six_hundred_megabytes(device: &Device) -> Result<()> {
     Ok(())
 }
 
+#[cfg_attr(
+    web,
+    expect(arithmetic_overflow, reason = "browsers have `large_products` in its place")
+)]
 fn impossible_requests(device: &Device) -> Result<()> {
     let limit = device.info().limits.max_buffer_bytes.to_string();
     let tall = Tensor::from_vec(vec![1f32], &[1, 1], device)?.broadcast_to(&[1 << 19, 1])?;

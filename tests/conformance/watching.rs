@@ -21,7 +21,9 @@ fn reads_of_any_size(device: &Device) -> Result<()> {
         assert_eq!(whole.slice(0, range.clone())?.to_vec_async::<u8>()?.wait()?, bytes[range]);
     }
     let turned = Tensor::from_vec(vec![1f32, 2., 3., 4.], &[2, 2], device)?.t() * 2.0;
-    assert_eq!(pollster::block_on(turned.to_vec_async::<f32>()?)?, [2., 6., 4., 8.]);
+    let reading = turned.to_vec_async::<f32>()?;
+    let values = if cfg!(web) { reading.wait() } else { pollster::block_on(reading) };
+    assert_eq!(values?, [2., 6., 4., 8.]);
     Ok(())
 }
 

@@ -10,6 +10,10 @@ use crate::platform::variables;
 
 /// The best that the CPU has, unless `ANYGPU_SIMD` asks for less.
 static ARCH: LazyLock<Arch> = LazyLock::new(|| match variables::text("ANYGPU_SIMD").as_deref() {
+    // SAFETY: every browser has it, and one without would refuse the whole module.
+    #[cfg(web)]
+    None => Arch::Simd128(unsafe { pulp::wasm::Simd128::new_unchecked() }),
+    #[cfg(not(web))]
     None => Arch::new(),
     Some("off") => Arch::Scalar,
     #[cfg(target_arch = "x86_64")]
@@ -99,7 +103,7 @@ pub(super) fn avx2() -> Option<pulp::x86::V3> {
 }
 
 pub(super) fn has_fma() -> bool {
-    !matches!(*ARCH, Arch::Scalar)
+    !cfg!(web) && !matches!(*ARCH, Arch::Scalar)
 }
 
 pub(super) fn name() -> &'static str {
@@ -113,6 +117,7 @@ pub(super) fn name() -> &'static str {
     match dispatch(Lanes) {
         16 => "AVX-512",
         8 => "AVX2",
+        4 if cfg!(web) => "wasm SIMD",
         4 => "NEON",
         _ => "baseline",
     }

@@ -27,7 +27,7 @@ fn heads_and_rows(op: &Attention) -> [usize; 2] {
 
 /// Of three products of a workgroup's own lines with some others.
 fn cost(shape: BlockShape, others: usize, features: usize) -> u64 {
-    (3 * shape.own as usize * features).saturating_mul(others) as u64
+    (3 * u64::from(shape.own) * features as u64).saturating_mul(others as u64)
         / speedup(shape.is_cooperative())
 }
 

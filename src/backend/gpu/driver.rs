@@ -13,7 +13,7 @@ use crate::{
 pub(crate) struct Handle(Guarded<Box<dyn Any + Send + Sync>>);
 
 impl Handle {
-    #[cfg_attr(not(any(test, feature = "cuda", feature = "opencl")), expect(dead_code))]
+    #[cfg_attr(not(any(test, cuda, opencl)), expect(dead_code))]
     pub fn new(value: impl Any + Send + Sync) -> Self {
         Self::with_serialization(value, false)
     }
@@ -65,7 +65,7 @@ pub(crate) enum Grid<'a> {
 }
 
 impl Grid<'_> {
-    #[cfg(any(feature = "cuda", feature = "opencl"))]
+    #[cfg(any(cuda, opencl))]
     pub fn given(self) -> DriverResult<[u32; 3]> {
         match self {
             Self::Given(counts) => Ok(counts),
@@ -89,7 +89,7 @@ pub(crate) struct Span<'a> {
     pub bytes: Range<u64>,
 }
 
-#[cfg(any(test, feature = "cuda", feature = "opencl"))]
+#[cfg(any(test, cuda, opencl))]
 impl Span<'_> {
     pub fn len(&self) -> usize {
         (self.bytes.end - self.bytes.start) as usize
@@ -130,7 +130,7 @@ pub(crate) struct Capabilities {
 
 /// A batch of products for a vendor's library: `output = lhs x rhs`, with a row-major output.
 /// Offsets and strides count elements.
-#[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only cuBLAS reads it"))]
+#[cfg_attr(not(cuda), expect(dead_code, reason = "only cuBLAS reads it"))]
 pub(crate) struct VendorMatmul<'a> {
     pub dtype: DType,
     /// The same, or its wide type.
@@ -141,7 +141,7 @@ pub(crate) struct VendorMatmul<'a> {
     pub output: VendorMatrix<'a>,
 }
 
-#[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only cuBLAS reads it"))]
+#[cfg_attr(not(cuda), expect(dead_code, reason = "only cuBLAS reads it"))]
 pub(crate) struct VendorMatrix<'a> {
     pub buffer: &'a Handle,
     pub offset: usize,
@@ -204,6 +204,9 @@ pub(crate) trait Driver: Send + Sync {
 
     /// Whether a read has arrived. It does not wait.
     fn poll_read(&self, read: &Handle) -> DriverResult<bool>;
+
+    /// Has a task woken when a read may have arrived. Only a driver that cannot wait is asked to.
+    fn wake_on_progress(&self, _waker: &std::task::Waker) {}
 
     fn wait_for_read(&self, read: &Handle) -> DriverResult<()>;
 

@@ -3,7 +3,7 @@
 mod attention;
 mod attention_gradient;
 mod attention_probe;
-#[cfg(all(test, feature = "opencl", feature = "fft", feature = "linalg"))]
+#[cfg(all(test, opencl, feature = "fft", feature = "linalg"))]
 mod catalog;
 pub(crate) mod driver;
 

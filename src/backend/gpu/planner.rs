@@ -61,10 +61,17 @@ impl<'a> Operand<'a> {
 
     /// The bytes that come from memory when a launch reads this many of its elements.
     pub fn bytes_for(&self, reads: usize) -> u64 {
-        let distinct = self.layout.distinct();
-        let size = self.element_bytes();
-        let reads = if distinct * size <= CACHED_BYTES { reads.min(distinct) } else { reads };
-        reads.saturating_mul(size) as u64
+        self.bytes_for_passes(reads, 1)
+    }
+
+    /// As [`Self::bytes_for`], if it reads them several times over.
+    pub fn bytes_for_passes(&self, each: usize, passes: usize) -> u64 {
+        let reads = (each as u64).saturating_mul(passes as u64);
+        let [distinct, size] =
+            [self.layout.distinct(), self.element_bytes()].map(|count| count as u64);
+        let reads =
+            if distinct * size <= CACHED_BYTES as u64 { reads.min(distinct) } else { reads };
+        reads.saturating_mul(size)
     }
 
     /// How to read packs of `width` elements along an axis, starting at multiples of that.

@@ -137,7 +137,7 @@ impl PendingRead for Read {
         while let Some(StartedStage { read, .. }) = self.started.front() {
             if !self.stream.call(0, |driver| driver.poll_read(read))? {
                 if let Some(waker) = waker {
-                    self.stream.waiter.wake_after(&self.stream, read, waker);
+                    self.stream.wake_after(read, waker)?;
                 }
                 return Ok(None);
             }

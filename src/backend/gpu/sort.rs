@@ -105,7 +105,7 @@ impl Gpu {
             let layout = Layout::contiguous(&[rows, stride]).remove_axis(1);
             Operand { overhang: stride - 1, ..Operand::new(storage, layout) }
         });
-        let cost = |rows: usize| (rows * columns).saturating_mul(ITEM_COST) as u64;
+        let cost = |rows: usize| ((rows * columns) as u64).saturating_mul(ITEM_COST as u64);
         let too_long = |tile: &[usize]| {
             let is_too_wide = self.sort_workgroups(op, stage, tile[0]) > self.max_sort_workgroups();
             (is_too_wide || cost(tile[0]) > self.stream.budget).then_some(0)

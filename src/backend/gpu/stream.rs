@@ -6,6 +6,7 @@ use std::{
         Arc, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    task::Waker,
 };
 
 use super::{
@@ -16,7 +17,7 @@ use super::{
 };
 use crate::{
     Api, DType, DeviceInfo, DeviceKind, Error, Result, interrupt,
-    platform::{exit, process::Process},
+    platform::{exit, process::Process, threads},
     storage::Counters,
 };
 
@@ -56,7 +57,7 @@ pub(super) struct Stream {
     pub counters: Arc<Counters>,
     /// Where its waits are counted. A sibling's hold up the same host, so they are the original's.
     host_counters: Arc<Counters>,
-    pub waiter: Waiter,
+    waiter: Waiter,
     pub process: Process,
     lost: Arc<OnceLock<String>>,
     pub timing: Arc<Timing>,
@@ -190,6 +191,12 @@ impl Stream {
     }
 
     pub fn sync(&self) -> Result<()> {
+        if !self.capabilities.can_wait {
+            let _running = self.begin_wait();
+            let marker = self.call(0, |driver| driver.start_read(&[]))?;
+            self.wait_for_read(&marker)?;
+            return self.call(0, |driver| driver.finish_read(&marker, &mut |_| ()));
+        }
         if interrupt::is_possible() {
             self.poll_for_room()?;
             self.poll_first(&self.call(0, |driver| driver.start_read(&[]))?)?;
@@ -200,8 +207,30 @@ impl Stream {
     }
 
     pub fn wait_for_read(&self, read: &Handle) -> Result<()> {
-        self.poll_first(read)?;
-        self.call(0, |driver| driver.wait_for_read(read))
+        if self.capabilities.can_wait {
+            self.poll_first(read)?;
+            return self.call(0, |driver| driver.wait_for_read(read));
+        }
+        while !self.call(0, |driver| driver.poll_read(read))? {
+            threads::SUSPEND.get().ok_or_else(|| self.would_block())?();
+        }
+        Ok(())
+    }
+
+    pub fn would_block(&self) -> Error {
+        Error::WouldBlock { device: self.info.to_string(), async_form: None }
+    }
+
+    /// Has a task woken when there is reason to poll this read again.
+    pub fn wake_after(self: &Arc<Self>, read: &Arc<Handle>, waker: &Waker) -> Result<()> {
+        if self.capabilities.can_wait {
+            self.waiter.wake_after(self, read, waker);
+            return Ok(());
+        }
+        self.call(0, |driver| {
+            driver.wake_on_progress(waker);
+            Ok(())
+        })
     }
 
     fn poll_first(&self, read: &Handle) -> Result<()> {

@@ -125,9 +125,8 @@ impl Gpu {
 
     /// Whether the driver ends long loops silently.
     fn cuts_loops(&self) -> Result<bool> {
-        let capabilities = self.stream.capabilities;
-        if !(capabilities.may_cut_loops && capabilities.can_wait) {
-            return Ok(capabilities.may_cut_loops);
+        if !self.stream.capabilities.may_cut_loops {
+            return Ok(false);
         }
         if let Some(&known) = self.cuts_loops.get() {
             return Ok(known);

@@ -267,12 +267,16 @@ impl Batch {
     }
 
     /// A failed submission drops work that other tensors count on, so it ends the device.
-    pub fn submit(&mut self) -> DriverResult<wgpu::SubmissionIndex> {
+    /// A browser gives it no index.
+    pub fn submit(&mut self) -> DriverResult<Option<wgpu::SubmissionIndex>> {
         self.count();
         let index = self
             .try_submit()
             .map_err(|fault| Fault::Lost(format!("a submission failed: {fault}")))?;
-        index.ok_or_else(|| Fault::Lost("it no longer accepts work".into()))
+        if index.is_none() && !cfg!(web) {
+            return Err(Fault::Lost("it no longer accepts work".into()));
+        }
+        Ok(index)
     }
 
     /// As [`Self::submit`], for commands that nothing else counts on.

@@ -67,20 +67,31 @@ impl Bindings {
 /// A tensor's buffer. A group would keep its memory, so dropping it tells the cache.
 pub(super) struct OwnedBuffer {
     pub buffer: wgpu::Buffer,
-    pub has_freed: Arc<AtomicBool>,
+    pub freed: Arc<Freed>,
 }
 
 impl Drop for OwnedBuffer {
     fn drop(&mut self) {
-        self.has_freed.store(true, Relaxed);
+        self.freed.has_any.store(true, Relaxed);
+        if cfg!(web) {
+            self.freed.buffers.lock().push(self.buffer.clone());
+        }
     }
+}
+
+/// What has been dropped since the last submission.
+#[derive(Default)]
+pub(super) struct Freed {
+    has_any: AtomicBool,
+    /// A browser would keep these until it collects its garbage. Recorded work may still use them.
+    buffers: parking_lot::Mutex<Vec<wgpu::Buffer>>,
 }
 
 #[derive(Default)]
 pub(super) struct BindGroups {
     recent: FxHashMap<Bindings, wgpu::BindGroup>,
     older: FxHashMap<Bindings, wgpu::BindGroup>,
-    pub has_freed: Arc<AtomicBool>,
+    pub freed: Arc<Freed>,
 }
 
 impl BindGroups {
@@ -98,7 +109,10 @@ impl BindGroups {
 
     /// Buffers are freed rarely, and many at a time, so the cache starts anew.
     pub fn release_freed_buffers(&mut self) {
-        if self.has_freed.swap(false, Relaxed) {
+        if self.freed.has_any.swap(false, Relaxed) {
+            for buffer in self.freed.buffers.lock().drain(..) {
+                buffer.destroy();
+            }
             self.recent.clear();
             self.older.clear();
         }

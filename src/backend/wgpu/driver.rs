@@ -4,6 +4,7 @@ use std::{
     borrow::Cow,
     ops::Range,
     sync::{Arc, OnceLock},
+    task::Waker,
     time::Duration,
 };
 
@@ -87,8 +88,9 @@ impl Driver for WgpuDriver {
             matrix_units: self.matrix_units,
             has_watchdog: true,
             bounds_its_queue: false,
-            can_wait: true,
-            may_cut_loops: self.is_software,
+            can_wait: !cfg!(web),
+            // A browser's software adapter is SwiftShader or WARP, and neither does.
+            may_cut_loops: self.is_software && !cfg!(web),
             reads_grids: true,
             shuffle_lanes: has(wgpu::Features::SUBGROUP).then(|| self.min_subgroup()),
             has_clock: has(wgpu::Features::TIMESTAMP_QUERY),
@@ -107,8 +109,8 @@ impl Driver for WgpuDriver {
             | BufferUsages::COPY_SRC
             | BufferUsages::COPY_DST;
         let buffer = self.device.with_own_handle().try_create_buffer(bytes, usage)?;
-        let has_freed = self.batch.lock().bind_groups.has_freed.clone();
-        Ok(Handle::with_serialization(OwnedBuffer { buffer, has_freed }, self.is_opengl))
+        let freed = self.batch.lock().bind_groups.freed.clone();
+        Ok(Handle::with_serialization(OwnedBuffer { buffer, freed }, self.is_opengl))
     }
 
     fn write(&self, buffer: &Handle, offset: u64, bytes: &[u8]) -> DriverResult<u64> {
@@ -128,7 +130,10 @@ impl Driver for WgpuDriver {
             wgpu::ShaderRuntimeChecks::unchecked()
         };
         let label = Some(shader.name.as_str());
+        #[cfg(not(web))]
         let source = wgpu::ShaderSource::Naga(Cow::Owned(shader.module.clone()));
+        #[cfg(web)]
+        let source = wgpu::ShaderSource::Wgsl(Cow::Owned(super::web::source(shader)?));
         let most_dynamic =
             self.device.limits().max_dynamic_uniform_buffers_per_pipeline_layout as usize;
         let mut dynamic_slots = 0;
@@ -217,6 +222,10 @@ impl Driver for WgpuDriver {
         self.reads.poll(read.get())
     }
 
+    fn wake_on_progress(&self, waker: &Waker) {
+        self.device.tasks.add(waker);
+    }
+
     fn wait_for_read(&self, read: &Handle) -> DriverResult<()> {
         self.reads.wait(read.get())
     }
@@ -243,6 +252,7 @@ impl Driver for WgpuDriver {
     /// lavapipe 22 takes one submission at a time.
     fn is_full(&self) -> DriverResult<bool> {
         Ok(self.is_software
+            && !cfg!(web)
             && self.device.poll(wgpu::PollType::Poll).is_ok_and(|status| !status.is_queue_empty()))
     }
 

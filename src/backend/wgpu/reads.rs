@@ -2,6 +2,7 @@
 
 use std::{
     sync::{Arc, OnceLock},
+    task::Wake,
     time::Duration,
 };
 
@@ -30,7 +31,7 @@ pub(super) struct Stage {
     buffer: wgpu::Buffer,
     bytes: u64,
     receipt: Receipt,
-    submission: wgpu::SubmissionIndex,
+    submission: Option<wgpu::SubmissionIndex>,
     mapped: Arc<OnceLock<Result<(), wgpu::BufferAsyncError>>>,
 }
 
@@ -65,9 +66,12 @@ impl Reads {
 
         let mapped = Arc::new(OnceLock::new());
         let outcome = mapped.clone();
-        self.device.scoped(|| {
-            buffer.map_async(wgpu::MapMode::Read, ..bytes, move |result| drop(outcome.set(result)))
-        })?;
+        let tasks = self.device.tasks.clone();
+        let note = move |result| {
+            outcome.get_or_init(|| result);
+            tasks.wake();
+        };
+        self.device.scoped(|| buffer.map_async(wgpu::MapMode::Read, ..bytes, note))?;
         Ok(Stage { buffer, bytes, receipt, submission, mapped })
     }
 
@@ -78,7 +82,7 @@ impl Reads {
 
     pub fn wait(&self, stage: &Stage) -> DriverResult<()> {
         loop {
-            let submission_index = Some(stage.submission.clone());
+            let submission_index = stage.submission.clone();
             self.device
                 .poll(wgpu::PollType::Wait { submission_index, timeout: None })
                 .map_err(lost)?;

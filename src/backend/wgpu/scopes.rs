@@ -6,7 +6,7 @@
 use std::{
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll, Waker},
+    task::{Context, Poll, Wake, Waker},
 };
 
 use parking_lot::Mutex;
@@ -21,6 +21,29 @@ type Answer = Pin<Box<dyn Future<Output = Option<wgpu::Error>> + Send>>;
 pub(super) struct ScopedDevice {
     device: wgpu::Device,
     unanswered: Arc<Mutex<Vec<Answer>>>,
+    pub tasks: Arc<Tasks>,
+}
+
+/// Those that await a read, where no thread can wait on their behalf. Any answer wakes them all.
+#[derive(Default)]
+pub(super) struct Tasks(Mutex<Vec<Waker>>);
+
+impl Tasks {
+    pub fn add(&self, waker: &Waker) {
+        let mut all = self.0.lock();
+        if !all.iter().any(|known| known.will_wake(waker)) {
+            all.push(waker.clone());
+        }
+    }
+}
+
+impl Wake for Tasks {
+    fn wake(self: Arc<Self>) {
+        let all = std::mem::take(&mut *self.0.lock());
+        for waker in all {
+            waker.wake();
+        }
+    }
 }
 
 impl std::ops::Deref for ScopedDevice {
@@ -31,27 +54,27 @@ impl std::ops::Deref for ScopedDevice {
     }
 }
 
-fn ask(answer: &mut Answer) -> Poll<Option<Fault>> {
+fn ask(answer: &mut Answer, waker: &Waker) -> Poll<Option<Fault>> {
     let fault = |error| match error {
         wgpu::Error::OutOfMemory { .. } => Fault::OutOfMemory,
         error => Fault::Failed(error.to_string().split_whitespace().collect::<Vec<_>>().join(" ")),
     };
-    answer.as_mut().poll(&mut Context::from_waker(Waker::noop())).map(|error| error.map(fault))
+    answer.as_mut().poll(&mut Context::from_waker(waker)).map(|error| error.map(fault))
 }
 
 impl ScopedDevice {
     pub fn new(device: wgpu::Device) -> Self {
-        Self { device, unanswered: Arc::default() }
+        Self { device, unanswered: Arc::default(), tasks: Arc::default() }
     }
 
     /// The same device through a new handle. A handle lists its buffers, and scans the list as each
     /// is dropped.
     pub fn with_own_handle(&self) -> Self {
-        let own = self.device.as_core().map(wgpu::Device::from_core);
-        Self {
-            device: own.unwrap_or_else(|| self.device.clone()),
-            unanswered: self.unanswered.clone(),
+        #[cfg(not(web))]
+        if let Some(core) = self.device.as_core() {
+            return Self { device: wgpu::Device::from_core(core), ..self.clone() };
         }
+        self.clone()
     }
 
     /// Runs calls whose errors would otherwise go to the device's handler. Scopes are thread-local.
@@ -71,7 +94,7 @@ impl ScopedDevice {
     }
 
     pub fn answer_or_defer(&self, mut answer: Answer) -> Option<Fault> {
-        match ask(&mut answer) {
+        match ask(&mut answer, Waker::noop()) {
             Poll::Ready(fault) => fault,
             Poll::Pending => {
                 self.unanswered.lock().push(answer);
@@ -84,7 +107,8 @@ impl ScopedDevice {
     pub fn poll_scopes(&self) -> DriverResult<bool> {
         let mut unanswered = self.unanswered.lock();
         let mut first = None;
-        unanswered.retain_mut(|answer| match ask(answer) {
+        let waker = Waker::from(self.tasks.clone());
+        unanswered.retain_mut(|answer| match ask(answer, &waker) {
             Poll::Ready(fault) => {
                 first = first.take().or(fault);
                 false

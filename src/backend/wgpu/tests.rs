@@ -1,11 +1,14 @@
 //! What no driver here can be made to do.
 
-use super::*;
+use super::{
+    native::{matrix_units_of, open, without_shared_addresses},
+    *,
+};
 use crate::{
     Device, Kernel,
     backend::{
         Argument, Workgroups,
-        gpu::driver::{Adaptation, Driver, Span},
+        gpu::driver::{Adaptation, Driver, Fault, Span},
     },
     shader::{Needs, ir},
     storage::HostBuffer,

@@ -24,7 +24,7 @@ pub(crate) fn write_in(folder: &Path, name: &str, contents: &[u8]) -> io::Result
 }
 
 /// The program's own file.
-#[cfg(feature = "cuda")]
+#[cfg(cuda)]
 pub(crate) fn executable() -> io::Result<PathBuf> {
     std::env::current_exe()
 }

@@ -6,12 +6,12 @@ use crate::shader::scalar::{Function, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Dialect {
-    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+    #[cfg_attr(not(cuda), allow(dead_code))]
     Cuda,
-    #[cfg_attr(not(feature = "opencl"), allow(dead_code))]
+    #[cfg_attr(not(opencl), allow(dead_code))]
     OpenCl,
     /// With `cl_intel_subgroups` or `cl_khr_subgroup_shuffle`.
-    #[cfg_attr(not(feature = "opencl"), allow(dead_code))]
+    #[cfg_attr(not(opencl), allow(dead_code))]
     OpenClWithShuffles,
 }
 

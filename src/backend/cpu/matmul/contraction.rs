@@ -100,8 +100,7 @@ impl Direct<'_> {
     fn run_as<T: Real>(self, epilogue: Option<&Chain>, outputs: &mut [Storage]) {
         let size @ MatmulSize { batches, m, n, .. } = self.product.size();
         let is_depthwise = self.product.is_depthwise;
-        let cost =
-            size.multiplications().saturating_mul(if is_depthwise { VECTOR_COST } else { 1 });
+        let cost = size.work().saturating_mul(if is_depthwise { VECTOR_COST } else { 1 });
         let threads = parallel::threads_for(cost, THREAD_WORK);
         // Each task reads all the weights of its columns, so threads divide those if there are more of them than rows.
         let unit = tile::tile_columns::<T>().max(16);

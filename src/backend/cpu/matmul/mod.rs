@@ -45,7 +45,7 @@ pub(super) fn slice_depth(product: &Matmul) -> usize {
         return 1 << 13;
     }
     // Memory is fastest when each thread reads one unbroken stretch of a large matrix.
-    let threads = parallel::threads_for(size.multiplications() / size.batches, 8 * THREAD_WORK);
+    let threads = parallel::threads_for(size.work() / size.batches, 8 * THREAD_WORK);
     size.k.div_ceil(threads).clamp(512, 1 << 13)
 }
 
@@ -87,7 +87,7 @@ fn run_as<T: Real>(
         && !is_vector
         && m <= packed::MAX_TRANSPOSED_ROWS
         && size.k <= packed::MAX_TRANSPOSED_DEPTH;
-    let cost = size.multiplications().saturating_mul(if is_vector { VECTOR_COST } else { 1 });
+    let cost = size.work().saturating_mul(if is_vector { VECTOR_COST } else { 1 });
     let threads = parallel::threads_for(cost, THREAD_WORK);
 
     // Each thread packs the right matrix for itself, so they divide its columns before any rows.

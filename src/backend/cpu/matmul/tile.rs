@@ -9,14 +9,15 @@ use super::real::Real;
 use crate::backend::cpu::simd;
 
 /// Rows in a register tile.
-pub(in crate::backend::cpu) const ROWS: usize = 6;
+pub(in crate::backend::cpu) const ROWS: usize = if cfg!(web) { 4 } else { 6 };
 
 /// With a shorter inner axis, asking for memory early costs more than it saves.
 pub(super) const PREFETCH_DEPTH: usize = 128;
 
 /// Vectors across a register tile.
 pub(in crate::backend::cpu) const fn vectors<S: Simd>() -> usize {
-    if S::REGISTER_COUNT >= 32 { 4 } else { 2 }
+    // Wasm has any number of registers, but the processor below it may have 16.
+    if S::REGISTER_COUNT >= 32 && !cfg!(web) { 4 } else { 2 }
 }
 
 pub(super) fn lanes<T: Real>() -> usize {

@@ -10,7 +10,7 @@ use naga::{
 use super::{Entry, Mock};
 use crate::{
     Api, DeviceInfo, DeviceKind, Limits, SubgroupSizes,
-    backend::{tuning::MatrixUnits, wgpu::matrix_units_of},
+    backend::{tuning::MatrixUnits, wgpu::native::matrix_units_of},
     shader::{Doubles, Needs, Origin, Scope, Shader, SlotKind, Subgroups, builtin::F16Mode, c},
 };
 

@@ -106,7 +106,8 @@ impl Gpu {
 
         let operands = Vec::from_iter(all.iter().map(|matrices| matrices.operand(sides)));
         let each_cost = op.multiplications() / sides * STEP_COST * relative_cost(op.number.real());
-        let cost = |shape: &[usize]| (shape[0] * shape[1]).saturating_mul(each_cost) as u64;
+        let cost =
+            |shape: &[usize]| ((shape[0] * shape[1]) as u64).saturating_mul(each_cost as u64);
         let max_workgroups = (self.stream.info.limits.max_workgroups[0] as usize).min(1 << 22);
         let too_long = |shape: &[usize]| {
             let is_too_long = plan.workgroups(shape[0], shape[1]) > max_workgroups

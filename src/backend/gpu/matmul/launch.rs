@@ -109,8 +109,11 @@ impl Plan {
             _ => size.n.div_ceil(columns),
         };
         let beside = parts.inputs.iter().chain(parts.kept);
-        parts.lhs.bytes_for(size.batches * size.m * size.k * lhs_passes)
-            + parts.rhs.bytes_for(size.batches * size.n * size.k * size.m.div_ceil(rows))
+        parts.lhs.bytes_for_passes(size.batches * size.m, size.k.saturating_mul(lhs_passes))
+            + parts.rhs.bytes_for_passes(
+                size.batches * size.n,
+                size.k.saturating_mul(size.m.div_ceil(rows)),
+            )
             + beside.map(|operand| operand.bytes_for(size.outputs())).sum::<u64>()
             + (written * parts.output.element_bytes()) as u64
     }

@@ -21,7 +21,7 @@ use crate::{
 
 fn cost(size: MatmulSize, dtype: DType, is_on_matrix_units: bool) -> u64 {
     let speedup = if is_on_matrix_units { MATRIX_SPEEDUP } else { 1 };
-    size.multiplications().saturating_mul(relative_cost(dtype)) as u64 / speedup
+    size.multiplications().saturating_mul(relative_cost(dtype) as u64) / speedup
 }
 
 /// Whether the vendor's library can do all that an epilogue does.

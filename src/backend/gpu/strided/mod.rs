@@ -186,7 +186,7 @@ impl<'a> StridedLaunch<'a> {
     fn cost(&self, shape: &[usize]) -> u64 {
         let each =
             self.chain.steps.iter().map(|step| relative_cost(step.dtype) * step.instructions());
-        self.values(shape).saturating_mul(MEMORY_COST + each.sum::<usize>()) as u64
+        (self.values(shape) as u64).saturating_mul((MEMORY_COST + each.sum::<usize>()) as u64)
     }
 
     fn bytes_moved(&self, piece: &Piece<'_, '_>, kind: KernelKind) -> u64 {
