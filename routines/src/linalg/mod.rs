@@ -89,7 +89,11 @@ impl Task<'_> {
     }
 
     fn parallelism(&self) -> Par {
-        if self.threads > 1 { Par::rayon(self.threads) } else { Par::Seq }
+        match self.threads {
+            #[cfg(not(target_arch = "wasm32"))]
+            2.. => Par::rayon(self.threads),
+            _ => Par::Seq,
+        }
     }
 
     /// Calls `compute` with each matrix's number and its share of the outputs. It returns whether it succeeded.

@@ -20,7 +20,7 @@ pub(crate) fn replace<E: From<io::Error>>(
         // A pipe or a device must be written to, not replaced.
         Some(old) if !old.is_file() => return write(&mut File::options().write(true).open(path)?),
         // A rename would not ask whether the file itself may be written.
-        Some(_) => drop(File::options().append(true).open(path)?),
+        Some(_) => _ = File::options().append(true).open(path)?,
         None => {}
     }
     let path = follow_links(path);
