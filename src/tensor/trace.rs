@@ -22,6 +22,12 @@ use crate::{Error, Result};
 /// or the wide one.
 type Rule = Arc<dyn Fn(Tensor, &mut Totals<'_>) -> Result<()> + Send + Sync>;
 
+/// A [`Rule`] that has yet to be given its saved tensors. Rules are boxed at once, so that the code
+/// which records them is not compiled again for each.
+type OpenRule<const N: usize> =
+    Box<dyn Fn(Tensor, &[Tensor; N], &mut Totals<'_>) -> Result<()> + Send + Sync>;
+type Gradient<const N: usize> = Box<dyn Fn(&Tensor, &[Tensor; N]) -> Result<Tensor> + Send + Sync>;
+
 #[derive(Default)]
 struct Records {
     is_closed: AtomicBool,
@@ -153,8 +159,13 @@ pub(crate) struct Totals<'a> {
 impl Totals<'_> {
     /// Adds a gradient, if the input needs one. It is summed or repeated where either was broadcast.
     pub fn add(&mut self, input: usize, gradient: impl FnOnce() -> Result<Tensor>) -> Result<()> {
-        let Some(Input { slot, zeros }) = &self.inputs[input] else { return Ok(()) };
-        let mut part = gradient()?.summed_to(zeros.shape())?;
+        let Some(input) = &self.inputs[input] else { return Ok(()) };
+        self.accumulate(input, &gradient()?)
+    }
+
+    /// It is not generic, so that each rule does not compile a copy.
+    fn accumulate(&mut self, Input { slot, zeros }: &Input, gradient: &Tensor) -> Result<()> {
+        let mut part = gradient.summed_to(zeros.shape())?;
         if part.dtype() != zeros.dtype() {
             part = part.cast(zeros.dtype().wide());
         }
@@ -254,9 +265,16 @@ impl Tensor {
         saved: [&Self; N],
         rule: impl Fn(Self, &[Self; N], &mut Totals<'_>) -> Result<()> + Send + Sync + 'static,
     ) {
-        if !self.is_traced() || !inputs.iter().any(|input| input.is_traced()) {
-            return;
+        if self.needs_rule(inputs) {
+            self.record_rule(inputs, saved, Box::new(rule));
         }
+    }
+
+    fn needs_rule(&self, inputs: &[&Self]) -> bool {
+        self.is_traced() && inputs.iter().any(|input| input.is_traced())
+    }
+
+    fn record_rule<const N: usize>(&self, inputs: &[&Self], saved: [&Self; N], rule: OpenRule<N>) {
         let saved = saved.map(Self::saved);
         let rule: Rule = Arc::new(move |gradient, totals| rule(gradient, &saved, totals));
         for Mark { records, slot } in self.marks.open() {
@@ -300,6 +318,12 @@ impl Tensor {
         saved: [&Self; N],
         rule: impl Fn(&Self, &[Self; N]) -> Result<Self> + Send + Sync + 'static,
     ) {
+        if self.needs_rule(&[input]) {
+            self.record_gradient(input, saved, Box::new(rule));
+        }
+    }
+
+    fn record_gradient<const N: usize>(&self, input: &Self, saved: [&Self; N], rule: Gradient<N>) {
         self.add_rule(&[input], saved, move |g, saved, totals| totals.add(0, || rule(g, saved)));
     }
 
