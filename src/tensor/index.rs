@@ -101,7 +101,8 @@ impl Tensor {
         let shape = selection.shape(&positions)?;
         let values = values.fitted_to(&shape)?;
         for Positions { tensor, .. } in &positions {
-            tensor.verify()?;
+            // A retry would make a new check, so there is no async form to name.
+            self.device().engine().verify(&tensor.checks())?;
         }
         // Masks alone name no element twice.
         let are_masks = selection.picks.iter().all(|pick| pick.tensor.dtype() == DType::Bool);

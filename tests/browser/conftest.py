@@ -11,6 +11,31 @@ from playwright.sync_api import sync_playwright
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
+# The adapter has only WebGPU's default limits and no features, and can be made to fail.
+LOAD_TABLE = """async () => {
+    // A future that panics never settles.
+    window.panic = new Promise((_, reject) => (window.reportPanic = (text) => reject(Error(text))));
+    window.nextTask = () => new Promise((resolve) => setTimeout(resolve));
+
+    const request = GPUAdapter.prototype.requestDevice;
+    let device;
+    GPUAdapter.prototype.requestDevice = async function () {
+        return (device = await request.call(this));
+    };
+    const once = (name, replacement) => {
+        device[name] = (...values) => (delete device[name], replacement(...values));
+    };
+    window.causeFault = (kind) => ({
+        loss: () => device.destroy(),
+        shader: () => once("createShaderModule", () => device.createShaderModule({ code: "bad" })),
+        memory: () => once("popErrorScope", () =>
+            device.popErrorScope().then(() => new GPUOutOfMemoryError("full"))),
+    })[kind]();
+
+    window.table = await import("./module.js");
+    await table.default();
+}"""
+
 
 class Handler(SimpleHTTPRequestHandler):
     def log_message(self, *arguments):
@@ -48,3 +73,11 @@ def launch():
             return playwright.chromium.launch(executable_path=path, args=flags, env=variables)
 
         yield launch
+
+
+@pytest.fixture
+def table_page(launch, table):
+    with launch(True).new_page() as page:
+        page.restart = lambda: (page.goto(table), page.evaluate(LOAD_TABLE))
+        page.restart()
+        yield page

@@ -6,31 +6,6 @@ import time
 import pytest
 from playwright.sync_api import Error
 
-# The adapter has only WebGPU's default limits and no features, and can be made to fail.
-PAGE = """async () => {
-    // A future that panics never settles.
-    window.panic = new Promise((_, reject) => (window.reportPanic = (text) => reject(Error(text))));
-    window.nextTask = () => new Promise((resolve) => setTimeout(resolve));
-
-    const request = GPUAdapter.prototype.requestDevice;
-    let device;
-    GPUAdapter.prototype.requestDevice = async function () {
-        return (device = await request.call(this));
-    };
-    const once = (name, replacement) => {
-        device[name] = (...values) => (delete device[name], replacement(...values));
-    };
-    window.causeFault = (kind) => ({
-        loss: () => device.destroy(),
-        shader: () => once("createShaderModule", () => device.createShaderModule({ code: "bad" })),
-        memory: () => once("popErrorScope", () =>
-            device.popErrorScope().then(() => new GPUOutOfMemoryError("full"))),
-    })[kind]();
-
-    window.table = await import("./module.js");
-    await table.default();
-}"""
-
 # They need threads, a file system, 64-bit sizes, or to poll without yielding.
 NATIVE_ONLY = {
     "complex::checkpoints",
@@ -47,14 +22,6 @@ NATIVE_ONLY = {
 CPU_ONLY = {"watching::profiles_count_launches_and_bytes"}
 
 
-@pytest.fixture
-def page(launch, table):
-    with launch(True).new_page() as page:
-        page.restart = lambda: (page.goto(table), page.evaluate(PAGE))
-        page.restart()
-        yield page
-
-
 def failure(page, call, *arguments):
     try:
         page.evaluate(f"(values) => Promise.race([panic, table.{call}(...values)])", arguments)
@@ -64,19 +31,19 @@ def failure(page, call, *arguments):
 
 
 @pytest.mark.parametrize("selector", ["cpu", "webgpu"])
-def test_table(selector, page):
+def test_table(selector, table_page):
     only_families = selector == "webgpu" and "ANYGPU_TEST_ALL" not in os.environ
-    names = page.evaluate("(only) => table.list_cases(only)", only_families)
+    names = table_page.evaluate("(only) => table.list_cases(only)", only_families)
     assert len(names) > 20
     failures = []
     left_out = NATIVE_ONLY | (CPU_ONLY if selector == "webgpu" else set())
     for name in (name for name in names if name not in left_out):
-        assert failure(page, "open", selector) is None
+        assert failure(table_page, "open", selector) is None
         start = time.monotonic()
-        if message := failure(page, "run_case", selector, name):
+        if message := failure(table_page, "run_case", selector, name):
             failures.append(f"{name}: {message}")
             # A panic leaves the module in no state to go on.
-            page.restart()
+            table_page.restart()
         print(f"{selector}::{name} took {time.monotonic() - start:.1f} s", message or "")
     assert not failures, "\n".join(failures)
 
@@ -84,5 +51,5 @@ def test_table(selector, page):
 @pytest.mark.parametrize(
     "name", ["blocking_calls", "large_products", "training_and_files", "deep_sources", "faults"]
 )
-def test_what_differs_in_a_browser(name, page):
-    assert failure(page, "run_web_case", name) is None
+def test_what_differs_in_a_browser(name, table_page):
+    assert failure(table_page, "run_web_case", name) is None

@@ -4,7 +4,7 @@
 
 use anygpu::{
     DType, Device, Error, FileFormat, Kernel, Result, Selector, Tensor, TensorFile, internals,
-    optim::Adam, value_and_grad,
+    onnx::Model, optim::Adam, value_and_grad,
 };
 use wasm_bindgen::prelude::*;
 
@@ -62,6 +62,15 @@ pub fn run_case(selector: &str, name: &str) -> Result<(), JsError> {
     Ok(())
 }
 
+/// Runs an ONNX file on the inputs in a `.npz` file, and gives its outputs in another.
+#[wasm_bindgen(jspi)]
+pub fn run_model(selector: &str, model: &[u8], inputs: Vec<u8>) -> Result<Vec<u8>, JsError> {
+    internals::wait_by_suspending(|| next_task());
+    let device = Device::require(selector.parse()?)?;
+    let outputs = Model::from_bytes(model, &device)?.run(anygpu::load_bytes(inputs, &device)?)?;
+    Ok(anygpu::save_bytes(FileFormat::Npz, outputs)?)
+}
+
 /// These run in a page of their own, where nothing is suspended.
 #[wasm_bindgen]
 pub async fn run_web_case(name: &str) -> Result<(), JsError> {
@@ -91,6 +100,9 @@ async fn blocking_calls() -> Result<()> {
     assert_refused(x.sum_all()?.item::<f32>(), &["`item_async`"]);
     assert_refused(x.to(&cpu), &["`to_async`"]);
     assert_refused(x.nonzero(), &["`to_async`", "CPU"]);
+    let positions = vector(&[0, 1], &device) + 1;
+    let written = x.clone().assign_index(&[(&positions).into()], &vector(&[5f32], &device));
+    assert_refused(written, &["allow; move the operands"]);
     assert_refused(device.sync(), &["`sync_async`"]);
     assert_refused(device.profile(|| x.cumsum(0)), &["a browser does not allow"]);
     assert_refused(anygpu::save_bytes(FileFormat::Npy, [("x", &x)]), &["`save_bytes_async`"]);
