@@ -323,14 +323,13 @@ impl<'a> Plain<'a> {
             .filter_map(|named| named.value.tensor())
             .map(Tensor::device)
             .chain(&self.device);
-        let names = || {
-            self.kernel.bindings().filter_map(|global| global.name.as_deref()).collect::<Vec<_>>()
-        };
         let first = devices.next().ok_or_else(|| {
-            self.error(format!(
-                "no tensor is bound, so there is no device to run on; bind {:?}, or name one with `on`",
-                names()
-            ))
+            let names = self.kernel.bindings().filter_map(|global| global.name.as_deref());
+            let way_out = match &Vec::from_iter(names)[..] {
+                [] => "name one with `on`".into(),
+                names => format!("bind {names:?}, or name one with `on`"),
+            };
+            self.error(format!("no tensor is bound, so there is no device to run on; {way_out}"))
         })?;
         devices.try_for_each(|device| first.check_same(device, "launch")).map(|()| first.clone())
     }

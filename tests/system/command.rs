@@ -124,6 +124,10 @@ fn checks_a_kernel() {
     let printed = ["x[0] =  4.00, -1%\nx[1] = -1.00, -1%\n", "2 more lines"];
     run("--workgroups 1 --check", "").expect(0, &printed);
     assert_eq!(folder.load("y.npy").to_vec::<f32>().unwrap()[0], 2.0);
+    let unbound = r#"enable wgpu_debug_printf;
+        @compute @workgroup_size(1) fn main() { debugPrintf("no bindings"); }"#;
+    fs::write(folder.path("unbound.wgsl"), unbound).unwrap();
+    folder.anygpu("run unbound.wgsl --workgroups 1 --check", &[]).expect(0, &["no bindings\n"]);
     run("--workgroups 1", "1").expect(0, &printed);
     run("--workgroups 2", "0").expect(0, &[]);
     run("--workgroups 2 --check", "").expect(1, &["main.wgsl:3:", "the index is 2"]);

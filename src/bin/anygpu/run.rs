@@ -145,7 +145,7 @@ pub fn run(options: &Options) -> Outcome {
     for (bound, tensor) in options.bind.iter().zip(&mut tensors) {
         launch = internals::bind_as_declared(launch, &bound.name, tensor)?;
     }
-    launch.workgroups(options.workgroups)?;
+    launch.on(&device).workgroups(options.workgroups)?;
     device.sync()?;
     options
         .save
