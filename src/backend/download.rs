@@ -10,7 +10,7 @@ use std::{
 use super::{Engine, PendingRead, ReadAhead, Source};
 use crate::{
     Api, DType, Error, Result,
-    storage::{Check, Checks, HostBuffer, Storage},
+    storage::{Check, Checks, HostBuffer},
 };
 
 /// Past this, adding a check waits for them all.
@@ -79,12 +79,8 @@ impl Engine {
         arrival(|waker| self.poll_download(&mut download, Some(waker))).await
     }
 
-    /// Fails if a storage's values cannot be trusted.
-    pub fn verify(&self, storage: &Storage) -> Result<()> {
-        self.verify_checks(&storage.checks)
-    }
-
-    pub fn verify_checks(&self, checks: &Checks) -> Result<()> {
+    /// Fails if the values that have these checks cannot be trusted.
+    pub fn verify(&self, checks: &Checks) -> Result<()> {
         self.health()?;
         self.wait_for_checks(checks.as_slice())?;
         self.report(checks)

@@ -157,6 +157,11 @@ pub(crate) trait Backend: Send + Sync {
 
     fn profiler(&self) -> &profiler::Profiler;
 
+    /// Refuses to profile where the host may not wait for the times of launches.
+    fn check_profiling(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Refuses allocations past this many bytes in all.
     fn limit_memory(&self, bytes: u64) -> Result<()>;
 

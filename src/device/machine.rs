@@ -32,11 +32,12 @@ impl Machine<'static, Arc<Engine>> for ThisMachine {
     }
 
     fn diagnose(&self, apis: &[Api]) -> Option<String> {
-        #[cfg(web)]
-        if apis.contains(&Api::Cpu) {
-            return super::web::absence();
-        }
         diagnosis::cause(&DIAGNOSES, apis)
+    }
+
+    #[cfg(web)]
+    fn why_no_gpu(&self) -> Option<String> {
+        super::web::absence()
     }
 }
 

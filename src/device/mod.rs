@@ -83,11 +83,8 @@ impl Device {
         }
         let mut choice = selection::auto(&ThisMachine);
         #[cfg(web)]
-        if let Some(cause) = web::absence() {
-            choice.selection.reason = format!("no usable GPU was found: {cause}");
-            if !web::has_asked() {
-                log::warn!("using {}, since {cause}", choice.info);
-            }
+        if !web::has_asked() {
+            log::warn!("using {}: {}", choice.info, choice.selection.reason);
         }
         if choice.selection.requested == Selector::Auto
             && choice.info.kind != DeviceKind::Discrete

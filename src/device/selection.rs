@@ -55,6 +55,11 @@ pub(crate) trait Machine<'a, T> {
     /// Why some GPU is out of reach through these APIs, if one is.
     fn diagnose(&self, apis: &[Api]) -> Option<String>;
 
+    /// Why there is no GPU at all, where the platform itself says.
+    fn why_no_gpu(&self) -> Option<String> {
+        None
+    }
+
     fn visible_devices(&self) -> Option<String> {
         variables::raw(visibility::VARIABLE).map(|value| value.to_string_lossy().into_owned())
     }
@@ -182,7 +187,10 @@ fn best_match<'a, T>(
         };
         let info = card.describe(route);
         let reason: String = match selector {
-            Selector::Auto if info.kind == DeviceKind::Cpu => "no usable GPU was found".into(),
+            Selector::Auto if info.kind == DeviceKind::Cpu => match machine.why_no_gpu() {
+                Some(cause) => format!("no usable GPU was found: {cause}"),
+                None => "no usable GPU was found".into(),
+            },
             Selector::Auto => format!("the highest ranked of {count} devices"),
             _ if wanted.len() == 1 => format!("asked for `{selector}`"),
             _ => format!("the highest ranked of {count} matches for `{selector}`"),
@@ -225,9 +233,11 @@ fn explain<'a, T>(
     let cause = match (skipped.first(), selector) {
         (Some(failure), _) => failure.clone(),
         (None, Selector::Nth(inner, _)) if count > 0 => {
-            format!("`{inner}` has {count} of them, and the index counts from 0")
+            format!("the index counts from 0, and the last for `{inner}` is {}", count - 1)
         }
-        _ => (hiding.or_else(|| machine.diagnose(apis)))
+        _ => hiding
+            .or_else(|| machine.why_no_gpu().filter(|_| apis.len() == Api::ALL.len()))
+            .or_else(|| machine.diagnose(apis))
             .map_or(absence.clone(), |diagnosis| format!("{absence} ({diagnosis})")),
     };
     Fallback { cause, found }

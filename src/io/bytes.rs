@@ -2,23 +2,11 @@
 
 use std::{borrow::Borrow, collections::BTreeMap, path::Path};
 
-use super::{Metadata, Named, Target, TensorFile, by_name, misused, npy, npz, safetensors};
+use super::{FileFormat, Metadata, Named, Target, TensorFile, by_name};
 use crate::{Device, Result, Tensor};
 
 /// What errors call a file that has no path.
 pub(super) const NAME: &str = "the bytes";
-
-/// A kind of file that [`save_bytes`] writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum FileFormat {
-    /// NumPy's file of one array, whose name is not kept.
-    Npy,
-    /// NumPy's archive.
-    Npz,
-    /// safetensors.
-    Safetensors,
-}
 
 /// As [`load`](crate::load), from the contents of a file.
 pub fn load_bytes(bytes: impl Into<Vec<u8>>, device: &Device) -> Result<BTreeMap<String, Tensor>> {
@@ -57,14 +45,6 @@ pub async fn save_bytes_async<N: AsRef<str>, T: Borrow<Tensor>>(
 
 fn encode(format: FileFormat, named: &Named) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let written = match (format, &Vec::from_iter(named.values())[..]) {
-        (FileFormat::Npy, [only]) => npy::write(&mut bytes, only),
-        (FileFormat::Npy, all) => Err(misused(format!(
-            "a .npy file holds one tensor, not {}; use another format",
-            all.len()
-        ))),
-        (FileFormat::Npz, _) => npz::write(&mut bytes, named),
-        (FileFormat::Safetensors, _) => safetensors::write(&mut bytes, named, Metadata::new()),
-    };
+    let written = format.write(&mut bytes, named, Metadata::new());
     written.map(|()| bytes).map_err(|failure| failure.at(Path::new(NAME)))
 }

@@ -18,13 +18,39 @@ use std::{
 };
 
 pub use self::{
-    bytes::{FileFormat, load_bytes, save_bytes, save_bytes_async},
+    bytes::{load_bytes, save_bytes, save_bytes_async},
     tensor_file::{TensorFile, TensorInfo},
 };
 use crate::{Device, Error, Result, Tensor, platform::files};
 
 type Named = BTreeMap<String, Tensor>;
 type Metadata = BTreeMap<String, String>;
+
+/// A kind of file that [`save_bytes`] writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileFormat {
+    /// NumPy's file of one array, whose name is not kept.
+    Npy,
+    /// NumPy's archive.
+    Npz,
+    /// safetensors.
+    Safetensors,
+}
+
+impl FileFormat {
+    fn write(self, sink: &mut dyn Write, named: &Named, metadata: Metadata) -> Result<(), Failure> {
+        match (self, &Vec::from_iter(named.values())[..]) {
+            (Self::Npy, [only]) => npy::write(sink, only),
+            (Self::Npy, all) => Err(misused(format!(
+                "a .npy file holds one tensor, not {}; use another format",
+                all.len()
+            ))),
+            (Self::Npz, _) => npz::write(sink, named),
+            (Self::Safetensors, _) => safetensors::write(sink, named, metadata),
+        }
+    }
+}
 
 /// Where a file's arrays go.
 #[derive(Clone, Copy)]
@@ -78,19 +104,19 @@ pub fn save_with_metadata<N: AsRef<str>, T: Borrow<Tensor>>(
         .map(|(key, value)| (key.as_ref().into(), value.as_ref().into()))
         .collect();
     let named = by_name(path, tensors)?;
-    let written = match path.extension().map(std::ffi::OsStr::to_ascii_lowercase) {
+    let format = match path.extension().map(std::ffi::OsStr::to_ascii_lowercase) {
         Some(extension) if extension == "npy" => Err(misused(
             "a .npy file has no names; use `save_npy`, or end the name in .npz or .safetensors",
         )),
         Some(extension) if extension == "npz" && !metadata.is_empty() => {
             Err(misused("a .npz file has no place for metadata; end the name in .safetensors"))
         }
-        Some(extension) if extension == "npz" => {
-            files::replace(path, |file| npz::write(file, &named))
-        }
-        _ => files::replace(path, |file| safetensors::write(file, &named, metadata)),
+        Some(extension) if extension == "npz" => Ok(FileFormat::Npz),
+        _ => Ok(FileFormat::Safetensors),
     };
-    written.map_err(|failure| failure.at(path))
+    format
+        .and_then(|format| files::replace(path, |file| format.write(file, &named, metadata)))
+        .map_err(|failure| failure.at(path))
 }
 
 fn by_name<N: AsRef<str>, T: Borrow<Tensor>>(

@@ -114,8 +114,9 @@ impl TensorFile {
         Ok(Self { path: path.into(), shards, tensors, metadata, is_npy })
     }
 
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
+    /// The error for contents that do not suit the caller.
+    pub(crate) fn refusal(&self, reason: impl Into<String>) -> Error {
+        invalid(reason).at(&self.path)
     }
 
     /// Whether it is a `.npy` file, whose one tensor has no name but `arr_0`.

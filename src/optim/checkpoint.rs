@@ -2,11 +2,11 @@
 //!
 //! The parameters have their own names, and their state has those of PyTorch's flattened checkpoints.
 
-use std::{collections::BTreeMap, io::ErrorKind, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use super::{Optimizer, methods::Method, state::State, step_count::StepCount};
 use crate::{
-    DType, Device, Error, LoadOptions, Parameters, Result, Tensor, TensorFile,
+    DType, Device, LoadOptions, Parameters, Result, Tensor, TensorFile,
     parameters::{each_tensor, load_matching, trained_tensors},
 };
 
@@ -82,9 +82,6 @@ impl<M: Method> Optimizer<M> {
         file: &mut TensorFile,
         parameters: &mut impl Parameters,
     ) -> Result<()> {
-        let path = file.path().to_owned();
-        let refuse =
-            |reason| Error::File { path: path.clone(), kind: ErrorKind::InvalidData, reason };
         let named = parameters.named_tensors();
 
         let mut counts = BTreeMap::new();
@@ -92,7 +89,9 @@ impl<M: Method> Optimizer<M> {
             if file.tensors().get(&key).is_some_and(|info| info.shape.is_empty()) {
                 let steps = file.load(&key, &Device::cpu())?.cast(DType::F64).item::<f64>()?;
                 if !(0.0..2f64.powi(53)).contains(&steps) || steps.fract() != 0.0 {
-                    return Err(refuse(format!("`{key}` is {steps}, which is no count of steps")));
+                    return Err(
+                        file.refusal(format!("`{key}` is {steps}, which is no count of steps"))
+                    );
                 }
                 counts.insert(key, steps as u64);
             }
@@ -113,9 +112,8 @@ impl<M: Method> Optimizer<M> {
         }
         let (mut loaded, _) = load_matching(file, &expected, &LoadOptions::default())?;
         let Some(&steps) = counts.values().max() else {
-            return Err(refuse(
-                "it has no optimiser's state, such as `state.NAME.step`; use `load_parameters`"
-                    .into(),
+            return Err(file.refusal(
+                "it has no optimiser's state, such as `state.NAME.step`; use `load_parameters`",
             ));
         };
 

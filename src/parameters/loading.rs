@@ -1,9 +1,9 @@
 //! Loads the tensors that a model expects from a file.
 
-use std::{fmt, io::ErrorKind};
+use std::fmt;
 
 use super::Named;
-use crate::{DType, Device, Error, Result, Tensor, TensorFile, TensorInfo};
+use crate::{DType, Device, Result, Tensor, TensorFile, TensorInfo};
 
 /// The most entries of one list in a message, and the most characters of a name there.
 const MAX_LISTED: usize = 3;
@@ -75,8 +75,6 @@ pub(crate) fn load_matching(
     expected: &Named,
     options: &LoadOptions,
 ) -> Result<(Named, LoadReport)> {
-    let path = file.path().to_owned();
-    let refuse = |reason| Error::File { path: path.clone(), kind: ErrorKind::InvalidData, reason };
     let mut report = LoadReport::default();
     let mut unused = file.tensors().clone();
     for (name, own) in expected {
@@ -106,7 +104,7 @@ pub(crate) fn load_matching(
             first_few(&extra, "extra", |name| format!("{} is extra", quoted(name))),
         ];
         problems.retain(|list| !list.is_empty());
-        return Err(refuse(format!(
+        return Err(file.refusal(format!(
             "it does not fit the model: {}; load it into the model that saved it, or a part of it with `load_parameters_with`",
             problems.join("; ")
         )));
@@ -119,7 +117,7 @@ pub(crate) fn load_matching(
         let stored = file.load(&options.name_in_file(name), &Device::cpu())?;
         let converted = stored.cast(own.dtype()).eval()?;
         if let Some(value) = first_lost(&stored, &converted)? {
-            return Err(refuse(format!(
+            return Err(file.refusal(format!(
                 "{} has the value {value}, which {} cannot hold; load it into a model of {}",
                 quoted(name),
                 own.dtype(),

@@ -1,6 +1,6 @@
 //! Writes a shader as WGSL for a browser, mending what naga's writer would get wrong.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, error::Error};
 
 use naga::{
     Arena, Expression, Handle, Module, Span, Statement, Type, TypeInner, back::wgsl,
@@ -12,14 +12,20 @@ use super::{Shader, edit};
 /// Starts the name of a member that needs `@size`, and the size follows.
 const SIZED: &str = "anygpu_size_";
 
-pub(crate) fn write(shader: &Shader) -> Result<String, Box<dyn std::error::Error>> {
-    let Shader { mut module, info, .. } =
-        shader.edited(|module| rebuild_results(module, &shader.info))?;
+pub(crate) fn write(shader: &Shader) -> Result<String, Box<dyn Error>> {
+    if shader.module.special_types.predeclared_types.is_empty() {
+        return write_module(shader.module.clone(), &shader.info);
+    }
+    let rebuilt = shader.edited(|module| rebuild_results(module, &shader.info))?;
+    write_module(rebuilt.module, &rebuilt.info)
+}
+
+fn write_module(mut module: Module, info: &ModuleInfo) -> Result<String, Box<dyn Error>> {
     name_operations(&mut module);
     name_padded_members(&mut module)?;
     // naga then declares these like any other struct.
     module.special_types.predeclared_types.clear();
-    let text = wgsl::write_string(&module, &info, wgsl::WriterFlags::empty())?;
+    let text = wgsl::write_string(&module, info, wgsl::WriterFlags::empty())?;
     // Only a member's declaration starts with its name.
     let with_size = |line: &str| {
         let (size, _) = line.trim_start().strip_prefix(SIZED)?.split_once('_')?;
@@ -85,7 +91,7 @@ fn name_operations(module: &mut Module) {
 }
 
 /// naga leaves out `@align` and `@size`, which would move the later members. So each member with
-/// more padding than WGSL gives by default carries its size in its name, for [`write`] to declare.
+/// more padding than WGSL gives by default carries its size in its name, for [`write_module`] to declare.
 fn name_padded_members(module: &mut Module) -> Result<(), naga::proc::LayoutError> {
     let mut layouts = Layouter::default();
     layouts.update(module.to_ctx())?;

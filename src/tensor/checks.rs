@@ -27,7 +27,7 @@ impl Tensor {
     pub fn verify(&self) -> Result<()> {
         self.device()
             .engine()
-            .verify_checks(&self.checks())
+            .verify(&self.checks())
             .map_err(|error| error.with_async_form("sync_async"))
     }
 
@@ -70,7 +70,7 @@ impl Gate {
         if tensors.iter().any(|x| x.device() != device) {
             // A result can reach another device only through the host.
             for x in tensors.iter().filter(|x| !x.checks().as_slice().is_empty()) {
-                x.device().engine().verify(&x.detach().stored()?.storage)?;
+                x.device().engine().verify(&x.detach().stored()?.storage.checks)?;
             }
             return Ok(None);
         }

@@ -117,7 +117,7 @@ impl Tensor {
         if range.is_some() {
             engine
                 .engine()
-                .verify(self.node.evaluate()?)
+                .verify(&self.node.evaluate()?.checks)
                 .map_err(|error| error.with_async_form("to_vec_async"))?;
         }
         if self.node.storage().is_some_and(|storage| self.covers(storage))

@@ -36,7 +36,7 @@ impl Tensor {
             Some(range) if range == (0..view.storage.len) => view.storage,
             _ => engine.copy(view)?.into(),
         };
-        engine.verify(&storage)?;
+        engine.verify(&storage.checks)?;
         exchange("copy_to_wgpu_buffer", &storage, buffer, Exchange::Export(buffer), self.device())
     }
 

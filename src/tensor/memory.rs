@@ -19,7 +19,7 @@ impl Tensor {
         let range = self.layout.as_range();
         let range = range.ok_or_else(|| Error::shape("as_bytes", self.shape(), reason))?;
         let storage = self.node.evaluate()?;
-        self.device().engine().verify(storage)?;
+        self.device().engine().verify(&storage.checks)?;
         let size = self.dtype().size();
         Ok(&storage.host_bytes()[range.start * size..range.end * size])
     }

@@ -57,6 +57,7 @@ impl Device {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn start_profile(&self) -> Result<Profiling> {
+        self.engine().backend.check_profiling()?;
         self.drain()?;
         let listener = self.engine().backend.profiler().listen(Detail::EachLaunch);
         Ok(Profiling { device: self.clone(), listener })

@@ -45,7 +45,7 @@ fn by_sums(x: &Numbers, axis: usize, len: usize, direction: f64) -> Numbers {
     y
 }
 
-/// The bound of `docs/numerics.md`, on the Euclidean norm of the error.
+/// The bound of `docs/linalg.md`, on the Euclidean norm of the error.
 #[track_caller]
 fn assert_accurate(what: &str, tensor: &Tensor, expected: &Numbers) {
     let found = download(tensor).unwrap();

@@ -386,6 +386,10 @@ impl Backend for Gpu {
         &self.stream.timing.profiler
     }
 
+    fn check_profiling(&self) -> Result<()> {
+        if self.stream.capabilities.can_wait { Ok(()) } else { Err(self.stream.would_block()) }
+    }
+
     fn limit_memory(&self, bytes: u64) -> Result<()> {
         self.stream.check_process()?;
         self.allocator.set_limit(bytes)

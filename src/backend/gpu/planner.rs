@@ -60,13 +60,7 @@ impl<'a> Operand<'a> {
     }
 
     /// The bytes that come from memory when a launch reads this many of its elements.
-    pub fn bytes_for(&self, reads: usize) -> u64 {
-        self.bytes_for_passes(reads, 1)
-    }
-
-    /// As [`Self::bytes_for`], if it reads them several times over.
-    pub fn bytes_for_passes(&self, each: usize, passes: usize) -> u64 {
-        let reads = (each as u64).saturating_mul(passes as u64);
+    pub fn bytes_for(&self, reads: u64) -> u64 {
         let [distinct, size] =
             [self.layout.distinct(), self.element_bytes()].map(|count| count as u64);
         let reads =

@@ -94,6 +94,7 @@ fn nothing_waits_for_a_driver_that_forbids_it() {
         x = x.matmul(&x).unwrap();
     }
     device.release_memory().unwrap();
+    assert!(matches!(device.start_profile(), Err(crate::Error::WouldBlock { .. })));
     assert_eq!(x.to_vec_async::<f32>().unwrap().try_take().unwrap(), Some(vec![0.0; 64]));
     assert_eq!(device.stats().waits, 0);
 }

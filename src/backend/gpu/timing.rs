@@ -39,9 +39,6 @@ impl Timing {
         bytes: u64,
         launch: impl FnOnce(&dyn Driver, bool) -> DriverResult<()>,
     ) -> Result<()> {
-        if !stream.capabilities.can_wait {
-            return Err(stream.would_block());
-        }
         let mut own = TimedLaunch {
             kernel: kernel.into(),
             label: current_label(),

@@ -99,7 +99,7 @@ impl Batch {
         Self::new(matrices, dtype, device)
     }
 
-    /// The bound of `docs/numerics.md`. LAPACK's own tests allow `30 n` epsilons.
+    /// The bound of `docs/linalg.md`. LAPACK's own tests allow `30 n` epsilons.
     #[track_caller]
     pub fn assert_small(&self, what: &str, residual: Matrix, scale: f64) {
         let size = self.tensor.shape()[1..].iter().min().unwrap();

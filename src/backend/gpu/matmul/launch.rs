@@ -109,12 +109,16 @@ impl Plan {
             _ => size.n.div_ceil(columns),
         };
         let beside = parts.inputs.iter().chain(parts.kept);
-        parts.lhs.bytes_for_passes(size.batches * size.m, size.k.saturating_mul(lhs_passes))
-            + parts.rhs.bytes_for_passes(
-                size.batches * size.n,
-                size.k.saturating_mul(size.m.div_ceil(rows)),
-            )
-            + beside.map(|operand| operand.bytes_for(size.outputs())).sum::<u64>()
+        // These pass 32 bits long before any tensor does.
+        let reads = |lines: usize, passes: usize| {
+            [size.batches, lines, size.k, passes]
+                .map(|count| count as u64)
+                .into_iter()
+                .fold(1, u64::saturating_mul)
+        };
+        parts.lhs.bytes_for(reads(size.m, lhs_passes))
+            + parts.rhs.bytes_for(reads(size.n, size.m.div_ceil(rows)))
+            + beside.map(|operand| operand.bytes_for(size.outputs() as u64)).sum::<u64>()
             + (written * parts.output.element_bytes()) as u64
     }
 }

@@ -195,7 +195,7 @@ impl<'a> StridedLaunch<'a> {
         let inputs = &piece.operands[1..];
         let (first, later) = inputs.split_at(self.inputs_before_epilogue());
         let read = |operands: &[Operand<'_>], values: usize| -> u64 {
-            operands.iter().map(|operand| operand.bytes_for(values)).sum()
+            operands.iter().map(|operand| operand.bytes_for(values as u64)).sum()
         };
         let first = read(first, values);
         let results = output.layout.distinct();
