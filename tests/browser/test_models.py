@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -15,22 +16,24 @@ from playwright.sync_api import Error
 
 import onnx
 
-RUN = """async ([selector, url, inputs]) => {
-    const model = new Uint8Array(await (await fetch(url)).arrayBuffer());
+RUN = """async ([selector, inputs]) => {
+    const model = await (await fetch("model.onnx", { cache: "no-store" })).bytes();
     const outputs = table.run_model(selector, model, Uint8Array.fromBase64(inputs));
     return (await Promise.race([panic, outputs])).toBase64();
 }"""
 # Their expected values are NumPy's draws.
 RANDOM = ("test_bernoulli", "test_training_dropout")
+# These expect a transform to be right to 1e-7 beside values of 90, which f32 gives only by luck.
+# So they are held to the bound of `docs/linalg.md`, on the norm of the error.
+BY_NORM = ("test_dft_inverse", "test_dft_inverse_opset19")
 
 
 def run(page, selector, model, inputs):
     archive = io.BytesIO()
     np.savez(archive, **inputs)
-    with page.route("**/model.onnx", lambda route: route.fulfill(body=model), times=1):
-        outputs = page.evaluate(
-            RUN, [selector, "model.onnx", base64.b64encode(archive.getvalue()).decode()]
-        )
+    # A large model does not fit in a message to the browser, so the page fetches it.
+    Path(os.environ["TABLE"], "model.onnx").write_bytes(model)
+    outputs = page.evaluate(RUN, [selector, base64.b64encode(archive.getvalue()).decode()])
     return np.load(io.BytesIO(base64.b64decode(outputs)))
 
 
@@ -75,7 +78,11 @@ def outcome(page, case):
     try:
         found = run(page, "cpu", case.model.SerializeToString(), by_name(graph.input, inputs))
         for name, expected in by_name(graph.output, outputs).items():
-            assert_close(found[name], expected, case.rtol, case.atol)
+            if case.name in BY_NORM:
+                assert (found[name].dtype, found[name].shape) == (expected.dtype, expected.shape)
+                assert np.linalg.norm(found[name] - expected) <= 1e-6 * np.linalg.norm(expected)
+            else:
+                assert_close(found[name], expected, case.rtol, case.atol)
     except (Error, AssertionError) as error:
         return "refused" if "anygpu does not implement" in str(error) else f"{case.name}: {error}"
     return "passed"
