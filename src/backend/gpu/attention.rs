@@ -280,7 +280,7 @@ impl Gpu {
             buffers.extend(window.binding);
             // Each block of queries reads the keys and the values.
             let passes = tokens.map_or(1, |_| (shape[2] * shape[3]).div_ceil(plan.rows()));
-            bytes += full.bytes_for(full.layout.distinct() as u64 * passes as u64);
+            bytes += full.bytes_for_passes(passes);
         }
         let dtype = op.queries.storage.dtype;
         let mask = op.mask.as_ref().map(|mask| mask.storage.dtype);

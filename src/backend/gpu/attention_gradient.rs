@@ -123,10 +123,7 @@ impl Gpu {
             };
             let grid = [own.div_ceil(shape.own as usize), heads, 1 + usize::from(is_by_keys)];
             let bytes = |operands: [&Operand<'_>; 2], passes: usize| -> u64 {
-                operands
-                    .iter()
-                    .map(|own| own.bytes_for(own.layout.distinct() as u64 * passes as u64))
-                    .sum()
+                operands.iter().map(|operand| operand.bytes_for_passes(passes)).sum()
             };
             let written = match pass {
                 BlockPass::Statistics => statistics.bytes() as usize,

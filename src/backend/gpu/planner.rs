@@ -68,6 +68,11 @@ impl<'a> Operand<'a> {
         reads.saturating_mul(size)
     }
 
+    /// As [`Self::bytes_for`], for a launch that reads all of it this many times.
+    pub fn bytes_for_passes(&self, passes: usize) -> u64 {
+        self.bytes_for(self.layout.distinct() as u64 * passes as u64)
+    }
+
     /// How to read packs of `width` elements along an axis, starting at multiples of that.
     pub fn access(&self, axis: usize, width: usize) -> Access {
         let (shape, strides) = (&self.layout.shape[..], &self.layout.strides[..]);

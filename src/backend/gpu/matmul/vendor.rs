@@ -94,7 +94,7 @@ impl Gpu {
             let product = describe(whole.parts(piece.operands), *axes)
                 .expect("a piece has the strides of the whole");
             // How often the library reads an operand is not known.
-            let once = |operand: &Operand<'_>| operand.bytes_for(operand.layout.distinct() as u64);
+            let once = |operand: &Operand<'_>| operand.bytes_for_passes(1);
             let work =
                 Work { cost: cost(product.size), bytes: piece.operands.iter().map(once).sum() };
             self.allocator.retrying(|| {
