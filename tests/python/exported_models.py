@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx_support import assert_close, infer, runtime
+from onnx_reference import assert_close, runtime
+from onnx_support import infer
 
 FOLDER = Path(os.environ["EXPORTS"])
 # Each with how often it has attention, and how often a norm.

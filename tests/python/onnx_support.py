@@ -1,4 +1,4 @@
-"""Builds ONNX models, and runs them with `anygpu infer` and with ONNX Runtime."""
+"""Builds ONNX models, and runs them with `anygpu infer`."""
 
 import os
 import re
@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
-import onnxruntime
 import safetensors
 import safetensors.numpy
 from conftest import BUILT
@@ -80,25 +79,6 @@ def infer(model, inputs, adapter="cpu", **variables):
 def read(file):
     [(_, tensor)] = safetensors.deserialize(file.read_bytes())
     return np.frombuffer(tensor["data"], DTYPES[tensor["dtype"]]).reshape(tensor["shape"])
-
-
-def runtime(model, inputs):
-    """Node by node, so that it shares none of our fusions."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 3
-    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
-    return onnxruntime.InferenceSession(source, options).run(None, inputs)
-
-
-def assert_close(found, expected, rtol=1e-4, atol=1e-5):
-    assert len(found) == len(expected)
-    for ours, theirs in zip(found, map(np.asarray, expected), strict=True):
-        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-        if ours.dtype.kind in "biu":
-            np.testing.assert_array_equal(ours, theirs)
-        else:
-            np.testing.assert_allclose(ours.astype(float), theirs.astype(float), rtol, atol)
 
 
 def port(name, value):

@@ -6,7 +6,8 @@ import subprocess
 import numpy as np
 import pytest
 from conftest import BUILT
-from onnx_support import Failure, assert_close, command, floats, infer, model_of, parsed, runtime
+from onnx_reference import assert_close, runtime
+from onnx_support import Failure, command, floats, infer, model_of, parsed
 
 import onnx
 from onnx import TensorProto, helper, numpy_helper

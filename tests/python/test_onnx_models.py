@@ -3,16 +3,10 @@
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
-from onnx_support import assert_close, command, infer, launches, runtime
+from onnx_reference import MINILM, assert_close, runtime, sentences
+from onnx_support import command, infer, launches
 
-MINILM = "Xenova/all-MiniLM-L6-v2"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-
-
-def sentences(*lengths):
-    mask = (np.arange(max(lengths)) < np.array(lengths)[:, None]).astype(np.int64)
-    tokens = np.random.default_rng(0).integers(1000, 20000, mask.shape) * mask
-    return {"input_ids": tokens, "attention_mask": mask, "token_type_ids": mask * 0}
 
 
 @pytest.mark.parametrize("adapter", ["cpu", "vulkan"])

@@ -1,45 +1,26 @@
 """The `onnx` package's own node cases. Each must pass, or be refused at load."""
 
 import os
-import warnings
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
-from onnx.backend.test.case.node import collect_testcases
-from onnx_support import GPU_ROUTES, Failure, assert_close, infer
+from onnx_reference import RANDOM, assert_close, inputs_and_outputs, node_cases
+from onnx_support import GPU_ROUTES, Failure, infer
 
 import onnx
-
-LAST_PLAIN_TYPE = onnx.TensorProto.BFLOAT16
-# Their expected values are NumPy's draws. `test_onnx_operators.py` checks the distributions.
-RANDOM = ("test_bernoulli", "test_training_dropout")
-
-
-def is_plain(case):
-    ports = [*case.model.graph.input, *case.model.graph.output]
-    kinds = {port.type.tensor_type.elem_type for port in ports}
-    return kinds <= set(range(1, LAST_PLAIN_TYPE + 1)) - {onnx.TensorProto.STRING}
 
 
 @pytest.fixture(scope="module")
 def cases():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return [case for case in collect_testcases() if is_plain(case)]
-
-
-def as_array(value):
-    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+    return node_cases(onnx.TensorProto.BFLOAT16)
 
 
 def outcome(case, adapter):
-    [(inputs, expected)] = case.data_sets
-    names = [port.name for port in case.model.graph.input]
-    expected = [np.asarray(as_array(value)) for value in expected]
+    inputs, outputs = inputs_and_outputs(case)
+    expected = list(outputs.values())
     try:
-        found = infer(case.model, dict(zip(names, map(as_array, inputs), strict=True)), adapter)
+        found = infer(case.model, inputs, adapter)
         if case.name.startswith(RANDOM) and "zero_ratio" not in case.name:
             assert [(x.dtype, x.shape) for x in found.outputs] == [
                 (x.dtype, x.shape) for x in expected

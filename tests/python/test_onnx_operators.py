@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx_support import Failure, assert_close, floats, infer, model_of, parsed, runtime
+from onnx_reference import assert_close, runtime
+from onnx_support import Failure, floats, infer, model_of, parsed
 
 import onnx
 from onnx import helper
